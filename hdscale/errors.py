@@ -1,0 +1,53 @@
+"""The exceptions and warnings that hdscale raises on purpose."""
+
+import math
+from collections.abc import Collection, Iterable
+from itertools import islice
+from numbers import Integral, Real
+
+
+class HdscaleError(Exception):
+    """A failure whose message is all that the user needs."""
+
+
+class InputError(HdscaleError, ValueError):
+    """The data or the options cannot be used as given."""
+
+
+class StoreError(InputError):
+    """A store is absent, incomplete, damaged or from a later release."""
+
+
+class HdscaleWarning(UserWarning):
+    """The result is usable, but the user should know something about it."""
+
+
+class ConvergenceWarning(HdscaleWarning):
+    """A fit stopped before it met its tolerance."""
+
+
+def listing(values: Iterable[object], most: int = 6) -> str:
+    """The first few values, quoted, for a message."""
+    first = [repr(str(value)[:40]) for value in islice(values, most + 1)]
+    return ", ".join(first[:most]) + (", ..." if len(first) > most else "")
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {listing(choices, 12)}, not {value!r}")
+
+
+def check_number(name: str, value: object, *, zero: bool = False, most: float = math.inf) -> float:
+    """`value` as a finite float above zero (or equal to it, with `zero`) and not above `most`."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        if math.isfinite(number) and (number > 0 or (zero and number == 0)) and number <= most:
+            return number
+    bounds = ("at least 0" if zero else "above 0") + (f" and at most {most:g}" if most < math.inf else "")
+    raise InputError(f"{name} must be a number {bounds}, not {value!r}")
+
+
+def check_count(name: str, value: object, *, least: int = 1) -> int:
+    if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least:
+        return int(value)
+    raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}")

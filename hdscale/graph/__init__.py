@@ -1,0 +1,1 @@
+"""Graphs by one l1 regression for each node."""

@@ -1,0 +1,124 @@
+"""The coded data that every node's regression reads, as tiles of rows."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hdscale.errors import InputError
+from hdscale.graph.survey import Coding, Survey, choose_coding, survey_block
+from hdscale.kernels.columns import signatures, transpose_into
+from hdscale.kernels.simd import LANES, aligned_zeros, padded
+from hdscale.runtime.blocks import Blocks
+from hdscale.runtime.executor import Runtime
+from hdscale.store.fingerprint import axis_keys, fingerprint
+from hdscale.store.matrix import Matrix
+
+TILE_ROWS = 8192
+Tile = tuple[slice, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Design:
+    """`blocks` holds lists of tiles or, when those would not fit in memory, loaders of the raw rows.
+
+    Columns that are equal up to sign share a `twin_group`; `twin_sign` orients them. `row_weight` is how many
+    samples one row stands for, which differs from 1 only for rows made from a correlation matrix.
+    """
+
+    blocks: list[Any]
+    coding: Coding
+    shape: tuple[int, int]
+    tile_rows: int
+    twin_group: np.ndarray
+    twin_sign: np.ndarray
+    fingerprint: str
+    row_weight: float = 1.0
+
+    def tiles(self) -> Iterator[Tile]:
+        for block in self.blocks:
+            yield from _tiles(block(), self.coding, self.tile_rows) if callable(block) else block
+
+    def __sizeof__(self) -> int:
+        return sum(tile.nbytes for block in self.blocks if not callable(block) for _, tile in block)
+
+
+def build_design(matrix: Matrix, runtime: Runtime, family: str, *, condense: bool) -> Design:
+    """Survey and code the matrix. With `condense`, a tall complete Gaussian table shrinks to its correlations."""
+    (rows, width), budget = matrix.shape, runtime.budget
+    if rows < 2 or width < 2:
+        raise InputError(f"a graph needs at least 2 samples (rows) and 2 nodes (columns), not {rows} x {width}")
+    budget.require(width * 64 * LANES * budget.threads, f"a graph on {width:,} nodes")
+    itemsize = matrix.dtype.itemsize
+    cuts = matrix.dense_spans(min(budget.per_task_at_most // (3 * itemsize), 2**27), 2**19, runtime.workers)
+    loaders = [partial(_located, span.start, matrix.dense(span)) for span in cuts]
+    size = rows * width * itemsize
+    raw = Blocks(runtime, loaders, size if not matrix.in_memory and size < budget.room // 3 else 0)
+    row_keys, column_keys = axis_keys(matrix)
+    survey: Survey = raw.sum(_survey, None, row_keys, column_keys)
+    coding = choose_coding(survey, family, matrix.columns.index.to_numpy(), rows, matrix.dtype)
+    tile_rows = min(TILE_ROWS, padded(max(1, budget.per_task_at_most // (64 * width))))
+    coded_size = budget.processes * rows * width * np.dtype(coding.dtype).itemsize
+    condense &= coding.family == "gaussian" and not coding.missing and rows >= 8 * width
+    condense &= 40 * width**2 < budget.per_task
+    hold = not condense and budget.keep(coded_size)
+    tiles, marks, gram = raw.sum(_code, None, coding, tile_rows, hold, condense)
+    raw.release()
+    # Unusable columns are nobody's twin.
+    group = np.unique(np.where(coding.usable, np.abs(marks), -1 - np.arange(width)), return_inverse=True)[1]
+    blocks = [sorted(tiles, key=lambda tile: tile[0].start)] if hold else loaders
+    design = Design(blocks, coding, (rows, width), tile_rows, group, np.sign(marks), fingerprint(survey.hash))
+    return from_correlations(design, gram / rows, rows) if condense else design
+
+
+def from_correlations(design: Design, correlations: np.ndarray, samples: int) -> Design:
+    """Swap the rows for 2p rows with mean zero and these correlations, which give the same Gaussian fits."""
+    width = len(correlations)
+    try:
+        root = np.linalg.cholesky(correlations + 1e-9 * np.eye(width))
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(correlations)
+        root = vectors * np.sqrt(np.maximum(values, 0))
+    rows = (np.vstack([root.T, -root.T]) * np.sqrt(width)).astype(np.float32)
+    tiles = [_tile(at, rows[at : at + design.tile_rows]) for at in range(0, 2 * width, design.tile_rows)]
+    return replace(design, blocks=[tiles], shape=(2 * width, width), row_weight=samples / (2 * width))
+
+
+def _located(first: int, load: Callable[[], np.ndarray]) -> tuple[int, np.ndarray]:
+    return first, load()
+
+
+def _survey(block: tuple[int, np.ndarray], _: None, row_keys: np.ndarray, column_keys: np.ndarray) -> Survey:
+    first, values = block
+    return survey_block(values, row_keys[first : first + len(values)], column_keys)
+
+
+def _tile(first: int, coded: np.ndarray) -> Tile:
+    tile = aligned_zeros((coded.shape[1], padded(len(coded))), coded.dtype)
+    tile[:, len(coded) :] = 0 if coded.dtype == np.int8 else np.nan
+    transpose_into(coded, tile)
+    return slice(first, first + len(coded)), tile
+
+
+def _tiles(block: tuple[int, np.ndarray], coding: Coding, most: int) -> Iterator[Tile]:
+    first, values = block
+    step = padded(-(-len(values) // -(-len(values) // most)))
+    for at in range(0, len(values), step):
+        yield _tile(first + at, coding.encode(values[at : at + step]))
+
+
+def _code(
+    block: tuple[int, np.ndarray], _: None, coding: Coding, tile_rows: int, hold: bool, condense: bool
+) -> tuple[list[Tile], np.ndarray, np.ndarray | None]:
+    width = len(coding.binary)
+    kept, marks, gram = [], np.zeros(width, np.int64), np.zeros((width, width)) if condense else None
+    for rows, tile in _tiles(block, coding, tile_rows):
+        count = rows.stop - rows.start
+        signatures(tile, np.random.default_rng(rows.start).integers(0, 2**40, count), marks)
+        if gram is not None:
+            gram += tile[:, :count] @ tile[:, :count].T
+        if hold:
+            kept.append((rows, tile))
+    return kept, marks, gram

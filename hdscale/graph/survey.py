@@ -1,0 +1,126 @@
+"""One pass that learns what each column holds, and from that how it is coded and which loss it gets."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hdscale.errors import InputError, listing
+from hdscale.kernels.columns import encode_levels, extremes, power_sums, standardise, tally
+from hdscale.store.fingerprint import block_hash
+
+FAMILIES = ("auto", "ising", "gaussian", "mixed")
+# A level seen this rarely says nothing of dependence, and its regression is separable.
+RARE = 2
+
+
+@dataclass
+class Survey:
+    """Statistics of the observed values in each column. Surveys of two blocks of rows add."""
+
+    low: np.ndarray
+    high: np.ndarray
+    seen: np.ndarray
+    lows: np.ndarray
+    highs: np.ndarray
+    zeros: np.ndarray
+    mean: np.ndarray
+    squares: np.ndarray
+    hash: int
+
+    def __add__(self, other: "Survey") -> "Survey":
+        low, high, seen = np.minimum(self.low, other.low), np.maximum(self.high, other.high), self.seen + other.seen
+        share, gap = other.seen / np.maximum(seen, 1), other.mean - self.mean
+        return Survey(
+            low,
+            high,
+            seen,
+            self.lows * (self.low == low) + other.lows * (other.low == low),
+            self.highs * (self.high == high) + other.highs * (other.high == high),
+            self.zeros + other.zeros,
+            self.mean + share * gap,
+            self.squares + other.squares + self.seen * share * gap**2,
+            self.hash + other.hash,
+        )
+
+
+def survey_block(block: np.ndarray, row_keys: np.ndarray, column_keys: np.ndarray) -> Survey:
+    block = np.ascontiguousarray(block)
+    width = block.shape[1]
+    info = np.iinfo(block.dtype) if block.dtype.kind in "iu" else None
+    low, high = (np.full(width, end, block.dtype) for end in ((info.max, info.min) if info else (np.inf, -np.inf)))
+    extremes(block, low, high)
+    counts = np.zeros((4, width), np.int32)
+    tally(block, low, high, counts)
+    seen, lows, highs, zeros = counts.astype(np.int64)
+    low, high = low.astype(float), high.astype(float)
+    # Measured from the minimum, so that a mean of 1e9 does not swamp a spread of 1.
+    origin = np.where(np.isfinite(low), low, 0)
+    span = np.where(np.isfinite(high), high, 0) - origin
+    first, second = highs * span, highs * span**2
+    if (lows + highs < seen).any() and not np.isinf([low, high])[:, seen > 0].any():
+        first, second = np.zeros((2, width))
+        power_sums(block, origin, first, second)
+    mean = first / np.maximum(seen, 1)
+    squares = np.maximum(second - first * mean, 0)
+    return Survey(low, high, seen, lows, highs, zeros, origin + mean, squares, block_hash(block, row_keys, column_keys))
+
+
+@dataclass(frozen=True)
+class Coding:
+    """A binary column becomes -1 at `low` and +1 at `high`; any other `(x - center) / scale`."""
+
+    family: str
+    binary: np.ndarray
+    usable: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    center: np.ndarray
+    scale: np.ndarray
+    missing: int
+    notes: tuple[str, ...]
+
+    @property
+    def dtype(self) -> type:
+        return np.int8 if self.family == "ising" else np.float32
+
+    def encode(self, block: np.ndarray) -> np.ndarray:
+        block, out = np.ascontiguousarray(block), np.empty(block.shape, self.dtype)
+        if self.family == "ising":
+            low, high = (np.where(self.usable, level, 0).astype(block.dtype) for level in (self.low, self.high))
+            encode_levels(block, low, high, out)
+        else:
+            standardise(block, self.center, self.usable / self.scale, out)
+        return out
+
+
+def choose_coding(survey: Survey, family: str, labels: np.ndarray, rows: int, dtype: np.dtype) -> Coding:
+    low, high, seen, lows, highs = survey.low, survey.high, survey.seen, survey.lows, survey.highs
+    if not seen.any():
+        raise InputError("every value is missing")
+    if (infinite := (seen > 0) & np.isinf([low, high]).any(axis=0)).any():
+        raise InputError(f"these columns hold infinite values: {listing(labels[infinite])}; use NaN for missing")
+    low, high = np.where(seen > 0, low, 0), np.where(seen > 0, high, 0)
+    notes: tuple[str, ...] = ()
+    minus = np.where(low == -1, lows, 0)
+    plus = np.where(high == 1, highs, 0)
+    if family != "gaussian" and (minus + plus + survey.zeros == seen).all() and (minus * survey.zeros).any():
+        notes = (f"values are -1, 0 and +1, so the {survey.zeros.sum():,} zeros count as missing votes",)
+        low, high, seen, lows, highs = np.full_like(low, -1), np.ones_like(high), minus + plus, minus, plus
+    rounding = 4 * np.finfo(dtype).eps if dtype.kind == "f" else 0
+    constant = high - low <= rounding * np.maximum(np.abs(low), np.abs(high))
+    binary = constant | (lows + highs == seen)
+    usable = ~constant & ~(binary & (np.minimum(lows, highs) <= RARE))
+    if family == "ising" and not binary.all():
+        at = np.flatnonzero(~binary)[0]
+        raise InputError(
+            f"family 'ising' needs two values in each column, but {listing(labels[~binary], 3)} hold more "
+            f"(from {low[at]:g} to {high[at]:g} in the first); map them with --recode, as in "
+            "--recode 1=1,2=-1,9=missing, or use family 'mixed' or 'gaussian'"
+        )
+    if family != "gaussian":
+        family = "ising" if binary.all() else "mixed" if (binary & usable).any() else "gaussian"
+    binary &= family != "gaussian"
+    center = np.where(binary, (low + high) / 2, survey.mean)
+    scale = np.where(binary, (high - low) / 2, np.sqrt(survey.squares / np.maximum(seen, 1)))
+    missing = int((rows - seen)[usable].sum())
+    return Coding(family, binary, usable, low, high, center, np.where(usable, scale, 1.0), missing, notes)

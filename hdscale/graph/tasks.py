@@ -1,0 +1,79 @@
+"""Samples by blocks of nodes, as independent Dask tasks."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from hdscale.graph.design import Design
+from hdscale.graph.neighborhoods import Regressions, Settings, fit_nodes, largest_penalty
+from hdscale.graph.sample import Sample
+from hdscale.graph.weighting import Everything, Recipe, Rows
+from hdscale.runtime import progress
+from hdscale.runtime.executor import Runtime
+from hdscale.store.checkpoint import Checkpoint
+
+FOLDS = 10
+# Beyond this many nodes the matrix product gains nothing more, unless the data must be read again for each block.
+_BLOCK_NODES = 512
+
+
+class Tasks:
+    """Sends the design to the workers once, and fits it under any number of row weightings."""
+
+    def __init__(self, runtime: Runtime, design: Design, rows: Rows, checkpoint: Checkpoint) -> None:
+        self.design, self.rows = design, rows
+        self._runtime, self._checkpoint = runtime, checkpoint.within(design.fingerprint, design.shape, rows[1:])
+        self._shared = runtime.share(design), runtime.share(rows)
+        self._allowance = runtime.budget.per_task_at_most // 2
+
+    def fit(self, recipes: Sequence[Recipe], settings: Settings, stage: str) -> Iterator[Regressions]:
+        """Every node's fit under each recipe, in order. Finished blocks are checkpointed."""
+        blocks = self._blocks(len(recipes))
+        checkpoint = self._checkpoint.within(settings)
+        jobs = [(checkpoint.within(recipe, block[0], len(block)), recipe, block) for recipe in recipes for block in blocks]
+        finished = [saved.exists() for saved, _, _ in jobs]
+        calls = [
+            (*self._shared, recipe, block, settings, self._allowance)
+            for (_, recipe, block), skip in zip(jobs, finished, strict=True)
+            if not skip
+        ]
+        # Many short tasks go out together; long ones come back one round at a time, to be saved.
+        rows, width = self.design.shape
+        ahead = int(np.clip(2**34 // (rows * (width + 2000) * len(blocks[0])), 1, 16))
+        results = self._runtime.map(_fit, calls, ahead=ahead)
+        parts = []
+        for done, ((saved, _, _), skip) in enumerate(zip(jobs, finished, strict=True), 1):
+            parts.append(Regressions(**saved.load()) if skip else next(results))
+            if not skip:
+                saved.save(parts[-1]._asdict())
+            progress.report(stage, done, len(jobs))
+            if len(parts) == len(blocks):
+                yield Regressions.join(parts)
+                parts = []
+
+    def fit_all_rows(self, settings: Settings) -> Regressions:
+        return next(self.fit([Everything()], settings, "node blocks"))
+
+    def largest_penalty(self, settings: Settings) -> float:
+        """The least penalty at which the graph has no edge."""
+        calls = [(*self._shared, block, settings, self._allowance) for block in self._blocks(1)]
+        return max(*self._runtime.map(_largest, calls), 1e-6)
+
+    def _blocks(self, recipes: int) -> list[np.ndarray]:
+        rows, width = self.design.shape
+        # A node holds five float32 rows of gradients, factors and bounds, and its residuals for one tile.
+        most = max(1, self._allowance // (20 * width + 4 * min(rows, self.design.tile_rows)))
+        if not callable(self.design.blocks[0]):
+            most = min(most, _BLOCK_NODES)
+        lanes = min(-(-self._runtime.workers // recipes), max(1, rows * width // 50_000), width)
+        return np.array_split(np.arange(width), min(width, lanes * -(-width // (lanes * most))))
+
+
+def _fit(design: Design, rows: Rows, recipe: Any, block: np.ndarray, settings: Settings, allowance: int) -> Regressions:
+    folds = rows.folds(min(FOLDS, design.shape[0])) if settings.penalty == "cv" else None
+    return fit_nodes(Sample(design, allowance, *recipe(rows)), block, settings, folds)
+
+
+def _largest(design: Design, rows: Rows, block: np.ndarray, settings: Settings, allowance: int) -> float:
+    return largest_penalty(Sample(design, allowance, rows.weights), block, settings)

@@ -1,0 +1,189 @@
+"""Losses, gradients and Hessians of many small regressions over one tile of the data.
+
+Problem `b` regresses column `node[b]` on the columns `column[start[b]:start[b + 1]]`, its *slots*.
+The first slot is the intercept. A predictor enters as `(x - center) * gain`, and as 0 where missing.
+A binary node has the loss `log(1 + exp(-2 y eta))` and any other `(y - eta)^2 / 2`.
+"""
+
+import numpy as np
+
+from hdscale.kernels.columns import observed
+from hdscale.kernels.jit import helper, kernel
+from hdscale.kernels.simd import LANES, load, splat, store, total
+
+# Rows handled at a time, so that a problem's columns stay in the first-level cache.
+RUN = 512
+SKIP, GRADIENT, HESSIAN = 0, 1, 2
+# Rows of the work array.
+ETA, RESPONSE, WEIGHT, RESIDUAL, CURVATURE, SCALED = range(6)
+WORK_ROWS = 8
+f4 = np.float32
+
+
+@helper
+def gather(tile: np.ndarray, j: int, first: int, size: int, center: float, gain: float, out: np.ndarray, row: int) -> None:
+    for i in range(np.uint64(size)):
+        value = tile[np.uint64(j), np.uint64(first) + i]
+        out[np.uint64(row), i] = (f4(value) - center) * gain if observed(tile, value) else f4(0)
+
+
+@helper
+def read_response(
+    tile: np.ndarray, weights: np.ndarray, j: int, first: int, size: int, center: float, gain: float, work: np.ndarray
+) -> None:
+    gather(tile, j, first, size, center, gain, work, RESPONSE)
+    for i in range(np.uint64(size)):
+        at = np.uint64(first) + i
+        work[WEIGHT, i] = weights[at] * f4(observed(tile, tile[np.uint64(j), at]))
+
+
+@helper
+def _combine(columns: np.ndarray, coef: np.ndarray, size: int, work: np.ndarray) -> None:
+    for i in range(0, size, LANES):
+        store(work, ETA * RUN + i, splat(work, coef[0]))
+    for slot in range(1, len(coef)):
+        if coef[slot] != 0:
+            factor = splat(work, coef[slot])
+            for i in range(0, size, LANES):
+                store(work, ETA * RUN + i, load(work, ETA * RUN + i) + factor * load(columns, slot * RUN + i))
+
+
+@helper
+def _link(work: np.ndarray, size: int, binary: bool) -> float:
+    """Fill in the unweighted residuals and the weighted curvatures, and return the weighted loss."""
+    loss = f4(0)
+    if not binary:
+        for i in range(np.uint64(size)):
+            residual = work[RESPONSE, i] - work[ETA, i]
+            work[RESIDUAL, i], work[CURVATURE, i] = residual, work[WEIGHT, i]
+            loss += f4(0.5) * work[WEIGHT, i] * residual * residual
+        return loss
+    # The library's exp and log do not vectorise. These polynomials are exact to float32.
+    for i in range(np.uint64(size)):
+        margin = f4(2) * work[RESPONSE, i] * work[ETA, i]
+        z = f4(-40) if abs(margin) > f4(40) else -abs(margin)
+        k = np.rint(z * f4(1.44269504))
+        t = z - k * f4(0.69314718)
+        e = f4(1 / 24) + t * (f4(1 / 120) + t * (f4(1 / 720) + t * f4(1 / 5040)))
+        e = f4(1) + t * (f4(1) + t * (f4(1 / 2) + t * (f4(1 / 6) + t * e)))
+        e *= np.int32((np.int32(k) + np.int32(127)) << np.int32(23)).view(np.float32)
+        inverse = f4(1) / ((f4(1) + e) * (f4(2) + e))
+        likely, s = inverse * (f4(2) + e), inverse * (f4(1) + e) * e
+        q = s * s
+        series = f4(2 / 7) + q * (f4(2 / 9) + q * (f4(2 / 11) + q * f4(2 / 13)))
+        log1p = s * (f4(2) + q * (f4(2 / 3) + q * (f4(2 / 5) + q * series)))
+        weight = work[WEIGHT, i]
+        work[RESIDUAL, i] = f4(2) * work[RESPONSE, i] * (likely * e if margin > 0 else likely)
+        work[CURVATURE, i] = f4(4) * weight * likely * likely * e
+        loss += weight * (log1p if margin > 0 else log1p - margin)
+    return loss
+
+
+@helper
+def add_products(columns: np.ndarray, count: int, work: np.ndarray, size: int, out: np.ndarray) -> None:
+    """Add the curvature-weighted inner products of the first `count` columns to the lower triangle of `out`."""
+    for a in range(0, count, 2):
+        for i in range(0, size, LANES):
+            curvature = load(work, CURVATURE * RUN + i)
+            store(work, SCALED * RUN + i, curvature * load(columns, a * RUN + i))
+            store(work, (SCALED + 1) * RUN + i, curvature * load(columns, (a + 1) * RUN + i))
+        for b in range(0, a + 2, 4):
+            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(work, 0)
+            for i in range(0, size, LANES):
+                p, q = load(work, SCALED * RUN + i), load(work, (SCALED + 1) * RUN + i)
+                at = b * RUN + i
+                x0, x1 = load(columns, at), load(columns, at + RUN)
+                x2, x3 = load(columns, at + 2 * RUN), load(columns, at + 3 * RUN)
+                s0, s1, s2, s3 = s0 + p * x0, s1 + p * x1, s2 + p * x2, s3 + p * x3
+                s4, s5, s6, s7 = s4 + q * x0, s5 + q * x1, s6 + q * x2, s7 + q * x3
+            sums = (total(s0), total(s1), total(s2), total(s3), total(s4), total(s5), total(s6), total(s7))
+            for k in range(8):
+                if b + k % 4 <= a + k // 4 < count:
+                    out[(a + k // 4) * count + b + k % 4] += sums[k]
+
+
+@helper
+def read_predictors(
+    tile: np.ndarray, column: np.ndarray, center: np.ndarray, gain: np.ndarray, first: int, size: int, out: np.ndarray
+) -> None:
+    for i in range(0, size, LANES):
+        store(out, i, splat(out, 1))
+    for slot in range(1, len(column)):
+        j = column[slot]
+        gather(tile, j, first, size, center[j], gain[j], out, slot)
+
+
+@kernel
+def evaluate(
+    tile: np.ndarray, weights: np.ndarray, center: np.ndarray, gain: np.ndarray, binary: np.ndarray,
+    node: np.ndarray, start: np.ndarray, square: np.ndarray, column: np.ndarray, coef: np.ndarray,
+    wanted: np.ndarray, columns: np.ndarray, work: np.ndarray,
+    loss: np.ndarray, gradient: np.ndarray, hessian: np.ndarray,
+) -> None:  # fmt: skip
+    """Add the tile's weighted loss, gradient and, where `wanted`, Hessian (which starts at `square[b]`)."""
+    for b in range(len(node)):
+        j, slots, count = node[b], slice(start[b], start[b + 1]), start[b + 1] - start[b]
+        own_column, own_coef = column[slots], coef[slots]
+        for first in range(0, tile.shape[1] if wanted[b] else 0, RUN):
+            size = min(RUN, tile.shape[1] - first)
+            read_response(tile, weights, j, first, size, f4(0) if binary[j] else center[j], gain[j], work)
+            read_predictors(tile, own_column, center, gain, first, size, columns)
+            _combine(columns, own_coef, size, work)
+            loss[b] += _link(work, size, binary[j])
+            for i in range(0, size, LANES):
+                store(work, SCALED * RUN + i, load(work, RESIDUAL * RUN + i) * load(work, WEIGHT * RUN + i))
+            for slot in range(0, count, 2):
+                even = odd = splat(work, 0)
+                for i in range(0, size, LANES):
+                    residual = load(work, SCALED * RUN + i)
+                    even += residual * load(columns, slot * RUN + i)
+                    odd += residual * load(columns, (slot + 1) * RUN + i)
+                gradient[start[b] + slot] -= total(even)
+                if slot + 1 < count:
+                    gradient[start[b] + slot + 1] -= total(odd)
+            if wanted[b] == HESSIAN:
+                add_products(columns, count, work, size, hessian[square[b] :])
+
+
+@kernel
+def residuals(
+    tile: np.ndarray, weights: np.ndarray, center: np.ndarray, gain: np.ndarray, binary: np.ndarray,
+    node: np.ndarray, start: np.ndarray, column: np.ndarray, points: np.ndarray, last: np.ndarray,
+    columns: np.ndarray, work: np.ndarray, kept: np.ndarray, out: np.ndarray, inner: np.ndarray,
+) -> None:  # fmt: skip
+    """Write the weighted residuals at the coefficients `points[last[b]]` to `out[b]`.
+
+    For each earlier point k, with d_k its residuals minus those, add <d_k, d_k> and <d_k, d_0> to `inner[b, k]`.
+    """
+    for b in range(len(node)):
+        j, slots = node[b], slice(start[b], start[b + 1])
+        own_column = column[slots]
+        for first in range(0, tile.shape[1], RUN):
+            size = min(RUN, tile.shape[1] - first)
+            read_response(tile, weights, j, first, size, f4(0) if binary[j] else center[j], gain[j], work)
+            read_predictors(tile, own_column, center, gain, first, size, columns)
+            for k in range(-1, last[b] if last[b] > 1 else 0):
+                _combine(columns, points[last[b] if k < 0 else k][slots], size, work)
+                _link(work, size, binary[j])
+                own = mixed = splat(work, 0)
+                for i in range(0, size, LANES):
+                    residual, weight = load(work, RESIDUAL * RUN + i), load(work, WEIGHT * RUN + i)
+                    if k < 0:
+                        store(kept, i, residual)
+                        store(out, b * tile.shape[1] + first + i, residual * weight)
+                        continue
+                    change = residual - load(kept, i)
+                    if k == 0:
+                        store(kept, RUN + i, change)
+                    own += weight * change * change
+                    mixed += weight * change * load(kept, RUN + i)
+                if k >= 0:
+                    inner[b, k, 0] += total(own)
+                    inner[b, k, 1] += total(mixed)
+
+
+@kernel
+def predictors(tile: np.ndarray, center: np.ndarray, gain: np.ndarray, out: np.ndarray) -> None:
+    """Every row of `tile` as the regressions see it."""
+    for j in range(len(tile)):
+        gather(tile, j, np.int64(0), tile.shape[1], center[j], gain[j], out, j)

@@ -1,0 +1,115 @@
+"""The one way to make a pass over the blocks of a matrix.
+
+Blocks are dealt into one lane for each worker thread, and a lane is one Dask task. A task adds up its
+blocks' contributions, so a pass moves one column-sized result a lane however many blocks there are.
+A block's own state, such as its row factors, stays in its lane.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hdscale.runtime.executor import Runtime
+from hdscale.runtime.scratch import Spilled
+
+Loader = Callable[[], Any]
+
+
+class State(NamedTuple):
+    """One value for each block, left where the blocks are."""
+
+    lanes: Sequence[Any]
+
+
+class Blocks:
+    """Blocks that load on demand. As many as fit in the budget, given their total `size`, load only once.
+
+    A step is `step(block, its state, *arguments)`. It must not change what it is given.
+    """
+
+    def __init__(self, runtime: Runtime, loaders: Sequence[Loader], size: int) -> None:
+        self.runtime = runtime
+        count = min(runtime.workers, len(loaders))
+        self._count = len(loaders)
+        self._lanes = runtime.place([list(loaders[lane::count]) for lane in range(count)])
+        self._held = min(size, runtime.budget.room)
+        runtime.budget.keep(self._held)
+        if self._held:
+            self._lanes = runtime.start(_hold, [(lane, self._held / size) for lane in self._lanes])
+
+    def release(self) -> None:
+        """Give the blocks' memory back to the budget."""
+        self.runtime.budget.kept -= self._held
+        self._lanes, self._held = [], 0
+
+    def sum(self, step: Callable[..., Any], state: State | None, *arguments: Any) -> Any:
+        """The sum of what `step` returns; tuples add field by field, and lists are joined."""
+        handles = self.runtime.start(_sum_lane, self._calls(step, state, arguments))
+        return reduce(add, self.runtime.fetch(handles))
+
+    def update(
+        self, step: Callable[..., Any], state: State | None, *arguments: Any, spill: bool = False
+    ) -> tuple[State, Any]:
+        """Like `sum` for a step that returns `(new state, contribution)`; `spill` parks the state on disk."""
+        calls = [(*call, spill) for call in self._calls(step, state, arguments)]
+        handles = self.runtime.start(_update_lane, calls)
+        return State(handles), reduce(add, self.runtime.fetch(handles, itemgetter(1)))
+
+    def stream(self, step: Callable[..., Any], state: State | None, *arguments: Any) -> Iterator[Any]:
+        """What `step` returns for each block, in order, a few blocks at a time."""
+        calls = self._calls(step, state, arguments)
+        return self.runtime.map(_one_block, [(*calls[i % len(calls)], i // len(calls)) for i in range(self._count)])
+
+    def _calls(self, step: Callable[..., Any], state: State | None, arguments: Any) -> list[tuple[Any, ...]]:
+        shared = self.runtime.share(arguments)
+        states = state.lanes if state else [None] * len(self._lanes)
+        return [(step, lane, own, shared) for lane, own in zip(self._lanes, states, strict=True)]
+
+
+def add(left: Any, right: Any) -> Any:
+    if isinstance(left, tuple):
+        parts = map(add, left, right)
+        return type(left)(*parts) if hasattr(left, "_fields") else tuple(parts)
+    return None if left is None else left + right
+
+
+def spans(weights: np.ndarray, most: int, least: int, workers: int) -> list[slice]:
+    """Cut `range(len(weights) - 1)` into runs of about equal weight, given the cumulative `weights`.
+
+    A run weighs about `most` at most. Every worker gets as many runs, unless they would weigh under `least`.
+    """
+    whole = int(weights[-1])
+    lanes = max(1, min(workers, whole // least))
+    count = lanes * max(1, -(-whole // (lanes * max(most, 1))))
+    inner = np.searchsorted(weights, np.arange(1, count) * (whole / count))
+    edges = np.unique(np.concatenate([[0], inner, [len(weights) - 1]])).tolist()
+    return list(map(slice, edges[:-1], edges[1:]))
+
+
+def _value(held: Any) -> Any:
+    return held() if callable(held) else held
+
+
+def _hold(lane: list[Loader], share: float) -> list[Any]:
+    count = int(share * len(lane))
+    return [load() for load in lane[:count]] + lane[count:]
+
+
+def _one_block(step: Callable[..., Any], lane: list[Any], states: Any, arguments: Any, index: int) -> Any:
+    return step(_value(lane[index]), _value(states[0][index]) if states else None, *arguments)
+
+
+def _sum_lane(step: Callable[..., Any], lane: list[Any], states: Any, arguments: Any) -> Any:
+    return reduce(add, (_one_block(step, lane, states, arguments, index) for index in range(len(lane))))
+
+
+def _update_lane(step: Callable[..., Any], lane: list[Any], states: Any, arguments: Any, spill: bool) -> Any:
+    kept, result = [], None
+    for index in range(len(lane)):
+        state, contribution = _one_block(step, lane, states, arguments, index)
+        kept.append(Spilled(state) if spill else state)
+        result = add(result, contribution) if index else contribution
+    return kept, result

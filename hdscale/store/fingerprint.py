@@ -1,0 +1,25 @@
+"""A hash of a matrix's labelled entries that does not depend on order, chunking, dtype or storage."""
+
+import numpy as np
+
+from hdscale.kernels.hashing import hash_dense, hash_sparse
+from hdscale.store.labels import keys
+from hdscale.store.matrix import Csr, Matrix
+
+
+def axis_keys(matrix: Matrix, transposed: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """Hashes of the row and the column labels; a transposed matrix gets those of the original."""
+    return keys(matrix.rows.index, int(transposed)), keys(matrix.columns.index, int(not transposed))
+
+
+def block_hash(block: np.ndarray | Csr, row_keys: np.ndarray, column_keys: np.ndarray) -> int:
+    """A block's share of the fingerprint. Shares add up."""
+    if isinstance(block, Csr):
+        return int(hash_sparse(*block, row_keys, column_keys))
+    if block.strides[0] < block.strides[1]:
+        block, row_keys, column_keys = block.T, column_keys, row_keys
+    return int(hash_dense(np.ascontiguousarray(block), row_keys, column_keys))
+
+
+def fingerprint(shares: int) -> str:
+    return f"{shares % 2**64:016x}"
