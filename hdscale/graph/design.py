@@ -1,18 +1,19 @@
 """The coded data that every node's regression reads, as tiles of rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from hdscale.errors import InputError
 from hdscale.graph.survey import Coding, Survey, choose_coding, survey_block
-from hdscale.kernels.columns import signatures, transpose_into
+from hdscale.kernels.columns import signatures
+from hdscale.kernels.layout import transpose_into
 from hdscale.kernels.simd import LANES, aligned_zeros, padded
 from hdscale.runtime.blocks import Blocks
 from hdscale.runtime.executor import Runtime
+from hdscale.store.blocks import Block, dense_loaders
 from hdscale.store.fingerprint import axis_keys, fingerprint
 from hdscale.store.matrix import Matrix
 
@@ -51,11 +52,9 @@ def build_design(matrix: Matrix, runtime: Runtime, family: str, *, condense: boo
     if rows < 2 or width < 2:
         raise InputError(f"a graph needs at least 2 samples (rows) and 2 nodes (columns), not {rows} x {width}")
     budget.require(width * 64 * LANES * budget.threads, f"a graph on {width:,} nodes")
-    itemsize = matrix.dtype.itemsize
-    cuts = matrix.dense_spans(min(budget.per_task_at_most // (3 * itemsize), 2**27), 2**19, runtime.workers)
-    loaders = [partial(_located, span.start, matrix.dense(span)) for span in cuts]
-    size = rows * width * itemsize
-    raw = Blocks(runtime, loaders, size if not matrix.in_memory and size < budget.room // 3 else 0)
+    loaders = dense_loaders(matrix, runtime, budget.per_task)
+    size = rows * width * matrix.dtype.itemsize
+    raw = Blocks(runtime, loaders, size if size < budget.room // 3 else 0)
     row_keys, column_keys = axis_keys(matrix)
     survey: Survey = raw.sum(_survey, None, row_keys, column_keys)
     coding = choose_coding(survey, family, matrix.columns.index.to_numpy(), rows, matrix.dtype)
@@ -86,13 +85,8 @@ def from_correlations(design: Design, correlations: np.ndarray, samples: int) ->
     return replace(design, blocks=[tiles], shape=(2 * width, width), row_weight=samples / (2 * width))
 
 
-def _located(first: int, load: Callable[[], np.ndarray]) -> tuple[int, np.ndarray]:
-    return first, load()
-
-
-def _survey(block: tuple[int, np.ndarray], _: None, row_keys: np.ndarray, column_keys: np.ndarray) -> Survey:
-    first, values = block
-    return survey_block(values, row_keys[first : first + len(values)], column_keys)
+def _survey(block: Block, _: None, row_keys: np.ndarray, column_keys: np.ndarray) -> Survey:
+    return survey_block(block.values, row_keys[block.rows], column_keys)
 
 
 def _tile(first: int, coded: np.ndarray) -> Tile:
@@ -102,15 +96,15 @@ def _tile(first: int, coded: np.ndarray) -> Tile:
     return slice(first, first + len(coded)), tile
 
 
-def _tiles(block: tuple[int, np.ndarray], coding: Coding, most: int) -> Iterator[Tile]:
-    first, values = block
+def _tiles(block: Block, coding: Coding, most: int) -> Iterator[Tile]:
+    first, values = block.rows.start, block.values
     step = padded(-(-len(values) // -(-len(values) // most)))
     for at in range(0, len(values), step):
         yield _tile(first + at, coding.encode(values[at : at + step]))
 
 
 def _code(
-    block: tuple[int, np.ndarray], _: None, coding: Coding, tile_rows: int, hold: bool, condense: bool
+    block: Block, _: None, coding: Coding, tile_rows: int, hold: bool, condense: bool
 ) -> tuple[list[Tile], np.ndarray, np.ndarray | None]:
     width = len(coding.binary)
     kept, marks, gram = [], np.zeros(width, np.int64), np.zeros((width, width)) if condense else None

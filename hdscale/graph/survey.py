@@ -44,7 +44,6 @@ class Survey:
 
 
 def survey_block(block: np.ndarray, row_keys: np.ndarray, column_keys: np.ndarray) -> Survey:
-    block = np.ascontiguousarray(block)
     width = block.shape[1]
     info = np.iinfo(block.dtype) if block.dtype.kind in "iu" else None
     low, high = (np.full(width, end, block.dtype) for end in ((info.max, info.min) if info else (np.inf, -np.inf)))
@@ -84,7 +83,7 @@ class Coding:
         return np.int8 if self.family == "ising" else np.float32
 
     def encode(self, block: np.ndarray) -> np.ndarray:
-        block, out = np.ascontiguousarray(block), np.empty(block.shape, self.dtype)
+        out = np.empty(block.shape, self.dtype)
         if self.family == "ising":
             low, high = (np.where(self.usable, level, 0).astype(block.dtype) for level in (self.low, self.high))
             encode_levels(block, low, high, out)

@@ -57,15 +57,6 @@ def standardise(block: np.ndarray, center: np.ndarray, gain: np.ndarray, out: np
             out[i, j] = (block[i, j] - center[j]) * gain[j]
 
 
-@kernel
-def transpose_into(block: np.ndarray, tile: np.ndarray) -> None:
-    for first in range(0, block.shape[0], 128):
-        rows = block[first : first + 128]
-        for j in range(block.shape[1]):
-            for i in range(len(rows)):
-                tile[j, np.uint64(first + i)] = rows[i, j]
-
-
 @helper
 def observed(tile: np.ndarray, value: float) -> bool:
     return value != 0 if tile.itemsize == 1 else value == value

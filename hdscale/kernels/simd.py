@@ -104,6 +104,28 @@ def total(_: Any, vector: Any) -> Any:
     return vector.dtype(vector), build
 
 
+@intrinsic
+def transpose_square(_: Any, source: Any, row: Any, column: Any, target: Any) -> Any:
+    """Copy the 16 x 16 square at `source[row, column]`, of any dtype, to `target[column, row]`, transposed."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        def pointers(kind: Any, array: Any, first: Any, offset: Any) -> list[Any]:
+            width = builder.extract_value(context.make_array(kind)(context, builder, array).shape, 1)
+            rows = (builder.add(first, first.type(i)) for i in range(LANES))
+            return [_pointer(context, builder, kind, array, builder.add(builder.mul(i, width), offset)) for i in rows]
+
+        half = LANES // 2
+        weaves = [[start + i // 2 + LANES * (i % 2) for i in range(LANES)] for start in (0, half)]
+        masks = [ir.Constant(ir.VectorType(ir.IntType(32), LANES), weave) for weave in weaves]
+        rows = [builder.load(pointer, align=1) for pointer in pointers(source, args[0], args[1], args[2])]
+        for _round in range(4):
+            rows = [builder.shuffle_vector(rows[i], rows[i + half], mask) for i in range(half) for mask in masks]
+        for vector, pointer in zip(rows, pointers(target, args[3], args[2], args[1]), strict=True):
+            builder.store(vector, pointer, align=1)
+
+    return (types.void(source, types.intp, types.intp, target), build) if source.layout == "C" else None
+
+
 def _define(operation: Any, instruction: str) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:

@@ -52,6 +52,11 @@ class Budget:
         self.kept += size * fits
         return fits
 
+    def reserve(self, size: int, purpose: str, remedy: str = "") -> None:
+        """Make room for `size` bytes of the driver's own, at the cost of what is kept between passes."""
+        self.require(int(size / 0.7), purpose, remedy)
+        self.kept += max(0, size - self.driver) * (self.processes == 1)
+
     def require(self, size: int, purpose: str, remedy: str = "") -> None:
         """Refuse, before allocating, work that cannot be cut any smaller."""
         if size > self.free:

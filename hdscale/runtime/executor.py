@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import dask
@@ -24,6 +24,11 @@ class Runtime:
     def __init__(self, memory_limit: int | str | None = None) -> None:
         self.workers: int = dask.config.get("num_workers", None) or CPU_COUNT
         self.budget = Budget(free_memory(memory_limit, resident()), self.workers)
+
+    @property
+    def local(self) -> "Runtime":
+        """This process's own threads, for work on files that only it can see."""
+        return self
 
     def share(self, value: Any) -> Any:
         """A handle that every task can read."""
@@ -55,7 +60,7 @@ class ClusterRuntime(Runtime):
     """The workers of a `distributed` client. Handles are futures."""
 
     def __init__(self, client: Any, memory_limit: int | str | None = None) -> None:
-        self._client = client
+        self._client, self._memory_limit = client, memory_limit
         timeout = dask.config.get("hdscale.worker-timeout", WORKER_TIMEOUT)
         try:
             client.wait_for_workers(1, timeout=timeout)
@@ -70,6 +75,10 @@ class ClusterRuntime(Runtime):
             for _, limit, used in states.values()
         )
         self.budget = Budget(free, max(threads for threads, _, _ in states.values()), len(states))
+
+    @cached_property
+    def local(self) -> Runtime:
+        return Runtime(self._memory_limit)
 
     def share(self, value: Any) -> Any:
         # Hashing would cancel running tasks when equal content is sent again.

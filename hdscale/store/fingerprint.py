@@ -16,9 +16,7 @@ def block_hash(block: np.ndarray | Csr, row_keys: np.ndarray, column_keys: np.nd
     """A block's share of the fingerprint. Shares add up."""
     if isinstance(block, Csr):
         return int(hash_sparse(*block, row_keys, column_keys))
-    if block.strides[0] < block.strides[1]:
-        block, row_keys, column_keys = block.T, column_keys, row_keys
-    return int(hash_dense(np.ascontiguousarray(block), row_keys, column_keys))
+    return int(hash_dense(block, row_keys, column_keys))
 
 
 def fingerprint(shares: int) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from hdscale.kernels.layout import row_major
 from hdscale.runtime.blocks import spans
 
 ABSENT = ("missing", "zero")
@@ -67,11 +68,18 @@ class DenseMatrix(_Labelled):
         return isinstance(self.array, np.ndarray)
 
     @property
+    def sliced_free(self) -> bool:
+        """Whether a block of rows is a view that the kernels can read as it is."""
+        if not self.in_memory or self.missing_code is not None:
+            return False
+        return bool((self.array.T if self.transposed else self.array).flags.c_contiguous)
+
+    @property
     def T(self) -> "DenseMatrix":
         return replace(self, rows=self.columns, columns=self.rows, transposed=not self.transposed)
 
     def dense(self, rows: slice) -> Callable[[], np.ndarray]:
-        """A picklable loader of these rows, which carries no more data than it needs."""
+        """A picklable loader of these rows, C-contiguous, which carries no more data than it needs."""
         key = (slice(None), rows) if self.transposed else (rows, slice(None))
         array, key = (self.array[key], (slice(None),) * 2) if self.in_memory else (self.array, key)
         return partial(_read_dense, array, key, self.missing_code, self.transposed)
@@ -88,12 +96,16 @@ class DenseMatrix(_Labelled):
 
 @dataclass(frozen=True, kw_only=True)
 class SparseMatrix(_Labelled):
-    """Compressed rows. `indices` and `data` can be sliced; `absent` says what an entry not stored means."""
+    """Compressed rows. `indices` and `data` can be sliced; `absent` says what an entry not stored means.
+
+    `times`, if present, gives each entry's time in seconds.
+    """
 
     indptr: np.ndarray
     indices: Any
     data: Any
     absent: str
+    times: Any = None
 
     @property
     def entries(self) -> int:
@@ -147,7 +159,7 @@ def _read_dense(array: Any, key: tuple[slice, slice], missing_code: int | None, 
         block = _compute(block)
     if missing_code is not None:
         block = np.where(block == missing_code, np.float32(np.nan), block)
-    return block.T if transposed else block
+    return row_major(block.T if transposed else block)
 
 
 def _compute(array: Any) -> np.ndarray:

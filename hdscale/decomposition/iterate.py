@@ -1,0 +1,149 @@
+"""The low-rank iterate: one proximal gradient step for each read of the data, and its duality gaps.
+
+Minimising over the sparse part leaves a Huber loss of `Y - L`, so the state is just L's factors. The exact
+program is the limit of the noisy one as both penalties go to zero in a fixed ratio, and shares its dual points.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hdscale.decomposition import passes
+from hdscale.decomposition.passes import Loss, Point
+from hdscale.kernels import huber
+from hdscale.kernels.simd import padded
+from hdscale.linalg.bases import RandomVectors, orthonormal, thin_svd, whitener
+from hdscale.linalg.krylov import spectral_norm
+from hdscale.linalg.operators import Operator
+from hdscale.runtime import progress
+from hdscale.runtime.blocks import Blocks, State
+
+_SPARE = 6
+
+
+class Problem(NamedTuple):
+    """Blocks of rows whose values, times `gain`, have a root mean square near 1. Groups, if any, are the rows."""
+
+    blocks: Blocks
+    shape: tuple[int, int]
+    observed: int
+    gain: float
+    grouped: bool
+    bound: float | None
+    max_rank: int
+    spill: bool
+
+
+class Bounds(NamedTuple):
+    """Upper and lower bounds on the optimum."""
+
+    primal: float
+    dual: float
+
+    @property
+    def gap(self) -> float:
+        return max(self.primal - self.dual, 0) / self.primal if self.primal > 0 else 0.0
+
+
+class Gaps(NamedTuple):
+    """Bounds for the noisy and the exact program; `smoothing` is the share of the exact gap that only lower penalties close."""
+
+    noisy: Bounds
+    exact: Bounds
+    smoothing: float
+
+
+def _gaps(
+    primal_sums: np.ndarray, sums: np.ndarray, nuclear: float, spectral: float, bound_cost: float, penalty: float, level: float
+) -> Gaps:
+    scale, linear = penalty / max(spectral, penalty), sums[huber.CLIPPED_BY_DATA] - bound_cost
+    loss = primal_sums[huber.CLIPPED_BY_RESIDUAL] - primal_sums[huber.CLIPPED_SQUARES] / 2
+    noisy = Bounds(loss + penalty * nuclear, scale * linear - scale**2 * sums[huber.CLIPPED_SQUARES] / 2)
+    exact = Bounds(nuclear + level / penalty * primal_sums[huber.NORM], scale * linear / penalty)
+    smoothing = (level * sums[huber.NORM] - sums[huber.CLIPPED_BY_RESIDUAL]) / penalty / max(exact.primal, 1e-300)
+    return Gaps(noisy, exact, float(smoothing))
+
+
+class Iterate:
+    """`history` holds the rank and the estimated `Gaps` of each step."""
+
+    def __init__(self, problem: Problem, random: RandomVectors) -> None:
+        self.problem, self._random = problem, random
+        self.state: State | None = None
+        empty = np.zeros((problem.shape[1], 0))
+        self.point, self.values, self.spectrum = Point(np.zeros((0, 0)), empty, empty), np.zeros(0), np.zeros(0)
+        self.basis = self._widened(empty, 10)
+        self.history: list[tuple[int, Gaps]] = []
+        self.sums = np.zeros(huber.SUMS)
+        # Whether the last step kept every direction it had, so that the true rank may be higher.
+        self.saturated = False
+        # How far the last step moved, in units of the penalty.
+        self.stride = np.inf
+        self._run, self._previous_norm = 0, 0.0
+        self._sketches = [np.zeros((passes.SKETCH, problem.shape[1]))] * 2
+
+    @property
+    def rank(self) -> int:
+        return len(self.values)
+
+    def restart(self) -> None:
+        """Drop the momentum."""
+        self._run = 0
+
+    def loss(self, penalty: float, level: float, accuracy: float, inner: float = 0.0) -> Loss:
+        """float32 unless its rounding of L would disturb the residuals' norm by more than `accuracy`."""
+        problem, rounding = self.problem, 6e-8 * self.values.max(initial=0) / penalty
+        return Loss(problem.gain, level, inner, problem.grouped, problem.bound, np.float64 if rounding > accuracy else np.float32)
+
+    def step(self, penalty: float, level: float, accuracy: float, *, inner: float = 0.0, shrink: bool = True) -> Gaps:
+        """Returns optimistic estimates of the gaps where the step began. Without `shrink`, kept values stay whole."""
+        problem, loss = self.problem, self.loss(penalty, level, accuracy, inner)
+        # Momentum starts late, as it slows a run that is converging fast. It makes the bound's multiplier ring.
+        momentum = (self._run - 1) / (self._run + 2) if self._run > 5 and problem.bound is None else 0.0
+        point = self.point._replace(momentum=momentum)
+        self.state, found = problem.blocks.update(passes.step, self.state, point, loss, self.basis, spill=problem.spill)
+        self.sums, norm = found.sums, float(self.values.sum())
+        nuclear = norm + momentum * (norm - self._previous_norm)
+        spectral = np.sqrt(max(np.linalg.eigvalsh(found.residual_gram)[-1], 0))
+        gaps = _gaps(found.sums, found.sums, nuclear, spectral, (problem.bound or 0) * found.multiplier_norm, penalty, level)
+
+        to_basis = whitener(found.gram, 1e-15)
+        v, self.spectrum, rotation = thin_svd(found.product @ to_basis)
+        threshold = penalty * passes.step_length(loss)
+        above = int((self.spectrum > threshold).sum())
+        rank = min(above, problem.max_rank)
+        self.saturated = above == self.basis.shape[1] < min(problem.max_rank + 1, *problem.shape)
+        self.values, self._previous_norm = self.spectrum[:rank] - threshold * shrink, norm
+        self.point = Point(to_basis @ rotation[:, :rank] * self.values, v[:, :rank], self.point.v)
+        self.basis = self._widened(v, 2 * rank - _SPARE if self.saturated else rank)
+
+        # Inner products of sketched differences stand in for the true ones, which would cancel in Gram matrices.
+        before, last = self._sketches
+        new = found.sketch @ self.point.transform @ self.point.v.T
+        move = new - last - momentum * (last - before)
+        self._run = 1 if np.vdot(move, new - last) < 0 else self._run + 1
+        self._sketches, self.stride = [last, new], float(np.linalg.norm(move) / np.sqrt(passes.SKETCH) / penalty)
+        self.history.append((rank, gaps))
+        progress.report("passes", len(self.history), detail=f"rank {rank}")
+        return gaps
+
+    def certify(self, penalty: float, level: float, tol: float) -> tuple[Gaps, float]:
+        """The true gaps of the iterate times a factor, also returned, that brings it within the spikiness bound."""
+        problem, loss = self.problem, self.loss(penalty, level, tol / 10)
+        sums, multiplier_norm, largest = problem.blocks.sum(passes.measure, self.state, self.point, loss)
+        factor, primal_sums = 1.0, sums
+        if problem.bound is not None and max(largest) > problem.bound:
+            factor = problem.bound / max(largest)
+            inside = self.point._replace(transform=self.point.transform * factor)
+            primal_sums = problem.blocks.sum(passes.measure, self.state, inside, loss)[0]
+        operator = Operator(problem.blocks, passes.dual_pieces, loss.dtype, self.state, (self.point, loss))
+        spectral, _ = spectral_norm(operator, self.basis, penalty, tol / 4)
+        nuclear, bound_cost = factor * float(self.values.sum()), (problem.bound or 0) * multiplier_norm
+        return _gaps(primal_sums, sums, nuclear, spectral, bound_cost, penalty, level), factor
+
+    def _widened(self, vectors: np.ndarray, rank: int) -> np.ndarray:
+        """An orthonormal basis with room to spare beyond `rank`, beginning with `vectors`."""
+        width = min(padded(min(rank, self.problem.max_rank) + _SPARE + rank // 16), self.problem.shape[1])
+        if width <= vectors.shape[1]:
+            return np.ascontiguousarray(vectors[:, :width])
+        return np.hstack([vectors, orthonormal(self._random.fill(None, width - vectors.shape[1]), vectors)])

@@ -1,0 +1,114 @@
+"""The leading singular triplets of a matrix, dense or sparse, with or without a low-rank term added."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hdscale.errors import InputError
+from hdscale.kernels.simd import padded
+from hdscale.linalg.bases import RandomVectors, leading_signs
+from hdscale.linalg.krylov import Ritz, basis_size, refine, rounding
+from hdscale.linalg.operators import DensePiece, Operator, Piece, PlusLowRank, SparsePiece, tile_rows
+from hdscale.runtime import progress
+from hdscale.runtime.executor import Runtime
+from hdscale.store.blocks import Block, row_blocks
+from hdscale.store.entries import transposed
+from hdscale.store.fingerprint import axis_keys, block_hash, fingerprint
+from hdscale.store.matrix import Csr, DenseMatrix, Matrix
+
+Pair = tuple[np.ndarray, np.ndarray]
+
+
+class Triplets(NamedTuple):
+    """`residual` is the larger of `|A v - s u|` and `|A' u - s v|`, over s; `history` has its worst after each pass."""
+
+    u: np.ndarray
+    s: np.ndarray
+    v: np.ndarray
+    residual: np.ndarray
+    history: list[float]
+    fingerprint: str
+
+
+def leading_triplets(
+    matrix: Matrix, runtime: Runtime, k: int, *, tol: float, max_iter: int, seed: int, plus: Pair | None, start: Pair | None
+) -> Triplets:
+    """The top k of `matrix + plus[0] @ plus[1].T`. `start` holds guesses of the left and right vectors."""
+    rows, columns = matrix.shape
+    # The driver's work grows with the columns. Turning a sparse matrix round costs a sort, so it must gain more.
+    flip = columns > rows if isinstance(matrix, DenseMatrix) else columns > max(4 * rows, 2**16)
+    if flip:
+        matrix = matrix.T if isinstance(matrix, DenseMatrix) else transposed(matrix, runtime.local)
+        plus, start = plus and plus[::-1], start and start[::-1]
+    width = min(padded(k + max(4, k // 8)), matrix.shape[1])
+    driver = 8 * (matrix.shape[1] * (2 * basis_size(width) + 6 * width) + matrix.shape[0] * k // 2)
+    runtime.budget.reserve(driver, f"an SVD of rank {k}", "lower k")
+    blocks = row_blocks(matrix, runtime, row_bytes=16 * width)
+    row_keys, column_keys = axis_keys(matrix, flip)
+    squares, shares = blocks.sum(_inspect, None, row_keys, column_keys)
+    if not np.isfinite(squares):
+        raise InputError("an SVD needs every value finite; for a table with missing values use complete or decompose")
+
+    # Squares of the values must stay well inside float32's range.
+    single = tol > 1e-5 and 1e-24 < squares < 1e24
+    operator = Operator(blocks, _pieces, np.float32 if single else np.float64, arguments=(plus,))
+    guess = RandomVectors(column_keys, seed).fill(start and start[1][:, :width], width)
+    history: list[float] = []
+    ritz = _iterate(operator, guess, k, tol, max_iter, history)
+    if single and history[-1] > tol and len(history) < max_iter:
+        operator = replace(operator, dtype=np.float64)
+        ritz = _iterate(operator, ritz.vectors, k, tol, max_iter, history)
+
+    v = ritz.vectors[:, :k].astype(operator.dtype)
+    u, at = np.empty((matrix.shape[0], k), operator.dtype), 0
+    for part in operator.products(v):
+        u[at : at + len(part)], at = part, at + len(part)
+    s = np.sqrt(np.einsum("ij,ij->j", u, u, dtype=float))
+    if s[-1] > 1e-7 * s[0]:
+        u /= s
+    else:
+        u, triangle = np.linalg.qr(u)
+        u *= np.where(np.diag(triangle) < 0, -1, 1)
+    signs = leading_signs(u if flip else v)
+    u *= signs
+    v *= signs
+    u, v = (v, u) if flip else (u, v)
+    return Triplets(u, np.minimum.accumulate(s), v, _relative(ritz, k), history, fingerprint(shares))
+
+
+def _relative(ritz: Ritz, k: int) -> np.ndarray:
+    # Singular values under 1e-5 of the first are resolved only against that level.
+    return ritz.errors[:k] / np.maximum(ritz.values[:k], max(1e-10 * ritz.values[0], 1e-300))
+
+
+def _iterate(operator: Operator, guess: np.ndarray, k: int, tol: float, max_iter: int, history: list[float]) -> Ritz:
+    for ritz in refine(operator, guess, goal=tol):
+        history.append(float(_relative(ritz, k).max()))
+        progress.report("SVD passes", len(history), detail=f"residual {history[-1]:.1e}")
+        # The products' own rounding does not show in the residuals, so it is checked apart.
+        if operator.dtype == np.float32 and rounding(operator) * ritz.values[0] > 4 * tol * ritz.values[k - 1]:
+            if ritz.errors[k - 1] < max(0.3 * ritz.values[k - 1], rounding(operator) * ritz.values[0]):
+                history[-1] = max(history[-1], 2 * tol)
+                break
+        elif history[-1] <= tol:
+            break
+        if len(history) >= max_iter:
+            break
+    return ritz
+
+
+def _inspect(block: Block, _: None, row_keys: np.ndarray, column_keys: np.ndarray) -> tuple[float, int]:
+    values = (block.values.data if isinstance(block.values, Csr) else block.values).reshape(-1)
+    return float(np.einsum("i,i", values, values, dtype=float)), block_hash(block.values, row_keys[block.rows], column_keys)
+
+
+def _pieces(block: Block, _: None, dtype: Any, plus: Pair | None) -> Iterator[Piece]:
+    values, first = block.values, block.rows.start
+    step = block.rows.stop - first if isinstance(values, Csr) else tile_rows(values.shape[1])
+    right = plus and plus[1].astype(dtype)
+    for at in range(0, block.rows.stop - first, step):
+        piece: Piece
+        piece = SparsePiece(values) if isinstance(values, Csr) else DensePiece(np.asarray(values[at : at + step], dtype))
+        yield PlusLowRank(piece, plus[0][block.rows][at : at + step].astype(dtype), right) if plus else piece
