@@ -1,2 +1,32 @@
 """Graphs, matrix completion and robust decompositions of data too large for memory."""
+
+from importlib import import_module
+from typing import Any
+
 __version__ = "0.1.0"
+
+# Loaded on first use, so that importing the package, and the command's help, need neither Dask nor Numba.
+_HOMES = {
+    "api.completion": ("complete",),
+    "api.decomposition": ("decompose", "low_rank", "partial_svd", "sparse_part"),
+    "api.export": ("export",),
+    "api.graphs": ("compare_graphs", "describe_nodes", "graph_over_time", "select_graph", "to_networkx"),
+    "api.prediction": ("evaluate", "fill", "fold_in", "predict", "recommend"),
+    "api.stores": ("info", "ingest", "open_matrix", "open_result"),
+    "errors": ("ConvergenceWarning", "HdscaleError", "HdscaleWarning", "InputError", "StoreError"),
+    "reporting.summary": ("summarise",),
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
+__all__ = ["simulate", *_HOME_OF]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "simulate":
+        return import_module("hdscale.simulate")
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'hdscale' has no attribute {name!r}")
+    return getattr(import_module(f"hdscale.{_HOME_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

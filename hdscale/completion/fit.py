@@ -58,9 +58,13 @@ def fit_completion(matrix: SparseMatrix, runtime: Runtime, options: Options, sta
     dtype = np.float32 if options.tol > 2e-5 else np.float64
     row_bytes = np.dtype(dtype).itemsize * padded(min(options.max_rank, *matrix.shape))
     budget, (rows, columns) = runtime.budget, tall.shape
-    budget.reserve(row_bytes * max(rows + 4 * columns, 28 * columns), f"a model of rank {options.max_rank}", "lower --max-rank")
+    budget.reserve(
+        row_bytes * max(rows + 4 * columns, 28 * columns), f"a model of rank {options.max_rank}", "lower --max-rank"
+    )
     spill = not budget.keep(4 * row_bytes * rows + np.dtype(dtype).itemsize * tall.entries)
-    source = RatingSource(tall, runtime, flipped=flipped, weighting=options.weighting, centre=options.offsets, row_bytes=row_bytes)
+    source = RatingSource(
+        tall, runtime, flipped=flipped, weighting=options.weighting, centre=options.offsets, row_bytes=row_bytes
+    )
 
     automatic = isinstance(options.penalty, str)
     ratings = _split(source, options) if automatic else source.whole()

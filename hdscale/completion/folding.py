@@ -46,7 +46,10 @@ def fold_rows(fit: xr.Dataset, new: SparseMatrix) -> xr.Dataset:
 
     seen = fit["seen"].data
     joined = {
-        "u": (("row", "component"), np.vstack([rows.factors, (solved[:, :rank] @ to_right.T).astype(rows.factors.dtype)])),
+        "u": (
+            ("row", "component"),
+            np.vstack([rows.factors, (solved[:, :rank] @ to_right.T).astype(rows.factors.dtype)]),
+        ),
         "row_offset": ("row", np.append(rows.offset, solved[:, rank])),
         "row_count": ("row", np.append(rows.count, count)),
         "seen": ("entry", (np if isinstance(seen, np.ndarray) else dask.array).concatenate([seen, block.indices])),

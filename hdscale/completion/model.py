@@ -10,11 +10,11 @@ import xarray as xr
 from hdscale.errors import InputError, listing
 from hdscale.kernels.factors import pair_products
 from hdscale.store.entries import batches
-from hdscale.store.labels import as_labels, locate
-from hdscale.store.matrix import SparseMatrix
+from hdscale.store.labels import locate
+from hdscale.store.matrix import Matrix, SparseMatrix
 
 # With at least this many distinct ids asked for, so small a share known means that they are the wrong ids.
-_MANY_IDS, _FEW_KNOWN = 20, 0.05
+_MANY_IDS, _FEW_KNOWN = 10, 0.05
 
 
 class Side(NamedTuple):
@@ -24,11 +24,14 @@ class Side(NamedTuple):
     offset: np.ndarray
     count: np.ndarray
 
-    def find(self, ids: Any) -> np.ndarray:
-        """Positions, with -1 for an id that is unknown or had no observed entry."""
-        asked = as_labels(ids)
-        at = locate(self.labels, asked)
-        if (at >= 0).sum() <= _FEW_KNOWN * len(at) and len(unknown := asked[at < 0].unique()) >= _MANY_IDS:
+    def find(self, ids: pd.Index, codes: Any = slice(None), check: bool = True) -> np.ndarray:
+        """The positions of `ids[codes]`, with -1 for an id that is unknown or had no observed entry."""
+        at = locate(self.labels, ids)[codes]
+        if (
+            check
+            and (at >= 0).sum() <= _FEW_KNOWN * len(at)
+            and len(unknown := ids[codes][at < 0].unique()) >= _MANY_IDS
+        ):
             raise InputError(
                 f"nearly all {self.name} ids are unknown to the model, such as {listing(unknown, 3)}; "
                 f"it knows {listing(self.labels, 3)}. Are rows and columns swapped?"
@@ -67,12 +70,16 @@ def evaluate(model: Model, truth: SparseMatrix) -> dict[str, Any]:
         sums += [np.bincount(cold, weights, 2) for weights in (None, error**2, np.abs(error))]
     count, squares, absolute = np.column_stack([sums.sum(axis=1), sums])
     known = np.where(count > 0, count, np.nan)
-    return {"count": ("pairs", count.astype(int)), "rmse": ("pairs", np.sqrt(squares / known)), "mae": ("pairs", absolute / known)}
+    return {
+        "count": ("pairs", count.astype(int)),
+        "rmse": ("pairs", np.sqrt(squares / known)),
+        "mae": ("pairs", absolute / known),
+    }
 
 
-def fill_block(block: np.ndarray, model: Model, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """A copy of a dense block, whose rows and columns are at these positions, with predictions in its holes."""
-    out = block.astype(np.result_type(block, np.float32))
+def fill_rows(matrix: Matrix, model: Model, rows: np.ndarray, columns: np.ndarray, span: slice) -> np.ndarray:
+    """Some rows of a matrix, whose rows and columns are at these positions in the model, with its holes predicted."""
+    out = matrix.dense(span)().astype(np.result_type(matrix.dtype, np.float32))
     row, column = np.nonzero(out != out)
-    out[row, column] = model.pairs(rows[row], columns[column])
+    out[row, column] = model.pairs(rows[span][row], columns[column])
     return out

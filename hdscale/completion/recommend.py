@@ -23,12 +23,16 @@ class Ranked(NamedTuple):
     score: np.ndarray
 
 
-def rank_columns(model: Model, seen: Any, rows: np.ndarray, allowed: np.ndarray, k: int, runtime: Runtime) -> Iterator[Ranked]:
+def rank_columns(
+    model: Model, seen: Any, rows: np.ndarray, allowed: np.ndarray, k: int, runtime: Runtime
+) -> Iterator[Ranked]:
     """`rows` are positions, with -1 for an unknown row; `seen` holds every row's observed columns, row after row."""
     columns = model.columns
     # In label order, so that ties do not depend on the order of the data.
     order = pc.sort_indices(to_text(columns.labels)).to_numpy().astype(np.int32)
-    right = np.column_stack([columns.factors, np.where(allowed, columns.offset, -np.inf)])[order].astype(columns.factors.dtype)
+    right = np.column_stack([columns.factors, np.where(allowed, columns.offset, -np.inf)])[order].astype(
+        columns.factors.dtype
+    )
     shared = runtime.share((right, np.argsort(order).astype(np.int32), min(k, len(order))))
     first_seen = np.append(0, np.cumsum(model.rows.count))
     counts = model.rows.count[rows] * (rows >= 0)
@@ -52,7 +56,9 @@ def rank_columns(model: Model, seen: Any, rows: np.ndarray, allowed: np.ndarray,
         progress.report("rows ranked", min(start + wave, len(rows)), len(rows))
 
 
-def _rank_block(left: np.ndarray, seen: Csr, shared: tuple[np.ndarray, np.ndarray, int]) -> tuple[np.ndarray, np.ndarray]:
+def _rank_block(
+    left: np.ndarray, seen: Csr, shared: tuple[np.ndarray, np.ndarray, int]
+) -> tuple[np.ndarray, np.ndarray]:
     right, place, k = shared
     best, values = np.empty((len(left), k), np.int32), np.empty((len(left), k), left.dtype)
     blocked = np.isinf(right[:, -1])

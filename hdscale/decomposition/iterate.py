@@ -27,6 +27,7 @@ class Problem(NamedTuple):
     blocks: Blocks
     shape: tuple[int, int]
     observed: int
+    zeros: int
     gain: float
     grouped: bool
     bound: float | None
@@ -54,7 +55,13 @@ class Gaps(NamedTuple):
 
 
 def _gaps(
-    primal_sums: np.ndarray, sums: np.ndarray, nuclear: float, spectral: float, bound_cost: float, penalty: float, level: float
+    primal_sums: np.ndarray,
+    sums: np.ndarray,
+    nuclear: float,
+    spectral: float,
+    bound_cost: float,
+    penalty: float,
+    level: float,
 ) -> Gaps:
     scale, linear = penalty / max(spectral, penalty), sums[huber.CLIPPED_BY_DATA] - bound_cost
     loss = primal_sums[huber.CLIPPED_BY_RESIDUAL] - primal_sums[huber.CLIPPED_SQUARES] / 2
@@ -68,19 +75,23 @@ class Iterate:
     """`history` holds the rank and the estimated `Gaps` of each step."""
 
     def __init__(self, problem: Problem, random: RandomVectors) -> None:
-        self.problem, self._random = problem, random
+        self.problem, self._random, self.max_rank = problem, random, problem.max_rank
+        self.history: list[tuple[int, Gaps]] = []
+        self.clear()
+
+    def clear(self) -> None:
+        """Go back to L = 0."""
         self.state: State | None = None
-        empty = np.zeros((problem.shape[1], 0))
+        empty = np.zeros((self.problem.shape[1], 0))
         self.point, self.values, self.spectrum = Point(np.zeros((0, 0)), empty, empty), np.zeros(0), np.zeros(0)
         self.basis = self._widened(empty, 10)
-        self.history: list[tuple[int, Gaps]] = []
         self.sums = np.zeros(huber.SUMS)
         # Whether the last step kept every direction it had, so that the true rank may be higher.
         self.saturated = False
         # How far the last step moved, in units of the penalty.
         self.stride = np.inf
         self._run, self._previous_norm = 0, 0.0
-        self._sketches = [np.zeros((passes.SKETCH, problem.shape[1]))] * 2
+        self._sketches = [np.zeros((passes.SKETCH, len(empty)))] * 2
 
     @property
     def rank(self) -> int:
@@ -90,10 +101,23 @@ class Iterate:
         """Drop the momentum."""
         self._run = 0
 
+    def spreads(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each component, the share of the rows and of the columns that it really covers; a third if Gaussian."""
+        rows, columns = self.problem.shape
+        fourth = self.problem.blocks.sum(passes.fourth_powers, self.state, self.point)
+        return self.values**4 / fourth / rows, 1 / (self.point.v**4).sum(axis=0) / columns
+
     def loss(self, penalty: float, level: float, accuracy: float, inner: float = 0.0) -> Loss:
         """float32 unless its rounding of L would disturb the residuals' norm by more than `accuracy`."""
         problem, rounding = self.problem, 6e-8 * self.values.max(initial=0) / penalty
-        return Loss(problem.gain, level, inner, problem.grouped, problem.bound, np.float64 if rounding > accuracy else np.float32)
+        return Loss(
+            problem.gain,
+            level,
+            inner,
+            problem.grouped,
+            problem.bound,
+            np.float64 if rounding > accuracy else np.float32,
+        )
 
     def step(self, penalty: float, level: float, accuracy: float, *, inner: float = 0.0, shrink: bool = True) -> Gaps:
         """Returns optimistic estimates of the gaps where the step began. Without `shrink`, kept values stay whole."""
@@ -105,14 +129,16 @@ class Iterate:
         self.sums, norm = found.sums, float(self.values.sum())
         nuclear = norm + momentum * (norm - self._previous_norm)
         spectral = np.sqrt(max(np.linalg.eigvalsh(found.residual_gram)[-1], 0))
-        gaps = _gaps(found.sums, found.sums, nuclear, spectral, (problem.bound or 0) * found.multiplier_norm, penalty, level)
+        gaps = _gaps(
+            found.sums, found.sums, nuclear, spectral, (problem.bound or 0) * found.multiplier_norm, penalty, level
+        )
 
         to_basis = whitener(found.gram, 1e-15)
         v, self.spectrum, rotation = thin_svd(found.product @ to_basis)
         threshold = penalty * passes.step_length(loss)
         above = int((self.spectrum > threshold).sum())
-        rank = min(above, problem.max_rank)
-        self.saturated = above == self.basis.shape[1] < min(problem.max_rank + 1, *problem.shape)
+        rank = min(above, self.max_rank)
+        self.saturated = above == self.basis.shape[1] < min(self.max_rank + 1, *problem.shape)
         self.values, self._previous_norm = self.spectrum[:rank] - threshold * shrink, norm
         self.point = Point(to_basis @ rotation[:, :rank] * self.values, v[:, :rank], self.point.v)
         self.basis = self._widened(v, 2 * rank - _SPARE if self.saturated else rank)
@@ -143,7 +169,7 @@ class Iterate:
 
     def _widened(self, vectors: np.ndarray, rank: int) -> np.ndarray:
         """An orthonormal basis with room to spare beyond `rank`, beginning with `vectors`."""
-        width = min(padded(min(rank, self.problem.max_rank) + _SPARE + rank // 16), self.problem.shape[1])
+        width = min(padded(min(rank, self.max_rank) + _SPARE + rank // 16), self.problem.shape[1])
         if width <= vectors.shape[1]:
             return np.ascontiguousarray(vectors[:, :width])
         return np.hstack([vectors, orthonormal(self._random.fill(None, width - vectors.shape[1]), vectors)])

@@ -128,6 +128,10 @@ def step_length(loss: Loss) -> float:
     return 1.0 if loss.bound is None else 0.5
 
 
+def fourth_powers(block: Block, state: RowState, point: Point) -> np.ndarray:
+    return np.square(np.square(factors(block, state, point)[0])).sum(axis=0)
+
+
 def measure(block: Block, state: RowState, point: Point, loss: Loss) -> tuple[np.ndarray, float, list[float]]:
     """The sums of `huber` at the iterate, the multiplier's norm, and the iterate's largest size."""
     sums, largest, multiplier_norm = np.zeros(huber.SUMS), 0.0, 0.0

@@ -26,12 +26,12 @@ def opening_penalty(iterate: Iterate) -> float:
 def _at_cap(iterate: Iterate, tol: float) -> bool:
     """Stationary, with the rank cap in the way."""
     problem = iterate.problem
-    return iterate.rank == problem.max_rank < min(problem.shape) and iterate.stride <= tol * np.sqrt(iterate.rank)
+    return iterate.rank == iterate.max_rank < min(problem.shape) and iterate.stride <= tol * np.sqrt(iterate.rank)
 
 
 def solve_noisy(iterate: Iterate, penalty: float, level: float, tol: float, stop: int) -> Outcome:
     """Run until the gap is under `tol`, or until `stop` steps have been made in all."""
-    scale = opening_penalty(iterate) / penalty if not iterate.history else 1.0
+    scale = opening_penalty(iterate) / penalty if iterate.state is None else 1.0
     while scale > 1 and len(iterate.history) < stop - 1:
         iterate.restart()
         iterate.step(scale * penalty, scale * level, 0.1)
@@ -55,8 +55,11 @@ def _wait(iterate: Iterate, penalty: float, level: float, tol: float, stop: int,
     return min(tol, max(estimate * tol / gap, tol / 10))
 
 
-def solve_exact(iterate: Iterate, weight: float, tol: float, stop: int) -> Outcome:
-    """Lower the penalties, in the ratio `weight`, until the noisy program's solution solves the exact one to `tol`."""
+def solve_exact(iterate: Iterate, weight: float, tol: float, stop: int) -> tuple[Outcome, float]:
+    """Lower the penalties, in the ratio `weight`, until the noisy program's solution solves the exact one to `tol`.
+
+    Returns the last penalty too.
+    """
     descent, trigger, estimate = _Descent(iterate, tol), tol, 1.0
     while True:
         penalty = descent.penalty
@@ -66,7 +69,7 @@ def solve_exact(iterate: Iterate, weight: float, tol: float, stop: int) -> Outco
         if out_of_time or capped or (estimate <= trigger and not iterate.saturated):
             proved, factor = iterate.certify(penalty, weight * penalty, tol)
             if proved.exact.gap <= tol or out_of_time or capped:
-                return Outcome(proved.exact, factor, proved.exact.gap <= tol or capped)
+                return Outcome(proved.exact, factor, proved.exact.gap <= tol or capped), penalty
             trigger = max(_wait(iterate, penalty, weight * penalty, tol, stop, estimate, proved.exact.gap), 0.7 * tol)
         if not iterate.saturated:
             descent.advance(gaps)

@@ -112,7 +112,9 @@ class Factors:
             offset_direction = offset_gradient / (counts + self.offset_penalty)
             slope += offset_gradient * offset_direction
             curvature += self.offset_penalty * offset_direction**2
-        curvature += blocks.sum(passes.column_curvature, self.state, in_lanes(direction, dtype), offset_direction.astype(dtype))
+        curvature += blocks.sum(
+            passes.column_curvature, self.state, in_lanes(direction, dtype), offset_direction.astype(dtype)
+        )
         length = np.divide(slope, curvature, out=np.zeros_like(slope), where=curvature > 0)
         gained = slope @ length / 2
         step, offset_step = (relax * length).astype(dtype)[:, None] * direction, relax * length * offset_direction
@@ -138,7 +140,9 @@ class Factors:
     def residual_operator(self) -> Operator:
         """`Dr^-1 (residuals) Dc^-1`, whose largest singular value is at most the penalty at the optimum."""
         ratings = self.ratings
-        return Operator(ratings.blocks, passes.residual_pieces, self.dtype, self.state, (ratings.scaling,), self._weights**-0.5)
+        return Operator(
+            ratings.blocks, passes.residual_pieces, self.dtype, self.state, (ratings.scaling,), self._weights**-0.5
+        )
 
     def right_basis(self) -> np.ndarray:
         """The right singular vectors of `Dr M Dc`."""
@@ -159,7 +163,9 @@ class Factors:
         size = np.sqrt(scale[kept] * lengths[0][kept] * lengths[1][kept])
         self.rotation = self.rotation[:, kept] * (size / lengths[0][kept])
         motion = np.pad(self._motion, ((0, 0), (0, self.rank - old)))
-        self.v, self._motion = (part[:, kept] * (size / lengths[1][kept]).astype(self.dtype) for part in (self.v, motion))
+        self.v, self._motion = (
+            part[:, kept] * (size / lengths[1][kept]).astype(self.dtype) for part in (self.v, motion)
+        )
         self._objective = np.inf
 
     def held_out_rmse(self) -> float:
@@ -174,7 +180,11 @@ class Factors:
         return result
 
     def _ridges(self, rows: RowMoments) -> float:
-        value = self.penalty / 2 * (np.trace(rows.weighted[:-2, :-2]) + self._weights @ np.einsum("ij,ij->i", self.v, self.v))
+        value = (
+            self.penalty
+            / 2
+            * (np.trace(rows.weighted[:-2, :-2]) + self._weights @ np.einsum("ij,ij->i", self.v, self.v))
+        )
         if self.offset_penalty < np.inf:
             value += self.offset_penalty / 2 * (rows.plain[-1, -1] + self.offset @ self.offset)
         return float(value)

@@ -70,7 +70,9 @@ def moments(block: RatingBlock, state: RowState, rank: int, scaling: Scaling) ->
     return RowMoments(weighted, plain, energy)
 
 
-def step_rows(block: RatingBlock, state: RowState | None, model: Model, relax: float, momentum: float) -> tuple[RowState, tuple[Any, ...]]:
+def step_rows(
+    block: RatingBlock, state: RowState | None, model: Model, relax: float, momentum: float
+) -> tuple[RowState, tuple[Any, ...]]:
     state, train, dtype = current(block, state, model), block.train, model.v.dtype
     u, offset, motion, offset_motion, _ = state
     motion *= momentum
@@ -88,7 +90,9 @@ def step_rows(block: RatingBlock, state: RowState | None, model: Model, relax: f
     return state, (loss, decrease, pull, offset_pull, moments(block, state, model.rotation.shape[1], model.scaling))
 
 
-def column_curvature(block: RatingBlock, state: RowState, direction: np.ndarray, offset_direction: np.ndarray) -> np.ndarray:
+def column_curvature(
+    block: RatingBlock, state: RowState, direction: np.ndarray, offset_direction: np.ndarray
+) -> np.ndarray:
     out = np.zeros(len(direction), direction.dtype)
     factors.column_curvature(*block.train[:2], state.u, direction, offset_direction, out)
     return out

@@ -73,7 +73,9 @@ def _least_weight(block: RatingBlock, _: None, model: Model, column_weights: np.
     return [float(products.min(initial=np.inf))]
 
 
-def _stepped(block: RatingBlock, state: RowState, dtype: Any, model: Model, right: np.ndarray, step: float) -> Iterator[PlusLowRank]:
+def _stepped(
+    block: RatingBlock, state: RowState, dtype: Any, model: Model, right: np.ndarray, step: float
+) -> Iterator[PlusLowRank]:
     root = np.sqrt(model.scaling.row_weights(block.train)).astype(dtype)
     gradient = SparsePiece(block.train._replace(data=state.residual), dtype.type(step) / root)
     yield PlusLowRank(gradient, state.u[:, : right.shape[1]] * root[:, None], right)
@@ -93,4 +95,6 @@ def _step_offsets(block: RatingBlock, state: RowState, model: Model) -> tuple[Ro
     residual = passes.residuals(train, state, model)
     pull = np.bincount(rows, residual, len(state.u)) - model.offset_penalty * state.offset
     change = pull / (np.diff(train.indptr) + model.offset_penalty)
-    return state._replace(offset=state.offset + change), np.bincount(train.indices, residual - change[rows], len(model.v))
+    return state._replace(offset=state.offset + change), np.bincount(
+        train.indices, residual - change[rows], len(model.v)
+    )

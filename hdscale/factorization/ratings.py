@@ -96,11 +96,15 @@ class RatingSource:
         matrix = self.matrix
         loaders = [partial(_split, span, matrix.sparse(span), chooser(span)) for span in self._cuts]
         free = matrix.in_memory and matrix.data.dtype.kind == "f" and chooser(self._cuts[0]) is None
-        blocks = Blocks(self._runtime, loaders, 0 if free else matrix.entries * (4 + max(4, matrix.data.dtype.itemsize)))
+        blocks = Blocks(
+            self._runtime, loaders, 0 if free else matrix.entries * (4 + max(4, matrix.data.dtype.itemsize))
+        )
         counts, moments, shares = blocks.sum(_describe, None, self.row_keys, self.column_keys)
         sizes, means, variances, lows, highs = np.array(moments or [(1, 0, 0, 0, 0)]).T
         if not np.isfinite([lows, highs]).all():
-            raise InputError("the observed values must be finite; leave a missing one out, or make it NaN in a dense table")
+            raise InputError(
+                "the observed values must be finite; leave a missing one out, or make it NaN in a dense table"
+            )
         entries, mean = int(counts.sum()), float(np.average(means, weights=sizes)) if self._centre else 0.0
         spread = np.sqrt(np.average(variances + (means - mean) ** 2, weights=sizes))
         scaling = Scaling(mean, 1 / spread if spread else 1.0, max(entries, 1) / matrix.shape[0], self._weighting)

@@ -14,7 +14,7 @@ from hdscale.kernels.simd import LANES, aligned_zeros, padded
 from hdscale.runtime.blocks import Blocks
 from hdscale.runtime.executor import Runtime
 from hdscale.store.blocks import Block, dense_loaders
-from hdscale.store.fingerprint import axis_keys, fingerprint
+from hdscale.store.fingerprint import axis_keys, fingerprint, order_mark
 from hdscale.store.matrix import Matrix
 
 TILE_ROWS = 8192
@@ -25,7 +25,8 @@ Tile = tuple[slice, np.ndarray]
 class Design:
     """`blocks` holds lists of tiles or, when those would not fit in memory, loaders of the raw rows.
 
-    Columns that are equal up to sign share a `twin_group`; `twin_sign` orients them. `row_weight` is how many
+    Columns that are equal up to sign share a `twin_group`; `twin_sign` orients them. The `fingerprint`
+    ignores the order of rows and columns, which `order` tells apart. `row_weight` is how many
     samples one row stands for, which differs from 1 only for rows made from a correlation matrix.
     """
 
@@ -36,6 +37,7 @@ class Design:
     twin_group: np.ndarray
     twin_sign: np.ndarray
     fingerprint: str
+    order: str
     row_weight: float = 1.0
 
     def tiles(self) -> Iterator[Tile]:
@@ -68,7 +70,16 @@ def build_design(matrix: Matrix, runtime: Runtime, family: str, *, condense: boo
     # Unusable columns are nobody's twin.
     group = np.unique(np.where(coding.usable, np.abs(marks), -1 - np.arange(width)), return_inverse=True)[1]
     blocks = [sorted(tiles, key=lambda tile: tile[0].start)] if hold else loaders
-    design = Design(blocks, coding, (rows, width), tile_rows, group, np.sign(marks), fingerprint(survey.hash))
+    design = Design(
+        blocks,
+        coding,
+        (rows, width),
+        tile_rows,
+        group,
+        np.sign(marks),
+        fingerprint(survey.hash),
+        order_mark(row_keys, column_keys),
+    )
     return from_correlations(design, gram / rows, rows) if condense else design
 
 

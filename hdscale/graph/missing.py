@@ -50,7 +50,9 @@ class FilledSample(Sample):
                 self._fill(tile, weights, np.zeros(0), first, out.shape[1], out)
                 yield out, weights[first:]
 
-    def _fill(self, tile: np.ndarray, weights: np.ndarray, moments: np.ndarray, first: int, size: int, out: np.ndarray) -> None:
+    def _fill(
+        self, tile: np.ndarray, weights: np.ndarray, moments: np.ndarray, first: int, size: int, out: np.ndarray
+    ) -> None:
         sample, problems = self._sample, self._candidates
         fill(
             tile, weights, sample.center, sample.gain, sample.binary, problems.node, problems.start, self._square,
@@ -93,7 +95,9 @@ def filled_path(
     intercept = found.column[slots] == INTERCEPT
     candidates = Problems(node, offsets(sizes), found.column[slots], found.coef[slots] * intercept, found.factor[slots])
     filled = FilledSample(sample, candidates)
-    problems = replace(candidates, node=candidates.start[:-1], column=np.where(intercept, INTERCEPT, np.arange(len(slots))))
+    problems = replace(
+        candidates, node=candidates.start[:-1], column=np.where(intercept, INTERCEPT, np.arange(len(slots)))
+    )
     penalties = grid[:, : length.max()]
     solved = problems.solve(filled, penalties, length, tol, max_iter)
     return collect(problems, solved, penalties, length, np.arange(len(grid)), np.zeros_like(length)), filled

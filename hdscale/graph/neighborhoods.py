@@ -39,6 +39,7 @@ class Regressions(NamedTuple):
     variance: np.ndarray
     status: np.ndarray
     samples: np.ndarray
+    effective: np.ndarray
     center: np.ndarray
     scale: np.ndarray
     step: np.ndarray
@@ -64,7 +65,17 @@ def fit_nodes(sample: Sample, block: np.ndarray, settings: Settings, folds: np.n
     intercept, penalty, kkt = np.zeros((3, len(block), steps))
     variance, status = np.ones((len(block), steps)), np.where(sample.usable[block], OK, NOT_ESTIMABLE)
     scale = 1 / np.where(sample.usable, sample.gain, 1)[block]
-    described = (intercept, penalty, kkt, variance, status, sample.count[block], sample.center[block], scale)
+    described = (
+        intercept,
+        penalty,
+        kkt,
+        variance,
+        status,
+        sample.count[block],
+        sample.size[block],
+        sample.center[block],
+        scale,
+    )
     if not len(nodes):
         return Regressions(*described, *np.zeros((3, 0), np.int64), np.zeros(0))
 
@@ -72,7 +83,9 @@ def fit_nodes(sample: Sample, block: np.ndarray, settings: Settings, folds: np.n
     if settings.refit:
         ridge = np.full(len(points.row), _REFIT_RIDGE)
         problems, solved = points.problems.refit(fitted, ridge, settings.tol / 4, settings.max_iter)
-        points = replace(points, problems=problems, loss=solved.loss[:, 0], kkt=np.maximum(points.kkt, solved.kkt[:, 0]))
+        points = replace(
+            points, problems=problems, loss=solved.loss[:, 0], kkt=np.maximum(points.kkt, solved.kkt[:, 0])
+        )
     problems, at = points.problems, (nodes[points.row] - block[0], points.step)
     active = problems.active
     # Binary predictors are reported uncentred, as -1 and +1.

@@ -75,6 +75,7 @@ class Coding:
     high: np.ndarray
     center: np.ndarray
     scale: np.ndarray
+    seen: np.ndarray
     missing: int
     notes: tuple[str, ...]
 
@@ -122,4 +123,4 @@ def choose_coding(survey: Survey, family: str, labels: np.ndarray, rows: int, dt
     center = np.where(binary, (low + high) / 2, survey.mean)
     scale = np.where(binary, (high - low) / 2, np.sqrt(survey.squares / np.maximum(seen, 1)))
     missing = int((rows - seen)[usable].sum())
-    return Coding(family, binary, usable, low, high, center, np.where(usable, scale, 1.0), missing, notes)
+    return Coding(family, binary, usable, low, high, center, np.where(usable, scale, 1.0), seen, missing, notes)

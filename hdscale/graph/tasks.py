@@ -1,7 +1,6 @@
 """Samples by blocks of nodes, as independent Dask tasks."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -23,15 +22,24 @@ class Tasks:
 
     def __init__(self, runtime: Runtime, design: Design, rows: Rows, checkpoint: Checkpoint) -> None:
         self.design, self.rows = design, rows
-        self._runtime, self._checkpoint = runtime, checkpoint.within(design.fingerprint, design.shape, rows[1:])
+        self._runtime, self._checkpoint = (
+            runtime,
+            checkpoint.within(design.fingerprint, design.coding, design.order, rows),
+        )
         self._shared = runtime.share(design), runtime.share(rows)
         self._allowance = runtime.budget.per_task_at_most // 2
 
     def fit(self, recipes: Sequence[Recipe], settings: Settings, stage: str) -> Iterator[Regressions]:
         """Every node's fit under each recipe, in order. Finished blocks are checkpointed."""
-        blocks = self._blocks(len(recipes))
         checkpoint = self._checkpoint.within(settings)
-        jobs = [(checkpoint.within(recipe, block[0], len(block)), recipe, block) for recipe in recipes for block in blocks]
+        plan, count = checkpoint.within(recipes), self._block_count(len(recipes))
+        # The budget varies a little from run to run; a resumed one keeps its blocks unless they no longer fit.
+        if plan.exists() and (saved_count := int(plan.load()["count"])) >= 0.75 * count:
+            count = saved_count
+        blocks = np.array_split(np.arange(self.design.shape[1]), count)
+        jobs = [
+            (checkpoint.within(recipe, block[0], len(block)), recipe, block) for recipe in recipes for block in blocks
+        ]
         finished = [saved.exists() for saved, _, _ in jobs]
         calls = [
             (*self._shared, recipe, block, settings, self._allowance)
@@ -47,6 +55,8 @@ class Tasks:
             parts.append(Regressions(**saved.load()) if skip else next(results))
             if not skip:
                 saved.save(parts[-1]._asdict())
+                if not plan.exists():
+                    plan.save({"count": count})
             progress.report(stage, done, len(jobs))
             if len(parts) == len(blocks):
                 yield Regressions.join(parts)
@@ -57,20 +67,23 @@ class Tasks:
 
     def largest_penalty(self, settings: Settings) -> float:
         """The least penalty at which the graph has no edge."""
-        calls = [(*self._shared, block, settings, self._allowance) for block in self._blocks(1)]
+        blocks = np.array_split(np.arange(self.design.shape[1]), self._block_count(1))
+        calls = [(*self._shared, block, settings, self._allowance) for block in blocks]
         return max(*self._runtime.map(_largest, calls), 1e-6)
 
-    def _blocks(self, recipes: int) -> list[np.ndarray]:
+    def _block_count(self, recipes: int) -> int:
         rows, width = self.design.shape
         # A node holds five float32 rows of gradients, factors and bounds, and its residuals for one tile.
         most = max(1, self._allowance // (20 * width + 4 * min(rows, self.design.tile_rows)))
         if not callable(self.design.blocks[0]):
             most = min(most, _BLOCK_NODES)
         lanes = min(-(-self._runtime.workers // recipes), max(1, rows * width // 50_000), width)
-        return np.array_split(np.arange(width), min(width, lanes * -(-width // (lanes * most))))
+        return min(width, lanes * -(-width // (lanes * most)))
 
 
-def _fit(design: Design, rows: Rows, recipe: Any, block: np.ndarray, settings: Settings, allowance: int) -> Regressions:
+def _fit(
+    design: Design, rows: Rows, recipe: Recipe, block: np.ndarray, settings: Settings, allowance: int
+) -> Regressions:
     folds = rows.folds(min(FOLDS, design.shape[0])) if settings.penalty == "cv" else None
     return fit_nodes(Sample(design, allowance, *recipe(rows)), block, settings, folds)
 

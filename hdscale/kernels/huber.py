@@ -61,24 +61,25 @@ def clip_rows(data: np.ndarray, tile: np.ndarray, scalars: np.ndarray, sums: np.
 
 
 @kernel
-def describe(data: np.ndarray) -> tuple[int, float]:
-    """The number of values that are not NaN in a flat array, and the sum of their squares."""
-    count, squares = 0, 0.0
+def describe(data: np.ndarray) -> tuple[int, int, float]:
+    """How many values of a flat array are not NaN, how many are zero, and the sum of their squares."""
+    count, zeros, squares = 0, 0, 0.0
     for i in range(len(data)):
         value = np.float64(data[i])
         count += value == value
+        zeros += value == 0
         squares += value * value if value == value else 0.0
-    return count, squares
+    return count, zeros, squares
 
 
 @kernel
 def outliers(
-    data: np.ndarray, tile: np.ndarray, gain: float, level: np.ndarray, grouped: bool, by_row: np.ndarray,
+    data: np.ndarray, tile: np.ndarray, gain: float, level: np.ndarray, grouped: bool, restore: float, by_row: np.ndarray,
     by_column: np.ndarray, sizes: np.ndarray, columns: np.ndarray, values: np.ndarray,
 ) -> int:  # fmt: skip
     """List the sparse part of `data * gain - tile`, and add up its squares by row and column; returns its size.
 
-    An entry is what passes `level[i]`, or if `grouped` the residual times `level[i]`.
+    An entry is what passes `level[i]`, with `restore` added back, or if `grouped` the residual times `level[i]`.
     """
     used = 0
     for i in range(tile.shape[0]):
@@ -86,7 +87,7 @@ def outliers(
         for j in range(tile.shape[1]):
             residual = data[i, j] * gain - tile[i, j]
             size = abs(residual) * level[i] if grouped else abs(residual) - level[i]
-            columns[used], values[used] = j, size if residual > 0 else -size
+            columns[used], values[used] = j, size + restore if residual > 0 else -size - restore
             used += size > 0
         for at in range(first, used):
             by_row[i] += values[at] ** 2

@@ -9,7 +9,9 @@ _RUN = 64
 
 
 @kernel
-def top_columns(scores: np.ndarray, indptr: np.ndarray, excluded: np.ndarray, best: np.ndarray, values: np.ndarray) -> None:
+def top_columns(
+    scores: np.ndarray, indptr: np.ndarray, excluded: np.ndarray, best: np.ndarray, values: np.ndarray
+) -> None:
     """Each row's highest finite scores, falling, with ties in column order; `best` is padded with -1.
 
     Row i may not have the columns `excluded[indptr[i]:indptr[i + 1]]`. Their scores are overwritten.
@@ -37,7 +39,12 @@ def top_columns(scores: np.ndarray, indptr: np.ndarray, excluded: np.ndarray, be
 
 @kernel
 def solve_rows(
-    indptr: np.ndarray, indices: np.ndarray, targets: np.ndarray, features: np.ndarray, ridge: np.ndarray, out: np.ndarray
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    targets: np.ndarray,
+    features: np.ndarray,
+    ridge: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Ridge regression of each row's targets on its columns' `features`, with `ridge[i, k]` on coefficient k."""
     width = features.shape[1]

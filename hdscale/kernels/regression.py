@@ -21,7 +21,9 @@ f4 = np.float32
 
 
 @helper
-def gather(tile: np.ndarray, j: int, first: int, size: int, center: float, gain: float, out: np.ndarray, row: int) -> None:
+def gather(
+    tile: np.ndarray, j: int, first: int, size: int, center: float, gain: float, out: np.ndarray, row: int
+) -> None:
     for i in range(np.uint64(size)):
         value = tile[np.uint64(j), np.uint64(first) + i]
         out[np.uint64(row), i] = (f4(value) - center) * gain if observed(tile, value) else f4(0)

@@ -32,7 +32,12 @@ def rounding(operator: Operator) -> float:
 
 
 def refine(
-    operator: Operator, start: np.ndarray, *, width: int | None = None, goal: float = 0.0, outside: np.ndarray | None = None
+    operator: Operator,
+    start: np.ndarray,
+    *,
+    width: int | None = None,
+    goal: float = 0.0,
+    outside: np.ndarray | None = None,
 ) -> Iterator[Ritz]:
     """Ever better estimates of as many pairs as `start` has columns, one for each pass; it ends when none can improve.
 

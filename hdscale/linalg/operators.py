@@ -99,12 +99,16 @@ def tile_rows(width: int) -> int:
     return 8 * max(2**14 // width, min(8, 2**19 // width), 1)
 
 
-def _gram(block: Any, state: Any, view: Callable[..., Iterable[Piece]], right: np.ndarray, arguments: Any) -> np.ndarray:
+def _gram(
+    block: Any, state: Any, view: Callable[..., Iterable[Piece]], right: np.ndarray, arguments: Any
+) -> np.ndarray:
     out = aligned_zeros(right.shape, right.dtype)
     for piece in view(block, state, right.dtype, *arguments):
         piece.add_transposed(piece.dot(right), out)
     return out
 
 
-def _product(block: Any, state: Any, view: Callable[..., Iterable[Piece]], right: np.ndarray, arguments: Any) -> np.ndarray:
+def _product(
+    block: Any, state: Any, view: Callable[..., Iterable[Piece]], right: np.ndarray, arguments: Any
+) -> np.ndarray:
     return np.concatenate([piece.dot(right) for piece in view(block, state, right.dtype, *arguments)])

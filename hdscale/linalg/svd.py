@@ -33,7 +33,15 @@ class Triplets(NamedTuple):
 
 
 def leading_triplets(
-    matrix: Matrix, runtime: Runtime, k: int, *, tol: float, max_iter: int, seed: int, plus: Pair | None, start: Pair | None
+    matrix: Matrix,
+    runtime: Runtime,
+    k: int,
+    *,
+    tol: float,
+    max_iter: int,
+    seed: int,
+    plus: Pair | None,
+    start: Pair | None,
 ) -> Triplets:
     """The top k of `matrix + plus[0] @ plus[1].T`. `start` holds guesses of the left and right vectors."""
     rows, columns = matrix.shape
@@ -101,7 +109,9 @@ def _iterate(operator: Operator, guess: np.ndarray, k: int, tol: float, max_iter
 
 def _inspect(block: Block, _: None, row_keys: np.ndarray, column_keys: np.ndarray) -> tuple[float, int]:
     values = (block.values.data if isinstance(block.values, Csr) else block.values).reshape(-1)
-    return float(np.einsum("i,i", values, values, dtype=float)), block_hash(block.values, row_keys[block.rows], column_keys)
+    return float(np.einsum("i,i", values, values, dtype=float)), block_hash(
+        block.values, row_keys[block.rows], column_keys
+    )
 
 
 def _pieces(block: Block, _: None, dtype: Any, plus: Pair | None) -> Iterator[Piece]:
@@ -110,5 +120,7 @@ def _pieces(block: Block, _: None, dtype: Any, plus: Pair | None) -> Iterator[Pi
     right = plus and plus[1].astype(dtype)
     for at in range(0, block.rows.stop - first, step):
         piece: Piece
-        piece = SparsePiece(values) if isinstance(values, Csr) else DensePiece(np.asarray(values[at : at + step], dtype))
+        piece = (
+            SparsePiece(values) if isinstance(values, Csr) else DensePiece(np.asarray(values[at : at + step], dtype))
+        )
         yield PlusLowRank(piece, plus[0][block.rows][at : at + step].astype(dtype), right) if plus else piece

@@ -8,11 +8,12 @@ from typing import Any
 
 import dask
 import dask.threaded
+import pyarrow as pa
 from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController
 
 from hdscale.errors import HdscaleError
-from hdscale.runtime.budget import Budget, free_memory, resident
+from hdscale.runtime.budget import MIB, Budget, free_memory, resident
 
 Calls = Sequence[tuple[Any, ...]]
 WORKER_TIMEOUT = 600
@@ -23,7 +24,15 @@ class Runtime:
 
     def __init__(self, memory_limit: int | str | None = None) -> None:
         self.workers: int = dask.config.get("num_workers", None) or CPU_COUNT
-        self.budget = Budget(free_memory(memory_limit, resident()), self.workers)
+        self._memory_limit, self._baseline = memory_limit, resident()
+        self.budget = Budget(free_memory(memory_limit, self._baseline), self.workers)
+
+    def recount(self) -> None:
+        """Take what reading the input has left in memory out of the budget."""
+        pa.default_memory_pool().release_unused()
+        # The margin was for loading libraries and kernels, so the first part of the growth is paid for.
+        grown = max(0, resident() - self._baseline - 64 * MIB)
+        self.budget = Budget(max(self.budget.free - grown, self.budget.free // 4), self.workers)
 
     @property
     def local(self) -> "Runtime":
@@ -75,6 +84,9 @@ class ClusterRuntime(Runtime):
             for _, limit, used in states.values()
         )
         self.budget = Budget(free, max(threads for threads, _, _ in states.values()), len(states))
+
+    def recount(self) -> None:
+        self.local.recount()
 
     @cached_property
     def local(self) -> Runtime:

@@ -30,7 +30,11 @@ def narrowed(values: np.ndarray) -> np.ndarray:
     """As float32 if that changes no value, else as float64."""
     with np.errstate(over="ignore"):
         single = values.astype(np.float32, copy=False)
-    return single if single is values or np.array_equal(single, values, equal_nan=True) else values.astype(float, copy=False)
+    return (
+        single
+        if single is values or np.array_equal(single, values, equal_nan=True)
+        else values.astype(float, copy=False)
+    )
 
 
 class Entries:
@@ -56,12 +60,16 @@ class Entries:
         self._batches.append(Spilled(batch) if self._size > self._allowance else batch)
 
     def matrix(
-        self, rows: pd.DataFrame, columns: pd.DataFrame, absent: str, places: tuple[np.ndarray, np.ndarray] | None = None
+        self,
+        rows: pd.DataFrame,
+        columns: pd.DataFrame,
+        absent: str,
+        places: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> SparseMatrix:
         """Sort, keeping the latest of a repeated pair. `places` maps the batches' positions to final ones."""
         row_place, column_place = places or (np.arange(len(rows), dtype=np.int32), None)
         counts, known = np.zeros(len(rows) + 1, np.int64), self._counts[: len(rows)]
-        counts[row_place[: len(known)] + 1] = known
+        np.add.at(counts, row_place[: len(known)] + 1, known)
         total = int(counts.sum())
         most = min(self._runtime.budget.per_task // 64, max(BATCH, total // 256, len(columns)))
         cuts = spans(np.cumsum(counts), most, BATCH // 4, self._runtime.workers)
@@ -91,7 +99,9 @@ class Entries:
         share = self._allowance if self._size < self._allowance else self._allowance // (4 * len(cuts) * len(dtypes))
         buckets = {span.start: [Spool(dtype, share) for dtype in dtypes] for span in cuts}
         bucket_of = np.repeat(np.arange(len(cuts), dtype=np.int32), [span.stop - span.start for span in cuts])
-        calls = [(self._batches, at, row_place, column_place, bucket_of, self._timed) for at in range(len(self._batches))]
+        calls = [
+            (self._batches, at, row_place, column_place, bucket_of, self._timed) for at in range(len(self._batches))
+        ]
         for start, arrays in self._runtime.map(_partition, calls):
             for at in np.flatnonzero(np.diff(start)):
                 for spool, array in zip(buckets[cuts[at].start], arrays, strict=True):
@@ -100,7 +110,12 @@ class Entries:
 
 
 def _partition(
-    batches: list[Any], at: int, row_place: np.ndarray, column_place: np.ndarray | None, bucket_of: np.ndarray, timed: bool
+    batches: list[Any],
+    at: int,
+    row_place: np.ndarray,
+    column_place: np.ndarray | None,
+    bucket_of: np.ndarray,
+    timed: bool,
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     batch, batches[at] = batches[at]() if callable(batches[at]) else batches[at], None
     rows = row_place[batch.rows]
@@ -133,18 +148,25 @@ def transposed(matrix: SparseMatrix, runtime: Runtime) -> SparseMatrix:
     return replace(entries.matrix(matrix.columns, matrix.rows, matrix.absent), notes=matrix.notes)
 
 
-def observed_entries(matrix: DenseMatrix, runtime: Runtime, absent: str = "missing") -> SparseMatrix:
-    """The cells that are not NaN (with `absent="zero"`, not zero), as a sparse matrix."""
+def observed_entries(matrix: DenseMatrix, runtime: Runtime, zeros: bool = True) -> SparseMatrix:
+    """The cells that are not NaN, or without `zeros` not zero, as a sparse matrix whose other cells are missing."""
     share = runtime.budget.room // 4
     indices, data = Spool(np.int32, share), Spool(np.result_type(matrix.dtype, np.float32), share)
     sizes: list[Any] = [[0]]
     for span in matrix.dense_spans(runtime.budget.per_task // 32, BATCH, 1):
         block = matrix.dense(span)()
-        seen = block == block if absent == "missing" else block != 0
+        seen = block == block if zeros else block != 0
         sizes.append(seen.sum(axis=1))
         indices.append(np.flatnonzero(seen) % block.shape[1])
         data.append(block[seen])
     return SparseMatrix(
         rows=matrix.rows, columns=matrix.columns, indptr=np.cumsum(np.concatenate(sizes), dtype=np.int64),
-        indices=indices.finish(), data=data.finish(), absent=absent, notes=matrix.notes,
+        indices=indices.finish(), data=data.finish(), absent="missing", notes=matrix.notes,
     )  # fmt: skip
+
+
+def densified(matrix: SparseMatrix, runtime: Runtime) -> DenseMatrix:
+    spool = Spool(matrix.dtype, runtime.budget.room // 4, matrix.shape[1:])
+    for span in matrix.dense_spans(runtime.budget.per_task // 16, BATCH, 1):
+        spool.append(matrix.dense(span)())
+    return DenseMatrix(array=spool.finish(), rows=matrix.rows, columns=matrix.columns, notes=matrix.notes)

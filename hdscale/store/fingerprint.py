@@ -1,5 +1,7 @@
 """A hash of a matrix's labelled entries that does not depend on order, chunking, dtype or storage."""
 
+import zlib
+
 import numpy as np
 
 from hdscale.kernels.hashing import hash_dense, hash_sparse
@@ -21,3 +23,8 @@ def block_hash(block: np.ndarray | Csr, row_keys: np.ndarray, column_keys: np.nd
 
 def fingerprint(shares: int) -> str:
     return f"{shares % 2**64:016x}"
+
+
+def order_mark(row_keys: np.ndarray, column_keys: np.ndarray) -> str:
+    """A hash of the labels in their order."""
+    return f"{zlib.crc32(row_keys.data):08x}{zlib.crc32(column_keys.data):08x}"

@@ -1,5 +1,6 @@
 """Row and column labels: whole numbers, times or text. An id matches by its text, so 42 finds "42"."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -31,12 +32,22 @@ def as_labels(values: Any) -> pd.Index:
     return pd.Index([str(value) for value in index], dtype=object)
 
 
-def axis(labels: Any, name: str) -> pd.DataFrame:
+def axis(labels: Any) -> pd.DataFrame:
     """An axis with no attributes yet, from its labels or its length."""
-    index = pd.RangeIndex(labels) if isinstance(labels, int) else as_labels(labels)
-    if name == "column":
-        require_unique(index, name)
-    return pd.DataFrame(index=index)
+    return pd.DataFrame(index=pd.RangeIndex(labels) if isinstance(labels, int) else as_labels(labels))
+
+
+def attribute_name(text: object) -> str:
+    """A name that is safe as a Zarr key and in a list of coordinates."""
+    return re.sub(r"\W+", "_", str(text)).strip("_") or "unnamed"
+
+
+def plain_values(values: pd.Index | pd.Series) -> np.ndarray:
+    """Numbers and times as they are; anything else as `str` objects, with an empty one for missing."""
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biufM":
+        return values.to_numpy()
+    objects = values.to_numpy(object, na_value="")
+    return objects if pd.api.types.infer_dtype(objects) == "string" else np.array(list(map(str, objects)), object)
 
 
 def require_unique(labels: pd.Index, name: str) -> None:

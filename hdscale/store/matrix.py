@@ -1,7 +1,8 @@
 """The labelled matrices that the methods see, whether in memory, in Zarr, in Dask or in a scratch file."""
 
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from hdscale.kernels.layout import row_major
 from hdscale.runtime.blocks import spans
 
 ABSENT = ("missing", "zero")
+DIMS = ("row", "column")
 
 
 class Csr(NamedTuple):
@@ -55,8 +57,8 @@ class DenseMatrix(_Labelled):
     array: Any
     missing_code: int | None = None
     transposed: bool = False
-    dims: tuple[str, ...] = ("row", "column")
-    row_shape: tuple[int, ...] = field(default=())
+    dims: tuple[str, ...] = DIMS
+    row_shape: tuple[int, ...] = ()
 
     @property
     def dtype(self) -> np.dtype:
@@ -76,7 +78,13 @@ class DenseMatrix(_Labelled):
 
     @property
     def T(self) -> "DenseMatrix":
-        return replace(self, rows=self.columns, columns=self.rows, transposed=not self.transposed)
+        return replace(
+            self, rows=self.columns, columns=self.rows, transposed=not self.transposed, dims=DIMS, row_shape=()
+        )
+
+    def raw(self) -> "DenseMatrix":
+        """With the missing code left as the number it is."""
+        return replace(self, missing_code=None)
 
     def dense(self, rows: slice) -> Callable[[], np.ndarray]:
         """A picklable loader of these rows, C-contiguous, which carries no more data than it needs."""
@@ -164,14 +172,14 @@ def _read_dense(array: Any, key: tuple[slice, slice], missing_code: int | None, 
 
 def _compute(array: Any) -> np.ndarray:
     """Compute part of a Dask array from inside a task."""
-    from distributed import futures_of, worker_client
-    from distributed.worker import thread_state
-
-    if not futures_of(array):
+    distributed = sys.modules.get("distributed")
+    if not (distributed and distributed.futures_of(array)):
         return np.asarray(array.compute(scheduler="synchronous"))
-    if not hasattr(thread_state, "execution_state"):
+    try:
+        distributed.get_worker()
+    except ValueError:
         return np.asarray(array.compute())
-    with worker_client() as client:
+    with distributed.worker_client() as client:
         return np.asarray(client.compute(array).result())
 
 

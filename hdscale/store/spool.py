@@ -1,4 +1,4 @@
-"""An array that is filled a piece at a time and moves to a scratch file when it outgrows its allowance."""
+"""Arrays in plain files. They are not memory-mapped, because mapped pages count as resident memory."""
 
 from pathlib import Path
 from typing import Any
@@ -8,49 +8,75 @@ import numpy as np
 from hdscale.runtime.scratch import scratch_file
 
 
-class Spool:
-    """Rows of one dtype, appended in order. It is not memory-mapped: mapped pages count as resident."""
+class FileArray:
+    """A C-ordered array of one or two dimensions, read and written by slices. With no `path`, a scratch file."""
 
-    def __init__(self, dtype: Any, allowance: int, row_shape: tuple[int, ...] = ()) -> None:
-        self.dtype = np.dtype(dtype)
-        self.shape = (0, *row_shape)
-        self.ndim = len(self.shape)
-        self._row_size = int(np.prod(row_shape))
-        self._allowance = allowance
-        self._pieces: list[np.ndarray] = []
-        self._path: Path | None = None
+    def __init__(self, shape: tuple[int, ...], dtype: Any, path: Path | None = None, offset: int = 0) -> None:
+        self.shape, self.dtype, self.ndim = shape, np.dtype(dtype), len(shape)
+        self.path, self._offset = path or scratch_file(self), offset
 
     def __len__(self) -> int:
         return self.shape[0]
 
-    def append(self, rows: np.ndarray) -> None:
-        self._pieces.append(np.ascontiguousarray(rows, self.dtype))
-        self.shape = (len(self) + len(rows), *self.shape[1:])
-        if len(self) * self._row_size * self.dtype.itemsize > self._allowance:
-            self._path = self._path or scratch_file(self)
-            with self._path.open("ab") as file:
-                file.writelines(piece.data for piece in self._pieces)
-            self._pieces = []
-
-    def finish(self) -> Any:
-        """A NumPy array if the rows stayed in memory; otherwise this object, which can be sliced."""
-        if self._path:
-            return self
-        pieces, self._pieces = self._pieces, []
-        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces or [np.empty(self.shape, self.dtype)])
-
     def __getitem__(self, key: slice | tuple[slice, ...]) -> np.ndarray:
-        rows, *rest = key if isinstance(key, tuple) else (key,)
-        start, stop, _ = rows.indices(len(self))
-        if not rest or rest == [slice(None)]:
-            return self._read(start * self._row_size, max(0, stop - start) * self._row_size).reshape(-1, *self.shape[1:])
-        left, right, _ = rest[0].indices(self._row_size)
-        out = np.empty((stop - start, right - left), self.dtype)
-        with open(str(self._path), "rb") as file:
-            for row, target in enumerate(out, start):
-                file.seek((row * self._row_size + left) * self.dtype.itemsize)
-                file.readinto(target.data)
+        box = self._box(key)
+        out = np.empty([len(side) for side in box], self.dtype)
+        with self.path.open("rb") as file:
+            for position, run in self._runs(box, out):
+                file.seek(position)
+                if file.readinto(run.view(np.uint8).data) != run.nbytes:
+                    raise OSError(f"{self.path} is shorter than its header says")
         return out
 
-    def _read(self, first: int, count: int) -> np.ndarray:
-        return np.fromfile(str(self._path), self.dtype, count, offset=first * self.dtype.itemsize)
+    def __setitem__(self, key: slice | tuple[slice, ...], values: np.ndarray) -> None:
+        with self.path.open("r+b") as file:
+            for position, run in self._runs(self._box(key), np.ascontiguousarray(values, self.dtype)):
+                file.seek(position)
+                file.write(run.view(np.uint8).data)
+
+    def _box(self, key: slice | tuple[slice, ...]) -> list[range]:
+        keys = (*key, slice(None)) if isinstance(key, tuple) else (key, slice(None))
+        return [range(size)[side] for size, side in zip(self.shape, keys, strict=False)]
+
+    def _runs(self, box: list[range], values: np.ndarray) -> list[tuple[int, np.ndarray]]:
+        """The parts of `values` that are contiguous in the file, each with its position."""
+        width, size = int(np.prod(self.shape[1:])), self.dtype.itemsize
+        if len(box) == 1 or len(box[1]) == width:
+            return [(self._offset + box[0].start * width * size, values.reshape(-1))]
+        return [
+            (self._offset + (row * width + box[1].start) * size, run) for row, run in zip(box[0], values, strict=True)
+        ]
+
+
+class Spool:
+    """Rows of one dtype, appended in order, that move to a scratch file when they outgrow their allowance."""
+
+    def __init__(self, dtype: Any, allowance: int, row_shape: tuple[int, ...] = ()) -> None:
+        self.dtype, self._allowance = np.dtype(dtype), allowance
+        self._pieces = [np.empty((0, *row_shape), dtype)]
+        self._pending = 0
+        self._file: FileArray | None = None
+
+    def append(self, rows: np.ndarray) -> None:
+        self._pieces.append(np.ascontiguousarray(rows, self.dtype))
+        self._pending += self._pieces[-1].nbytes
+        if self._pending > self._allowance:
+            self._flush()
+            # Once on disk there is no reason to hold much back.
+            self._allowance = min(self._allowance, 2**20)
+
+    def finish(self) -> Any:
+        """A NumPy array if the rows stayed in memory, else a `FileArray`."""
+        if self._file is not None:
+            self._flush()
+            return self._file
+        pieces, self._pieces = self._pieces, []
+        return pieces[1] if len(pieces) == 2 else np.concatenate(pieces)
+
+    def _flush(self) -> None:
+        if self._file is None:
+            self._file = FileArray(self._pieces[0].shape, self.dtype)
+        with self._file.path.open("ab") as file:
+            file.writelines(piece.reshape(-1).view(np.uint8).data for piece in self._pieces)
+        self._file.shape = (len(self._file) + sum(map(len, self._pieces)), *self._file.shape[1:])
+        self._pieces, self._pending = self._pieces[:1], 0

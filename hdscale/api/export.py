@@ -1,0 +1,72 @@
+"""Results as files for other programs."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import xarray as xr
+
+from hdscale.api.job import as_result
+from hdscale.api.stores import ingest
+from hdscale.decomposition.parts import low_rank_array, sparse_array
+from hdscale.errors import InputError, check_choice
+from hdscale.reporting import network
+from hdscale.reporting.arrays import ARRAY_SUFFIXES, write_array_file
+from hdscale.reporting.files import TABLE_SUFFIXES, check_file, replacing, write_tables
+from hdscale.store.folder import check_target, local_path
+
+_PARTS = {"graph": ("edges", "nodes"), "decomposition": ("low-rank", "sparse", "mask", "rows", "columns")}
+
+
+def export(fit: Any, out: Any, *, part: str | None = None, overwrite: bool = False) -> None:
+    """Write part of a result to a file, whose suffix sets the format.
+
+    A graph has "edges" and "nodes" (.csv, .tsv, .parquet), or both as .graphml. A decomposition has "low-rank",
+    "sparse" and "mask" (.zarr, .npy or a table). Any result with factors has "rows" and "columns" (a table).
+    """
+    result = as_result(fit)
+    parts = _PARTS.get(result.attrs["kind"].split()[0], ("rows", "columns"))
+    part = part or parts[0]
+    check_choice(f"part, for a {result.attrs['kind']},", part, parts)
+    if part in ("low-rank", "sparse", "mask"):
+        array = low_rank_array(result) if part == "low-rank" else sparse_array(result)
+        export_array(array != 0 if part == "mask" else array, out, overwrite, (fit,))
+        return
+    path = check_file(out, TABLE_SUFFIXES + (".graphml",) * (parts[0] == "edges"), overwrite, (fit,))
+    if path.suffix.lower() == ".graphml":
+        _write_graphml(result, path)
+    elif part == "edges":
+        write_tables([pa.Table.from_pandas(network.edge_table(result))], path)
+    elif part == "nodes":
+        write_tables([pa.Table.from_pandas(network.node_table(_described(result)))], path)
+    else:
+        write_tables([_factor_table(result, part.removesuffix("s"))], path)
+
+
+def export_array(array: xr.DataArray, out: Any, overwrite: bool, inputs: tuple[Any, ...]) -> None:
+    if local_path(out).suffix.lower() == ".zarr":
+        if check_target(out, matrix=True, inputs=inputs).exists() and not overwrite:
+            raise InputError(f"{out} exists; choose another path, or replace it with --overwrite")
+        ingest(array, out)
+    else:
+        write_array_file(array, check_file(out, (".zarr", *ARRAY_SUFFIXES), overwrite, inputs))
+
+
+def _described(fit: xr.Dataset) -> xr.Dataset:
+    return fit.assign(network.describe(fit, None, fit.attrs["seed"]).data_vars) if fit["weight"].ndim == 1 else fit
+
+
+def _write_graphml(fit: xr.Dataset, path: Path) -> None:
+    import networkx
+
+    with replacing(path) as draft:
+        networkx.write_graphml(network.xml_safe(network.network(_described(fit))), draft)
+
+
+def _factor_table(fit: xr.Dataset, dim: str) -> pa.Table:
+    columns = {dim: fit[dim].values} | {
+        str(name): fit[name].values for name in fit.variables if fit[name].dims == (dim,)
+    }
+    vectors = np.asarray(fit["u" if dim == "row" else "v"]).T
+    return pa.table(columns | {f"component_{at + 1}": values for at, values in enumerate(vectors)})

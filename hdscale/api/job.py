@@ -1,0 +1,74 @@
+"""The steps that every public function shares."""
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from hdscale.errors import ConvergenceWarning, InputError
+from hdscale.readers.options import ReadOptions
+from hdscale.readers.source import as_matrix
+from hdscale.reporting.summary import verdict
+from hdscale.runtime.executor import Runtime, running
+from hdscale.store.folder import check_target
+from hdscale.store.matrix import DenseMatrix, Matrix
+from hdscale.store.results import read_result, write_result
+from hdscale.store.spool import FileArray
+
+Size = int | str | None
+
+
+@contextmanager
+def job(
+    name: str, data: Any, out: Any, memory_limit: Size, reading: Mapping[str, Any]
+) -> Iterator[tuple[Matrix, Runtime]]:
+    """Refuse a bad destination before any work, then give the input as a matrix and the runtime to fit it on."""
+    options = ReadOptions.parse(name, reading)
+    if out is not None:
+        check_target(out, matrix=name == "ingest", inputs=(data,))
+    with running(memory_limit) as runtime:
+        matrix = as_matrix(data, options, runtime)
+        runtime.recount()
+        yield settled(matrix, runtime, by_columns=name in ("decompose", "svd")), runtime
+
+
+def settled(matrix: Matrix, runtime: Runtime, by_columns: bool) -> Matrix:
+    """Compute a Dask array once if it is small, or if reading it in strips would compute its chunks over and over."""
+    array = getattr(matrix, "array", None)
+    if not (isinstance(matrix, DenseMatrix) and hasattr(array, "dask")):
+        return matrix
+    array, budget = matrix.array, runtime.local.budget
+    if array.nbytes < min(budget.room // 4, 2**28):
+        return replace(matrix, array=np.asarray(array.compute()))
+    along = int(array.shape[1] > array.shape[0]) if by_columns else int(matrix.transposed)
+    if max(array.chunks[along]) * array.shape[1 - along] * array.itemsize <= 2 * runtime.budget.per_task:
+        return matrix
+    copy = FileArray(array.shape, array.dtype)
+    edges = [np.cumsum((0, *sizes)) for sizes in array.chunks]
+    for i, j in np.ndindex(*array.numblocks):
+        copy[edges[0][i] : edges[0][i + 1], edges[1][j] : edges[1][j + 1]] = array.blocks[i, j].compute()
+    return replace(matrix, array=copy)
+
+
+def finish(result: xr.Dataset, out: Any) -> xr.Dataset:
+    if out is not None:
+        write_result(result, out)
+    if not result.attrs["converged"]:
+        warnings.warn(verdict(result), ConvergenceWarning, stacklevel=3)
+    return result
+
+
+def as_result(fit: Any, *kinds: str) -> xr.Dataset:
+    """A result given as a Dataset or a path, if it is of one of these kinds."""
+    result = read_result(fit) if isinstance(fit, str | os.PathLike) else fit
+    kind = result.attrs.get("kind") if isinstance(result, xr.Dataset) else None
+    if kind is None or (kinds and kind not in kinds):
+        raise InputError(
+            f"expected a {' or '.join(kinds)} result, not {f'a {kind} result' if kind else type(fit).__name__}"
+        )
+    return result

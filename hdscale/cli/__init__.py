@@ -1,0 +1,21 @@
+"""The command line: parse, call, print."""
+
+import click
+
+from hdscale import __version__
+from hdscale.cli import completion, decomposition, graphs, simulation, stores
+from hdscale.cli.running import OneLineErrors
+
+
+@click.group(cls=OneLineErrors, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="hdscale")
+def main() -> None:
+    """Find structure in data too large for memory: graphs, missing entries, and low rank plus sparse.
+
+    Exit status: 0 done, 2 bad input or usage, 3 finished but not converged, 1 anything else.
+    """
+
+
+for _module in (stores, graphs, completion, decomposition, simulation):
+    for _command in _module.COMMANDS:
+        main.add_command(_command)

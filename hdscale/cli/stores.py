@@ -1,0 +1,45 @@
+"""Commands that make, describe and export stores."""
+
+from typing import Any
+
+import click
+
+import hdscale
+from hdscale.cli import options
+from hdscale.cli.options import option
+from hdscale.cli.running import call, fit, say
+
+
+@click.command()
+@options.data
+@option("-o --out", "PATH", "Zarr store to write.", required=True)
+@option("--append", bool, "Add the entries to the sparse store at --out.")
+@options.combine(options.memory, options.quiet, options.reading, options.timed, options.votes)
+def ingest(data: tuple[str, ...], **given: Any) -> None:
+    """Read files once into a Zarr store, which later commands read much faster."""
+    fit("ingest", options.sources(data), **given)
+
+
+@click.command()
+@click.argument("store")
+def info(store: str) -> None:
+    """Describe a stored matrix or result."""
+    say(hdscale.summarise(hdscale.info(store)))
+
+
+@click.command()
+@click.argument("result")
+@option("-o --out", "PATH", "File to write: .csv, .tsv, .parquet, .graphml, .npy or .zarr.", required=True)
+@option(
+    "--part",
+    ("edges", "nodes", "low-rank", "sparse", "mask", "rows", "columns"),
+    "What to write. [the first that the result has]",
+)
+@options.combine(options.overwrite, options.quiet)
+def export(result: str, **given: Any) -> None:
+    """Write part of a result for another program."""
+    call(hdscale.export, result, **given)
+    say([], given["out"])
+
+
+COMMANDS = (ingest, info, export)

@@ -1,0 +1,189 @@
+"""From a dense matrix to a fitted, labelled decomposition."""
+
+import warnings
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from hdscale.decomposition import noise, passes
+from hdscale.decomposition.iterate import Iterate, Problem
+from hdscale.decomposition.noise import Penalties
+from hdscale.decomposition.passes import Loss, Point, RowState
+from hdscale.decomposition.schedule import Outcome, solve_exact, solve_noisy
+from hdscale.errors import HdscaleWarning, InputError
+from hdscale.kernels import huber
+from hdscale.kernels.simd import padded
+from hdscale.linalg.bases import RandomVectors, leading_signs
+from hdscale.runtime.executor import Runtime
+from hdscale.store.blocks import Block, row_blocks
+from hdscale.store.entries import transposed
+from hdscale.store.fingerprint import axis_keys, block_hash, fingerprint
+from hdscale.store.matrix import DenseMatrix, SparseMatrix
+from hdscale.store.results import axis_coords, lazy, make_result
+from hdscale.store.spool import Spool
+
+SPARSITIES = ("entries", "columns", "rows")
+
+
+@dataclass(frozen=True)
+class Options:
+    sparsity: str
+    penalty: float | None
+    sparse_penalty: float | None
+    spikiness: float | None
+    exact: bool
+    refit: bool
+    max_rank: int | None
+    tol: float
+    max_iter: int
+    seed: int
+
+
+def fit_decomposition(matrix: DenseMatrix, runtime: Runtime, options: Options) -> xr.Dataset:
+    rows, columns = matrix.shape
+    if min(rows, columns) < 2:
+        raise InputError(f"a decomposition needs at least 2 rows and 2 columns, not {rows} x {columns}")
+    # Blocks run along the longer axis, unless groups must lie whole within them.
+    flipped = options.sparsity == "columns" or (options.sparsity == "entries" and columns > rows)
+    tall = matrix.T if flipped else matrix
+    iterate, shares = _prepare(tall, runtime, options, flipped)
+    gain = iterate.problem.gain
+    penalties, outcome, figures = _solve(iterate, options, int(flipped) if matrix.row_shape else None)
+    history = [(rank, gaps.exact if options.exact else gaps.noisy) for rank, gaps in iterate.history]
+    if options.refit:
+        noise.refit(iterate, penalties, len(iterate.history) + options.max_iter)
+    factor = 1.0 if options.refit else outcome.factor
+    point = iterate.point._replace(transform=iterate.point.transform * factor)
+    loss = iterate.loss(*penalties, options.tol)
+    u, sparse, scores = _collect(iterate, tall, point, loss, options.exact or options.refit)
+    s = iterate.values * factor
+    u /= s
+    sides = [(u, scores[0]), (point.v, scores[1])]
+    (u, row_score), (v, column_score) = sides[::-1] if flipped else sides
+    sparse = transposed(sparse, runtime.local) if flipped else sparse
+    signs = leading_signs(v)
+    units = gain if options.exact else gain**2
+    variables = {
+        "u": (("row", "component"), u * signs),
+        "s": ("component", s / gain),
+        "v": (("column", "component"), v * signs),
+        "sparse_count": ("row", np.diff(sparse.indptr)),
+        "sparse_column": ("entry", lazy(sparse.indices)),
+        "sparse_value": ("entry", lazy(sparse.data)),
+        "row_score": ("row", row_score),
+        "column_score": ("column", column_score),
+        "history_objective": ("iteration", np.array([bounds.primal for _, bounds in history]) / units),
+        "history_gap": ("iteration", [bounds.gap for _, bounds in history]),
+        "history_rank": ("iteration", [rank for rank, _ in history]),
+    }
+    gap = outcome.bounds.gap
+    figures |= {"objective": outcome.bounds.primal / units, "gap": gap, "observed": iterate.problem.observed}
+    figures |= {"converged": outcome.converged, "certified": gap <= options.tol, "max_rank": iterate.problem.max_rank}
+    figures |= {"dims": matrix.dims, "row_shape": matrix.row_shape or (columns,)}
+    notes = [*matrix.notes, *_trivial(len(s), sparse.entries, iterate.problem)]
+    coords = axis_coords(matrix.rows, "row") | axis_coords(matrix.columns, "column")
+    return make_result("decomposition", variables, coords, fingerprint(shares), notes, asdict(options) | figures)
+
+
+def _prepare(tall: DenseMatrix, runtime: Runtime, options: Options, flipped: bool) -> tuple[Iterate, int]:
+    (rows, columns), budget = tall.shape, runtime.budget
+    # The driver holds the left factors once, and about twenty arrays as wide as the basis along the columns.
+    per_rank = 8 * (rows + 20 * columns)
+    max_rank = min(options.max_rank or max(budget.driver // per_rank, 16), rows, columns)
+    budget.reserve(per_rank * max_rank, f"a low-rank part of rank {max_rank}", "lower --max-rank")
+    width = padded(min(max_rank, 64) + 8)
+    spill = not budget.keep(40 * rows * width)
+    blocks = row_blocks(tall, runtime, row_bytes=48 * width)
+    row_keys, column_keys = axis_keys(tall, flipped)
+    observed, zeros, squares, shares = blocks.sum(_inspect, None, row_keys, column_keys)
+    if not observed:
+        raise InputError("every value is missing")
+    if not np.isfinite(squares):
+        raise InputError("the data hold infinite values; use NaN for missing")
+    gain, grouped = np.sqrt(observed / squares) if squares else 1.0, options.sparsity != "entries"
+    bound = options.spikiness and gain * options.spikiness / np.sqrt(rows if grouped else rows * columns)
+    problem = Problem(blocks, tall.shape, observed, zeros, gain, grouped, bound, max_rank, spill)
+    return Iterate(problem, RandomVectors(column_keys, options.seed)), shares
+
+
+def _inspect(block: Block, _: None, row_keys: np.ndarray, column_keys: np.ndarray) -> tuple[int, int, float, int]:
+    return *huber.describe(block.values.reshape(-1)), block_hash(block.values, row_keys[block.rows], column_keys)
+
+
+def _solve(iterate: Iterate, options: Options, frames: int | None) -> tuple[Penalties, Outcome, dict[str, Any]]:
+    """The solver's final penalties, how it ended, and the penalties in the data's units."""
+    problem, penalty, level = iterate.problem, options.penalty, options.sparse_penalty
+    ratio, figures = noise.default_ratio(problem.shape, problem.grouped), {}
+    if options.exact:
+        weight = level / (penalty or 1) if level else ratio
+        outcome, last = solve_exact(iterate, weight, options.tol, options.max_iter)
+        return Penalties(last, weight * last), outcome, {"penalty": 1.0, "sparse_penalty": weight}
+    if penalty or level:
+        penalty = penalty or (level or 0) / ratio
+        penalties = Penalties(problem.gain * penalty, problem.gain * (level or penalty * ratio))
+    else:
+        penalties, spread = noise.automatic_penalties(iterate, frames, options.max_iter - 1)
+        figures = {"noise": spread / problem.gain}
+    figures |= {"penalty": penalties.penalty / problem.gain, "sparse_penalty": penalties.level / problem.gain}
+    return penalties, solve_noisy(iterate, *penalties, options.tol, options.max_iter), figures
+
+
+def _collect(
+    iterate: Iterate, tall: DenseMatrix, point: Point, loss: Loss, whole: bool
+) -> tuple[np.ndarray, SparseMatrix, tuple[np.ndarray, np.ndarray]]:
+    """One last read gives the left factors, the sparse part, and its norms by row and column."""
+    blocks = iterate.problem.blocks
+    dtype, share = np.result_type(tall.dtype, np.float32), blocks.runtime.budget.driver // 4
+    left, counts, by_row = (
+        np.empty((tall.shape[0], iterate.rank)),
+        np.zeros(tall.shape[0] + 1, np.int64),
+        np.empty(tall.shape[0]),
+    )
+    indices, data, by_column = Spool(np.int32, share), Spool(dtype, share), np.zeros(tall.shape[1])
+    for rows, *own, squares, columns, values in blocks.stream(_split_block, iterate.state, point, loss, whole, dtype):
+        left[rows], counts[1:][rows], by_row[rows] = own
+        by_column += squares
+        indices.append(columns)
+        data.append(values)
+    sparse = SparseMatrix(
+        rows=tall.rows,
+        columns=tall.columns,
+        indptr=np.cumsum(counts),
+        indices=indices.finish(),
+        data=data.finish(),
+        absent="zero",
+    )
+    return left, sparse, (np.sqrt(by_row) / loss.gain, np.sqrt(by_column) / loss.gain)
+
+
+def _split_block(block: Block, state: RowState, point: Point, loss: Loss, whole: bool, dtype: Any) -> tuple[Any, ...]:
+    """With `whole`, an outlier is its entire residual; otherwise it is shrunk, as the objective has it."""
+    left, (count, width) = passes.factors(block, state, point)[0], block.values.shape
+    counts, by_row, by_column = np.empty(count, np.int64), np.zeros(count), np.zeros(width)
+    columns, values, found = np.empty(0, np.int32), np.empty(0), []
+    for rows, tile in passes.fitted_tiles(block, left, point.v, loss.dtype):
+        data, level = block.values[rows], np.full(len(tile), loss.level)
+        if loss.grouped:
+            norms = passes.sizes(np.nan_to_num(data * np.float64(loss.gain) - tile), True)[:, 0]
+            level = (norms > level).astype(float) if whole else 1 - level / np.maximum(norms, level)
+        if len(columns) <= tile.size:
+            columns, values = np.empty(tile.size + 1, np.int32), np.empty(tile.size + 1)
+        restore = loss.level * (whole and not loss.grouped)
+        used = huber.outliers(
+            data, tile, loss.gain, level, loss.grouped, restore, by_row[rows], by_column, counts[rows], columns, values
+        )
+        found.append((columns[:used].copy(), (values[:used] / loss.gain).astype(dtype)))
+    return block.rows, left, counts, by_row, by_column, *map(np.concatenate, zip(*found, strict=True))
+
+
+def _trivial(rank: int, outliers: int, problem: Problem) -> list[str]:
+    if not rank and outliers:
+        note = "the split is trivial: the low-rank part is zero; try a lower penalty or a higher sparse_penalty"
+    elif rank == min(problem.shape) and not outliers:
+        note = "the split is trivial: the low-rank part has full rank and the sparse part is zero; try a lower sparse_penalty"
+    else:
+        return []
+    warnings.warn(note, HdscaleWarning, stacklevel=5)
+    return [note]

@@ -1,0 +1,133 @@
+"""What every graph job starts with: the design on the workers, and the options turned into solver settings."""
+
+import warnings
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from hdscale.errors import HdscaleWarning, InputError, listing
+from hdscale.graph.design import build_design
+from hdscale.graph.factors import resolve_factors
+from hdscale.graph.inputs import as_correlations, correlation_design, normal_scores
+from hdscale.graph.neighborhoods import Settings
+from hdscale.graph.resampling import stars
+from hdscale.graph.tasks import Tasks
+from hdscale.graph.weighting import Rows
+from hdscale.runtime.executor import Runtime
+from hdscale.store.checkpoint import Checkpoint
+from hdscale.store.labels import keys, plain_values
+from hdscale.store.matrix import Matrix
+from hdscale.store.results import axis_coords, make_result
+
+PENALTIES = ("auto", "ebic", "cv", "stars", "theory")
+GAMMAS = {"auto": 0.5, "ebic": 0.25}
+
+
+@dataclass(frozen=True)
+class Options:
+    """`penalty` is one of `PENALTIES`, or falling numbers."""
+
+    family: str
+    penalty: str | tuple[float, ...]
+    rule: str
+    gamma: float
+    theory_constant: float
+    refit: bool
+    transform: str
+    n_samples: int | None
+    tol: float
+    max_iter: int
+    seed: int
+
+
+class Study:
+    """`covariate` is each row's time or group. With `reweighted`, fits will weight or draw the rows."""
+
+    def __init__(
+        self, matrix: Matrix, runtime: Runtime, options: Options, checkpoint: Checkpoint, *, factors: pd.DataFrame | None,
+        weights: np.ndarray | None, covariate: np.ndarray | None = None, reweighted: bool,
+    ) -> None:  # fmt: skip
+        self.options, self.matrix = options, matrix
+        self.labels = plain_values(matrix.columns.index)
+        self.settings = Settings(
+            options.penalty,
+            options.gamma,
+            options.refit,
+            resolve_factors(factors, matrix.columns.index),
+            options.tol,
+            options.max_iter,
+        )
+        drawn = reweighted or options.penalty in ("cv", "stars")
+        correlations = as_correlations(matrix, runtime)
+        if (correlations is None) != (options.n_samples is None):
+            raise InputError(
+                "n_samples is only for a correlation matrix: a square symmetric table with a unit diagonal"
+                if correlations is None
+                else "this is a correlation matrix (square, symmetric, unit diagonal), not a table of samples; "
+                "give the number of samples behind it with --n-samples"
+            )
+        if correlations is not None and options.n_samples:
+            if drawn or weights is not None or options.transform != "none" or options.family == "ising":
+                raise InputError(
+                    "a correlation matrix has no rows to weight, resample, rank or code; give the samples themselves"
+                )
+            design = correlation_design(matrix, correlations, options.n_samples)
+        else:
+            self.matrix = normal_scores(matrix, runtime) if options.transform == "rank" else matrix
+            design = build_design(self.matrix, runtime, options.family, condense=not drawn and weights is None)
+        self.tasks = Tasks(
+            runtime,
+            design,
+            Rows(keys(matrix.rows.index) if drawn else None, weights, covariate, options.seed),
+            checkpoint,
+        )
+        self.notes = [*self.matrix.notes, *design.coding.notes]
+        self.samples = options.n_samples or matrix.shape[0]
+        self.variables: dict[str, Any] = {}
+        effective = self.samples if weights is None else weights.sum() ** 2 / np.square(weights).sum()
+        self.noise_level = float(np.sqrt(np.log(matrix.shape[1]) / effective))
+        if options.penalty == "theory":
+            self.settings = replace(self.settings, penalty=(options.theory_constant * self.noise_level,))
+        elif options.penalty == "stars":
+            chosen, tried, instability = stars(self.tasks, self.settings, options.rule)
+            self.settings = replace(self.settings, penalty=(chosen,))
+            self.variables |= {"stars_penalty": ("stars_step", tried), "stars_instability": ("stars_step", instability)}
+
+    def ends(self, pairs: np.ndarray, dim: str = "edge", prefix: str = "") -> dict[str, Any]:
+        low, high = np.divmod(pairs, len(self.labels))
+        return {f"{prefix}source": (dim, self.labels[low]), f"{prefix}target": (dim, self.labels[high])}
+
+    def warn_of(self, nodes: np.ndarray, what: str) -> None:
+        if nodes.any():
+            self.notes.append(f"{nodes.sum():,} node(s) {what}: {listing(self.labels[nodes], 20)}")
+            warnings.warn(self.notes[-1], HdscaleWarning, stacklevel=4)
+
+    def result(
+        self, kind: str, variables: dict[str, Any], coords: dict[str, Any], figures: dict[str, Any]
+    ) -> xr.Dataset:
+        design, penalty = self.tasks.design, self.options.penalty
+        attributes = asdict(self.options) | {"family": design.coding.family, "n_samples": self.samples}
+        attributes |= {
+            "penalty": penalty if isinstance(penalty, str) else penalty[-1],
+            "missing": design.coding.missing,
+        }
+        variables = self.variables | variables
+        # A node attribute gives way to a variable of the same name.
+        taken = {*variables, *coords, "node", "edge", "term"}
+        described = self.matrix.columns.rename(columns=lambda name: f"node_{name}" if name in taken else name)
+        coords = axis_coords(described, "node", "") | coords
+        return make_result(
+            kind,
+            variables,
+            coords,
+            design.fingerprint,
+            self.notes,
+            attributes | figures | {"certified": figures["converged"]},
+        )
+
+
+def strongest_first(weight: np.ndarray) -> np.ndarray:
+    return np.argsort(-np.abs(weight).round(5), kind="stable")

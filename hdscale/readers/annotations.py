@@ -1,0 +1,112 @@
+"""Small inputs that go with a matrix: attributes of its columns, values for its rows, lists of ids and of pairs."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hdscale.errors import InputError, listing
+from hdscale.readers.cells import to_numbers
+from hdscale.readers.options import ReadOptions
+from hdscale.readers.source import open_table
+from hdscale.readers.table import frame_table, plain_name
+from hdscale.readers.text import pieces
+from hdscale.readers.wide import tidy_attribute
+from hdscale.store.folder import local_path
+from hdscale.store.labels import as_labels, attribute_name, locate
+from hdscale.store.matrix import Matrix
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _read_small(path: Any, encoding: str, header: bool | None) -> pd.DataFrame:
+    if not local_path(path).is_file():
+        raise InputError(f"{path} does not exist")
+    frame = open_table(local_path(path), ReadOptions(encoding=encoding, header=header)).frame()
+    return frame.apply(
+        lambda cells: (
+            cells if cells.dtype.kind in "biufM" else cells.str.strip().str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
+        )
+    )
+
+
+def with_attributes(matrix: Matrix, source: Any, encoding: str) -> Matrix:
+    """Join a table to the columns, by whichever of its index and its columns holds the most of their labels."""
+    table = _read_small(source, encoding, True) if _is_path(source) else pd.DataFrame(source)
+    keys = {None: table.index} if not isinstance(table.index, pd.RangeIndex) else {}
+    keys |= {name: table[name] for name in table}
+    matches = {name: locate(as_labels(values), matrix.columns.index) for name, values in keys.items()}
+    key = max(matches, key=lambda name: (matches[name] >= 0).sum(), default=None)
+    if not matches or not (known := matches[key] >= 0).any():
+        raise InputError(
+            f"no column of the node attributes holds the nodes' labels, such as {listing(matrix.columns.index, 3)}"
+        )
+    columns = matrix.columns.copy()
+    for name in table.columns.drop(key) if key is not None else table.columns:
+        columns[attribute_name(name)] = (
+            tidy_attribute(table[name]).reset_index(drop=True).reindex(matches[key]).to_numpy()
+        )
+    notes = (f"{(~known).sum():,} nodes have no attributes: {listing(matrix.columns.index[~known])}",) * (
+        not known.all()
+    )
+    return replace(matrix, columns=columns, notes=(*matrix.notes, *notes))
+
+
+def row_values(matrix: Matrix, given: Any, option: str) -> pd.Series:
+    """One value for each row: a row attribute by name, a Series matched by label, or a sequence in order."""
+    if isinstance(given, str):
+        names = {plain_name(name): name for name in matrix.rows}
+        if plain_name(given) not in names:
+            known = (
+                f"the rows have {listing(matrix.rows)}" if len(names) else f"ingest the table with --attribute {given}"
+            )
+            raise InputError(f"{option} names {given!r}, which is not an attribute of the rows; {known}")
+        return matrix.rows[names[plain_name(given)]]
+    if (
+        isinstance(given, pd.Series)
+        and given.index.is_unique
+        and (at := locate(as_labels(given.index), matrix.rows.index)).min() >= 0
+    ):
+        return given.iloc[at]
+    if np.shape(given) != matrix.shape[:1]:
+        raise InputError(
+            f"{option} must have one value for each of the {matrix.shape[0]:,} rows, not the shape {np.shape(given)}"
+        )
+    return pd.Series(np.asarray(given))
+
+
+def pair_table(given: Any, option: str, labels: pd.Index, factor: float | None = None) -> pd.DataFrame:
+    """`source`, `target` and `factor` from a file, a table, a list, a dict of pairs or a square array."""
+    if isinstance(given, Mapping):
+        given = [(*pair, value) for pair, value in given.items()]
+    elif factor is None and isinstance(given, np.ndarray | pd.DataFrame) and given.shape == (len(labels), len(labels)):
+        square = given if isinstance(given, pd.DataFrame) else pd.DataFrame(given, labels, labels)
+        if square.index.equals(square.columns):
+            row, column = np.nonzero(square.to_numpy() != 1)
+            given = list(zip(square.index[row], square.index[column], square.to_numpy()[row, column], strict=True))
+    table, needed = _read_small(given, "utf-8", False) if _is_path(given) else pd.DataFrame(given), 2 + (factor is None)
+    if _is_path(given) and len(table) and (locate(labels, table.iloc[0, :2]) < 0).all():
+        table = table[1:]
+    if table.empty:
+        return pd.DataFrame({"source": [], "target": [], "factor": []})
+    if table.shape[1] < needed:
+        raise InputError(f"{option} needs two nodes{' and a factor' * (factor is None)} in each row")
+    if factor is None:
+        parts = [load() for load in frame_table(table).parts([2])]
+        factor = np.concatenate([to_numbers(part.columns[0], ReadOptions(), part.where) for part in parts])
+    return pd.DataFrame(
+        {"source": table.iloc[:, 0].to_numpy(object), "target": table.iloc[:, 1].to_numpy(object), "factor": factor}
+    )
+
+
+def id_list(given: Any) -> pd.Index:
+    """Ids from a sequence, or from a file with one on each line."""
+    if _is_path(given):
+        lines = b"".join(piece for _, piece in pieces(local_path(given), "utf-8")).decode().splitlines()
+        given = [line.strip().strip('"') for line in lines if line.strip()]
+    return as_labels(list(given) if isinstance(given, set | frozenset) else given)

@@ -1,0 +1,133 @@
+"""Arrays as matrices: NumPy, Dask, Zarr, xarray, SciPy sparse and `.npy` files."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+import xarray as xr
+
+from hdscale.errors import InputError, listing
+from hdscale.readers.options import ReadOptions
+from hdscale.runtime.executor import Runtime
+from hdscale.store.entries import BATCH, Batch, Entries
+from hdscale.store.labels import attribute_name, axis, plain_values
+from hdscale.store.matrix import DIMS, DenseMatrix, SparseMatrix
+from hdscale.store.spool import FileArray
+
+
+def _check(shape: tuple[int, ...], dtype: np.dtype) -> None:
+    if len(shape) < 2:
+        raise InputError(f"the data must have rows and columns, but have the shape {shape}")
+    if not all(size > 0 for size in shape):
+        raise InputError(f"the data are empty or of unknown size: their shape is {shape}")
+    if dtype.kind not in "biuf":
+        raise InputError(f"the data must be real numbers, not {dtype}")
+    if max(shape[0], np.prod(shape[1:], dtype=float)) >= 2**31:
+        raise InputError(f"a matrix may have up to {2**31 - 1:,} rows and as many columns, not {shape}")
+
+
+def dense_matrix(array: Any, dims: tuple[str, ...] | None = None, shape: tuple[int, ...] | None = None) -> DenseMatrix:
+    """The first dimension is the rows, and the rest are flattened. `shape` is that of an array already flattened."""
+    shape = shape or tuple(array.shape)
+    _check(shape, np.dtype(array.dtype))
+    if isinstance(array, np.ma.MaskedArray):
+        array = array.astype(np.result_type(array, np.float32)).filled(np.nan)
+    if hasattr(array, "dask") and isinstance(array._meta, np.ma.MaskedArray):
+        array = array.astype(float).map_blocks(np.ma.filled, np.nan, meta=np.empty((0,) * array.ndim))
+    if isinstance(array, np.ndarray):
+        array = np.asarray(array).reshape(shape[0], -1)
+    elif array.ndim > 2:
+        import dask.array
+
+        array = (
+            dask.array.asarray(array)
+            .rechunk({0: "auto"} | dict.fromkeys(range(1, array.ndim), -1))
+            .reshape(shape[0], -1)
+        )
+    dims = dims or (DIMS if len(shape) == 2 else ("row", *(f"dim_{at}" for at in range(1, len(shape)))))
+    rows, columns = (axis(int(size)) for size in array.shape)
+    return DenseMatrix(
+        array=array, rows=rows, columns=columns, dims=dims, row_shape=shape[1:] if len(shape) > 2 else ()
+    )
+
+
+def labelled_matrix(data: xr.DataArray | xr.Dataset, options: ReadOptions) -> DenseMatrix:
+    if isinstance(data, xr.Dataset):
+        names = [
+            name for name in data.data_vars if name == options.value or (not options.value and data[name].ndim > 1)
+        ]
+        if len(names) != 1:
+            raise InputError(f"name the array to use with --value: there are {listing(data.data_vars)}")
+        data = data[names[0]]
+    if options.sample_dim is not None:
+        if options.sample_dim not in data.dims:
+            raise InputError(f"--sample-dim names {options.sample_dim!r}, but the dimensions are {listing(data.dims)}")
+        data = data.transpose(options.sample_dim, ...)
+    matrix = dense_matrix(data.data, tuple(map(str, data.dims)))
+    for frame, dim in zip((matrix.rows, matrix.columns), data.dims if data.ndim == 2 else data.dims[:1], strict=False):
+        if dim in data.indexes:
+            frame.index = axis(data.indexes[dim]).index
+        for name, coord in data.coords.items():
+            if coord.dims == (dim,) and name != dim:
+                frame[attribute_name(name)] = plain_values(pd.Series(coord.values))
+    return matrix
+
+
+def npy_matrix(path: Path) -> DenseMatrix:
+    try:
+        mapped = np.load(path, mmap_mode="r")
+    except (ValueError, OSError, EOFError) as error:
+        raise InputError(f"{path} cannot be read as a NumPy array: {error}") from None
+    _check(mapped.shape, mapped.dtype)
+    if mapped.flags.c_contiguous:
+        return dense_matrix(
+            FileArray((len(mapped), mapped[0].size), mapped.dtype, path, mapped.offset), shape=mapped.shape
+        )
+    return (
+        dense_matrix(FileArray(mapped.T.shape, mapped.dtype, path, mapped.offset)).T
+        if mapped.ndim == 2
+        else dense_matrix(mapped)
+    )
+
+
+def sparse_matrix(array: Any, options: ReadOptions, runtime: Runtime) -> SparseMatrix:
+    """A SciPy sparse array, or a Dask array of them. Stored entries, zeros included, are the entries."""
+    _check(array.shape, array.dtype)
+    rows, columns = (axis(int(size)) for size in array.shape)
+    absent = options.absent or {"complete": "missing", "evaluate": "missing", "svd": "zero"}.get(options.job)
+    if absent is None and not (scipy.sparse.issparse(array) and (array.tocoo().data == 1).all()):
+        raise InputError(
+            "what does an entry that the sparse array lacks mean? Say absent='missing' or absent='zero' (--absent)"
+        )
+    absent = absent or "zero"
+    if (
+        getattr(array, "format", None) == "csr"
+        and array.has_canonical_format
+        and array.dtype.kind == "f"
+        and array.dtype.itemsize in (4, 8)
+    ):
+        if array.nnz and not 0 <= array.indices.min() <= array.indices.max() < array.shape[1]:
+            raise InputError("the sparse array has column indices outside its shape")
+        if absent == "zero" or not np.isnan(array.data.max(initial=0)):
+            indptr, indices = array.indptr.astype(np.int64), array.indices.astype(np.int32, copy=False)
+            return SparseMatrix(
+                rows=rows, columns=columns, indptr=indptr, indices=indices, data=array.data, absent=absent
+            )
+    entries = Entries(runtime)
+    corners = [np.cumsum((0, *chunks[:-1])) for chunks in getattr(array, "chunks", ((0,), (0,)))]
+    for i, j in np.ndindex(*map(len, corners)):
+        block = (array.blocks[i, j].compute() if hasattr(array, "dask") else array).tocoo(copy=absent == "zero")
+        if absent == "zero":
+            block = block.astype(np.result_type(block.dtype, np.float32))
+            block.sum_duplicates()
+        for at in range(0, block.nnz, BATCH):
+            part = slice(at, at + BATCH)
+            kept = (block.data[part] == block.data[part]) | (absent == "zero")
+            row, column = (
+                (side[part][kept] + corner).astype(np.int32)
+                for side, corner in ((block.row, corners[0][i]), (block.col, corners[1][j]))
+            )
+            entries.add(Batch(row, column, block.data[part][kept]))
+    return entries.matrix(rows, columns, absent)

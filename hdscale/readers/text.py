@@ -1,0 +1,151 @@
+"""Delimited text as a table, streamed in parts of whole lines. Every cell arrives as text."""
+
+import codecs
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from hdscale.errors import InputError
+from hdscale.readers.dialect import records, single_delimiter, sniff
+from hdscale.readers.options import ReadOptions
+from hdscale.readers.table import HEAD_ROWS, Part, Table
+
+PART_BYTES = 2**22
+LONGEST_LINE = 2**26
+_MOVIE_LINE = re.compile(rb"\s*\d+:\r?\n")
+
+
+def pieces(path: Path, encoding: str) -> Iterator[tuple[int, bytes]]:
+    """The file as UTF-8, cut after whole records, each piece with the number of lines before it."""
+    try:
+        decoder = codecs.getincrementaldecoder("utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding)()
+    except LookupError:
+        raise InputError(f"--encoding names an unknown encoding, {encoding!r}") from None
+    lines, rest = 0, b""
+    try:
+        with pa.input_stream(str(path)) as stream:
+            while True:
+                raw = stream.read(max(PART_BYTES, len(rest)))
+                text = rest + decoder.decode(raw, final=not raw).encode()
+                text = text if b"\n" in text else text.replace(b"\r", b"\n")
+                if b"\0" in text:
+                    raise UnicodeError
+                cut = _last_record_end(text) if raw else len(text)
+                if len(text) - cut > LONGEST_LINE:
+                    raise InputError(f"{path}, line {lines + 1:,} is longer than the limit of {LONGEST_LINE >> 20} MiB")
+                if cut:
+                    yield lines, text[:cut]
+                if not raw:
+                    return
+                lines, rest = lines + text.count(b"\n", 0, cut), text[cut:]
+    except UnicodeError:
+        raise InputError(
+            f"{path} is not {encoding} text; name its encoding with --encoding, such as cp1252 or utf-16"
+        ) from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error}") from None
+
+
+def _last_record_end(text: bytes) -> int:
+    """Just past the last line break that is outside quotes; if a stray quote hides that, past the very last."""
+    last = cut = text.rfind(b"\n") + 1
+    quotes = text.count(b'"', 0, cut) if b'"' in text else 0
+    for _ in range(1000):
+        if not quotes % 2:
+            return cut or last
+        before = text.rfind(b"\n", 0, cut - 1) + 1
+        cut, quotes = before, quotes - text.count(b'"', before, cut)
+    return last
+
+
+def text_table(path: Path, options: ReadOptions) -> Table:
+    head = b""
+    for _, piece in pieces(path, options.encoding):
+        head += piece
+        if head.count(b"\n") >= 12:
+            break
+    if _MOVIE_LINE.match(head):
+        return _netflix_table(path, options)
+    lines = head.split(b"\n", HEAD_ROWS)[:HEAD_ROWS]
+    dialect = sniff(
+        b"\n".join(lines[: max(12, 2**18 // (len(lines[-1]) + len(lines[len(lines) // 2]) + 1))]), str(path), options
+    )
+    width = len(dialect.names or dialect.rows[0])
+
+    def parts(positions: list[int]) -> Iterator[Callable[[], Part]]:
+        for before, piece in pieces(path, options.encoding):
+            skip = max(0, dialect.skipped - before)
+            body = (piece.split(b"\n", skip) + [b""])[skip : skip + 1] if skip else [piece]
+            if body and body[0].strip():
+                yield partial(_parse, body[0], str(path), before + skip, dialect.delimiter, width, positions)
+
+    notes = (f"{dialect.titles} line(s) above the table in {path.name} were skipped",) if dialect.titles else ()
+    columns = list(zip(*dialect.rows, strict=True)) or [()] * width
+    return Table(str(path), dialect.names or list(map(str, range(width))), bool(dialect.names), columns, parts, notes)
+
+
+def _parse(piece: bytes, source: str, before: int, delimiter: str, width: int, positions: list[int]) -> Part:
+    def where(row: int) -> str:
+        lines = [line for line, record in records(piece, delimiter) if len(record) == width]
+        return f"{source}, line {before + lines[row]:,}" if row < len(lines) else source
+
+    text, mark = single_delimiter(piece, delimiter)
+    names = list(map(str, range(width)))
+
+    def on_ragged(row: Any) -> str:
+        return "error" if row.text.replace(mark, "").strip() else "skip"
+
+    wanted = [names[at] for at in positions]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(text),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
+            pyarrow.csv.ParseOptions(delimiter=mark, newlines_in_values=True, invalid_row_handler=on_ragged),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False, column_types=dict.fromkeys(wanted, pa.large_string()), include_columns=wanted
+            ),
+        )
+    except pa.ArrowInvalid as error:
+        for line, record in records(piece, delimiter):
+            if len(record) != width and any(map(str.strip, record)):
+                raise InputError(
+                    f"{source}, line {before + line:,} has {len(record)} fields where the table has {width}"
+                ) from None
+        raise InputError(f"{source} cannot be parsed after line {before:,}: {error}") from None
+    # A quote that never closes swallows the lines after it.
+    if b'"' in text and text.count(b'"') % 2:
+        for line, record in records(piece, delimiter):
+            if swallowed := sum(cell.count("\n") for cell in record) - (record[-1][-1:] == "\n"):
+                raise InputError(f"{source}, line {before + line - swallowed:,} has a quote that is never closed")
+    return Part(
+        [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns], where
+    )
+
+
+def _netflix_table(path: Path, options: ReadOptions) -> Table:
+    """The Netflix Prize layout: a line `movie:`, then a line `user,rating,date` for each of its ratings."""
+
+    def load(piece: bytes, before: int, movie: bytes, positions: list[int]) -> Part:
+        padded = (piece + b"\n").replace(b":\n", b":,,\n").replace(b":\r\n", b":,,\n")
+        (user, rating, date), where = _parse(padded, str(path), before, ",", 3, [0, 1, 2])
+        heading = pc.ends_with(user, ":")
+        movies = pa.concat_arrays([pa.array([movie.decode()], user.type), pc.utf8_rtrim(user.filter(heading), ":")])
+        rated = pc.indices_nonzero(pc.invert(heading))
+        owner = pc.cumulative_sum(heading.cast(pa.int32())).take(rated)
+        columns = [user.take(rated), movies.take(owner), rating.take(rated), date.take(rated)]
+        return Part([columns[at] for at in positions], lambda row: where(rated[row].as_py()))
+
+    def parts(positions: list[int]) -> Iterator[Callable[[], Part]]:
+        movie = b""
+        for before, piece in pieces(path, options.encoding):
+            yield partial(load, piece, before, movie, positions)
+            if (colon := max(map(piece.rfind, (b":\n", b":\r\n")))) >= 0:
+                movie = piece[piece.rfind(b"\n", 0, colon) + 1 : colon]
+
+    return Table(str(path), ["user", "movie", "rating", "date"], True, [()] * 4, parts)

@@ -1,0 +1,68 @@
+"""Ids as they are written, numbered in order of arrival and sorted at the end."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hdscale.kernels.vocabulary import intern
+from hdscale.store.labels import as_labels, text_buffers
+
+
+class Vocabulary:
+    def __init__(self) -> None:
+        self._allocate(2**12)
+        self._text = np.empty(0, np.uint8)
+        self._numeric = True
+
+    def codes(self, ids: pa.Array) -> np.ndarray:
+        """Each id's number, or -1 for an empty one."""
+        self._numeric &= pa.types.is_integer(ids.type) or pa.types.is_floating(ids.type)
+        if pa.types.is_floating(ids.type):
+            ids = pc.if_else(pc.is_nan(ids), None, ids)
+            whole = pc.all(pc.and_(pc.equal(pc.floor(ids), ids), pc.less(pc.abs(ids), 2**63))).as_py()
+            ids = ids.cast(pa.int64()) if whole else ids
+        return self._intern(ids.cast(pa.large_string()).fill_null(""))
+
+    def finish(self) -> tuple[pd.Index, np.ndarray, bool]:
+        """The sorted labels, the place among them of each number, and whether a trailing ".0" was dropped.
+
+        Padding is dropped, and so is ".0" if every id is a whole number. Ids that came as numbers stay numbers.
+        """
+        ids = pc.utf8_trim_whitespace(self._known())
+        whole = pc.all(pc.match_substring_regex(ids, r"^-?\d+(\.0+)?$")).as_py()
+        decimal = bool(whole and pc.any(pc.match_substring(ids, ".")).as_py())
+        ids = pc.replace_substring_regex(ids, r"\.0+$", "") if decimal else ids
+        distinct = pc.unique(ids)
+        if whole and self._numeric and pc.max(pc.binary_length(distinct)).as_py() < 19:
+            ids, distinct = ids.cast(pa.int64()), distinct.cast(pa.int64()).sort()
+        else:
+            length = pc.binary_length(distinct) if whole else np.zeros(len(distinct), np.int8)
+            distinct = pa.table({"length": length, "id": distinct}).sort_by(
+                [("length", "ascending"), ("id", "ascending")]
+            )["id"]
+        places = pc.index_in(ids, value_set=distinct).to_numpy().astype(np.int32)
+        return as_labels(distinct.to_numpy(zero_copy_only=False)), places, decimal
+
+    def _allocate(self, capacity: int) -> None:
+        self._table, self._offsets, self._count = (
+            np.zeros((2 * capacity, 2), np.uint64),
+            np.zeros(capacity + 1, np.int64),
+            0,
+        )
+
+    def _known(self) -> pa.Array:
+        return pa.LargeStringArray.from_buffers(self._count, pa.py_buffer(self._offsets), pa.py_buffer(self._text))
+
+    def _intern(self, ids: pa.Array) -> np.ndarray:
+        (offsets, text), codes, done = text_buffers(ids), np.empty(len(ids), np.int32), 0
+        while True:
+            needed = self._offsets[self._count] + offsets[-1] - offsets[done]
+            if needed > len(self._text):
+                self._text = np.pad(self._text, (0, needed))
+            done, self._count = intern(offsets, text, done, self._table, self._offsets, self._text, self._count, codes)
+            if done == len(codes):
+                return codes
+            known = self._known()
+            self._allocate(4 * self._count if self._count < 2**16 else 2 * self._count)
+            self._intern(known)

@@ -1,0 +1,39 @@
+"""A lazy array written out for other programs, a chunk of rows at a time."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import xarray as xr
+
+from hdscale.errors import InputError
+from hdscale.reporting.files import TABLE_SUFFIXES, replacing, write_tables
+from hdscale.runtime.progress import report
+
+ARRAY_SUFFIXES = (".npy", *TABLE_SUFFIXES)
+
+
+def _chunks(array: xr.DataArray) -> Iterator[xr.DataArray]:
+    edges = np.cumsum((0, *array.data.chunks[0]))
+    for first, stop in pairwise(edges):
+        yield array[first:stop].compute(scheduler="synchronous")
+        report("rows written", int(stop), len(array))
+
+
+def write_array_file(array: xr.DataArray, path: Path) -> None:
+    if path.suffix.lower() == ".npy":
+        with replacing(path) as draft, draft.open("wb") as file:
+            np.lib.format.write_array_header_1_0(
+                file, {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+            )
+            for chunk in _chunks(array):
+                chunk.values.tofile(file)
+    elif array.ndim == 2:
+        names = [str(array.dims[0]), *map(str, array[array.dims[1]].values)]
+        write_tables(
+            (pa.table([chunk[names[0]].values, *chunk.values.T], names=names) for chunk in _chunks(array)), path
+        )
+    else:
+        raise InputError(f"a table cannot hold an array of shape {array.shape}; write .npy or .zarr")

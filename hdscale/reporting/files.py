@@ -1,0 +1,72 @@
+"""Tables and other files that appear whole or not at all."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from hdscale.errors import InputError, listing
+from hdscale.store.folder import local_path
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
+
+
+def check_file(out: Any, suffixes: tuple[str, ...], overwrite: bool, inputs: tuple[Any, ...] = ()) -> Path:
+    path = local_path(out)
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"the output must end in {listing(suffixes, 12)}, not {path.name!r}")
+    if any(
+        isinstance(source, str | Path) and path.resolve().is_relative_to(Path(source).resolve()) for source in inputs
+    ):
+        raise InputError(f"the output {out} would overwrite the input; choose another path")
+    if path.is_dir() or (path.exists() and not overwrite):
+        raise InputError(f"{out} exists; choose another path" + ", or replace it with --overwrite" * path.is_file())
+    return path
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A path to write to, which takes the place of `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{path.name}.partial-", dir=path.parent) as workspace:
+        yield Path(workspace, path.name)
+        Path(workspace, path.name).replace(path)
+
+
+def as_plain_text(table: pa.Table) -> pa.Table:
+    """With an apostrophe before any text that a spreadsheet would run as a formula."""
+
+    def guard(column: Any) -> Any:
+        if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+            return column
+        number = pc.match_substring_regex(column, r"^[-+]\d+(\.\d+)?$")
+        return pc.if_else(number, column, pc.replace_substring_regex(column, r"^([=+\-@\t\r])", r"'\1"))
+
+    return pa.table(list(map(guard, table.columns)), names=guard(pa.array(table.column_names)).to_pylist())
+
+
+def write_tables(tables: Iterable[pa.Table], path: Path) -> int:
+    """Write one or more tables with the same columns as one file, and return its number of rows."""
+    import pyarrow.parquet
+
+    parquet, count = path.suffix.lower() == ".parquet", 0
+    tables = iter(tables) if parquet else map(as_plain_text, tables)
+    first = next(tables)
+    options = pyarrow.csv.WriteOptions(delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
+    with replacing(path) as draft:
+        writer = (
+            pyarrow.parquet.ParquetWriter(draft, first.schema)
+            if parquet
+            else pyarrow.csv.CSVWriter(draft, first.schema, write_options=options)
+        )
+        with writer:
+            for table in chain([first], tables):
+                writer.write_table(table)
+                count += len(table)
+    return count

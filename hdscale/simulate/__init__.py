@@ -1,0 +1,7 @@
+"""Data with known truth. With `out`, they are streamed to a store, at any size."""
+
+from hdscale.simulate.graphs import gaussian, ising
+from hdscale.simulate.matrices import low_rank_sparse, ratings
+from hdscale.simulate.output import Simulation
+
+__all__ = ["Simulation", "gaussian", "ising", "low_rank_sparse", "ratings"]

@@ -1,0 +1,113 @@
+"""Zarr arrays as hdscale writes them: blosc-lz4 with a checksum on every chunk, and no chunk left out."""
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+import google_crc32c
+import numcodecs
+import numpy as np
+
+from hdscale.errors import StoreError
+
+CHUNK_BYTES = 2**21
+_TIME_UNITS = "nanoseconds since 1970-01-01"
+
+
+def tile_shape(shape: tuple[int, ...], itemsize: int, strip_bytes: int = 2**25) -> tuple[int, ...]:
+    """Chunks for reading a matrix by rows or by columns: a strip of chunks either way is the same share of it."""
+    size = max(1, int(np.prod(shape)) * itemsize)
+    if len(shape) != 2 or shape[1] <= 256:
+        return (max(1, min(shape[0], shape[0] * CHUNK_BYTES // size)), *(max(1, side) for side in shape[1:]))
+    cuts = max(np.sqrt(size / CHUNK_BYTES), min(size / strip_bytes, np.sqrt(8 * size / CHUNK_BYTES)), 1)
+    return tuple(max(1, int(np.ceil(side / cuts))) for side in shape)
+
+
+def create_array(
+    group: Any, name: str, shape: tuple[int, ...], dtype: Any, dims: tuple[str, ...], chunks: tuple[int, ...]
+) -> Any:
+    from zarr.codecs import BloscCodec, Crc32cCodec
+
+    kind = np.dtype(dtype).kind
+    attributes = {"encoding-type": "string-array" if kind in "OUT" else "array", "encoding-version": "0.2.0"}
+    return group.create_array(
+        name,
+        shape=shape,
+        dtype=str if kind in "OUT" else np.int64 if kind == "M" else np.dtype(dtype).newbyteorder("="),
+        chunks=chunks,
+        compressors=[BloscCodec(cname="lz4", clevel=5, shuffle="shuffle"), Crc32cCodec()],
+        dimension_names=dims,
+        attributes=attributes | ({"units": _TIME_UNITS} if kind == "M" else {}),
+        config={"write_empty_chunks": True},
+    )
+
+
+def write_array(group: Any, name: str, source: Any, dims: tuple[str, ...]) -> None:
+    """Copy anything that can be sliced along its first axis, a few chunks at a time."""
+    kind = source.dtype.kind
+    chunks = tile_shape(source.shape, source.dtype.itemsize)
+    target = create_array(group, name, source.shape, source.dtype, dims, chunks)
+    step = chunks[0] * (8 if chunks[1:] == source.shape[1:] else 1)
+    for at in range(0, source.shape[0] if all(source.shape) else 0, step):
+        part = source[at : at + step]
+        part = np.asarray(part.compute(scheduler="synchronous") if hasattr(part, "dask") else part)
+        target[at : at + step] = part.astype("M8[ns]").view(np.int64) if kind == "M" else part
+
+
+class StoredArray:
+    """Reads slices straight from the chunk files, in the calling thread.
+
+    Zarr's own reader fills a missing chunk in silence and does not say which chunk failed its checksum.
+    """
+
+    def __init__(self, store: Path, name: str, metadata: dict[str, Any]) -> None:
+        self.store, self.name = store, name
+        self.shape, self.ndim = tuple(metadata["shape"]), len(metadata["shape"])
+        self.chunks = tuple(metadata["chunk_grid"]["configuration"]["chunk_shape"])
+        self.dims = tuple(metadata["dimension_names"])
+        timed, kind = metadata["attributes"].get("units") == _TIME_UNITS, metadata["data_type"]
+        self.dtype = np.dtype("M8[ns]" if timed else object if kind == "string" else kind)
+        self._identity = self._stamp()
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        keys = (key if isinstance(key, tuple) else (key,)) + (slice(None),) * self.ndim
+        box = [range(size)[side] for size, side in zip(self.shape, keys, strict=False)]
+        out = np.empty([len(side) for side in box], self.dtype)
+        touched = [
+            range(side.start // size, -(-side.stop // size)) for side, size in zip(box, self.chunks, strict=True)
+        ]
+        for index in itertools.product(*touched) if out.size else ():
+            inside, target = [], []
+            for i, size, side in zip(index, self.chunks, box, strict=True):
+                low, high = max(side.start, i * size), min(side.stop, (i + 1) * size)
+                inside.append(slice(low - i * size, high - i * size))
+                target.append(slice(low - side.start, high - side.start))
+            place = out[tuple(target)]
+            if place.shape == self.chunks and place.flags.c_contiguous and self.dtype.kind in "iuf":
+                self._chunk(index, place)
+            else:
+                place[...] = self._chunk(index, None)[tuple(inside)]
+        if self._stamp() != self._identity:
+            raise StoreError(f"{self.store} was replaced after it was opened; open it again")
+        return out
+
+    def _stamp(self) -> int | None:
+        marker = self.store / "zarr.json"
+        return marker.stat().st_mtime_ns if marker.exists() else None
+
+    def _chunk(self, index: tuple[int, ...], out: np.ndarray | None) -> np.ndarray:
+        key = "/".join([self.name, "c", *map(str, index)])
+        try:
+            with (self.store / key).open("rb") as file:
+                body, checksum = file.read(max(0, (self.store / key).stat().st_size - 4)), file.read()
+        except FileNotFoundError:
+            raise StoreError(f"{self.store} is incomplete: chunk {key} is missing") from None
+        if not body or google_crc32c.value(body).to_bytes(4, "little") != checksum:
+            raise StoreError(f"{self.store} is damaged: chunk {key} fails its checksum")
+        decoded = numcodecs.Blosc().decode(body, out)
+        if self.dtype == object:
+            return numcodecs.VLenUTF8().decode(decoded).reshape(self.chunks)
+        return np.frombuffer(decoded, self.dtype).reshape(self.chunks)

@@ -1,0 +1,81 @@
+"""Results as Datasets, and on disk as Zarr stores that plain xarray opens."""
+
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from hdscale import __version__
+from hdscale.errors import InputError
+from hdscale.store.arrays import write_array
+from hdscale.store.folder import FORMAT_VERSION, Folder, building
+from hdscale.store.labels import plain_values
+
+# Stored variables larger than this open as Dask arrays.
+_EAGER_BYTES = 2**24
+
+
+def make_result(
+    kind: str, variables: Mapping[str, Any], coords: Mapping[str, Any], fingerprint: str, notes: Sequence[str],
+    attributes: Mapping[str, Any],
+) -> xr.Dataset:  # fmt: skip
+    """Attributes that are None are left out, and the rest become plain Python values."""
+    attrs = {"kind": kind, "hdscale_format": FORMAT_VERSION, "hdscale_version": __version__}
+    attrs |= {"fingerprint": fingerprint, "notes": list(notes)}
+    attrs |= {name: np.asarray(value).tolist() for name, value in attributes.items() if value is not None}
+    return xr.Dataset(variables, coords, attrs)
+
+
+def axis_coords(frame: pd.DataFrame, dim: str, prefix: str | None = None) -> dict[str, Any]:
+    """An axis's labels, and each of its attributes under the name `<prefix><attribute>`."""
+    prefix = f"{dim}_" if prefix is None else prefix
+    coords = {f"{prefix}{name}": (dim, plain_values(frame[name])) for name in frame}
+    return {dim: (dim, frame.index if isinstance(frame.index, pd.RangeIndex) else plain_values(frame.index))} | coords
+
+
+def lazy(array: Any, eager_bytes: int = _EAGER_BYTES) -> Any:
+    """Anything that can be sliced, as a NumPy array if it is one or is small, else as a Dask array."""
+    if isinstance(array, np.ndarray):
+        return array
+    if np.prod(array.shape) * array.dtype.itemsize <= eager_bytes or array.dtype == object:
+        return array[:]
+    return by_rows(partial(_rows_of, array), array.shape, array.dtype)
+
+
+def by_rows(read: Callable[[slice], Any], shape: tuple[int, ...], dtype: Any, step: int = 0, meta: Any = None) -> Any:
+    """A Dask array whose chunk of `step` whole rows is `read(those rows)`."""
+    import dask.array
+
+    step = step or max(1, 2**22 // max(1, int(np.prod(shape[1:]))))
+    cuts = [slice(at, min(at + step, shape[0])) for at in range(0, shape[0], step)]
+    name = f"hdscale-{uuid.uuid4().hex}"
+    graph = {(name, i, *[0] * (len(shape) - 1)): (partial(read, rows),) for i, rows in enumerate(cuts)}
+    chunks = (tuple(rows.stop - rows.start for rows in cuts), *((side,) for side in shape[1:]))
+    return dask.array.Array(graph, name, chunks, meta=np.empty((0,) * len(shape), dtype) if meta is None else meta)
+
+
+def _rows_of(array: Any, rows: slice) -> np.ndarray:
+    return array[rows]
+
+
+def write_result(result: xr.Dataset, out: Any) -> None:
+    extra = [str(name) for name in result.coords if name not in result.dims]
+    with building(out, result.attrs | ({"coordinates": " ".join(extra)} if extra else {})) as root:
+        for name, variable in result.variables.items():
+            data = variable.data if variable.chunks else np.asarray(variable.values)
+            write_array(root, str(name), data, tuple(map(str, variable.dims)))
+
+
+def read_result(path: Any) -> xr.Dataset:
+    folder = Folder(path)
+    if folder.attrs["kind"] == "matrix":
+        raise InputError(f"{path} is a matrix, not a result; open it with open_matrix")
+    extra = folder.attrs.pop("coordinates", "").split()
+    variables = {
+        name: (array.dims, array[:] if name in array.dims else lazy(array)) for name, array in folder.arrays.items()
+    }
+    return xr.Dataset(variables, attrs=folder.attrs).set_coords(extra)
