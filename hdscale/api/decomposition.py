@@ -33,7 +33,7 @@ def decompose(
         exact: Minimise `|L|_nuclear + sparse_penalty * R(S)` with `L + S = Y` instead.
         refit: Afterwards fit L again at its rank without shrinkage. The default does so if both penalties are automatic.
         max_rank: By default as much as the memory limit allows.
-        tol, max_iter: The relative duality gap to reach (1e-4, or 1e-5 if exact), and the most passes over the data.
+        tol, max_iter: The relative duality gap to reach (1e-4, or 1e-5 if exact and by entries), and the most passes over the data.
     """
     check_choice("sparsity", sparsity, SPARSITIES)
     named = (("penalty", penalty), ("sparse_penalty", sparse_penalty))
@@ -47,7 +47,7 @@ def decompose(
         sparsity, nuclear, sparse, spikiness if spikiness is None else check_number("spikiness", spikiness), bool(exact),
         not (nuclear or sparse or exact or spikiness) if refit is None else bool(refit),
         max_rank if max_rank is None else check_count("max_rank", max_rank),
-        (1e-5 if exact else 1e-4) if tol is None else check_number("tol", tol), check_count("max_iter", max_iter),
+        (1e-5 if exact and sparsity == "entries" else 1e-4) if tol is None else check_number("tol", tol), check_count("max_iter", max_iter),
         check_count("seed", seed, least=0),
     )  # fmt: skip
     with job("decompose", data, out, memory_limit, reading) as (matrix, runtime):

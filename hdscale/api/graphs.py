@@ -17,7 +17,7 @@ from hdscale.graph import change
 from hdscale.graph.edges import RULES
 from hdscale.graph.inputs import TRANSFORMS
 from hdscale.graph.selection import select
-from hdscale.graph.study import GAMMAS, PENALTIES, Options, Study
+from hdscale.graph.study import PENALTIES, Options, Study
 from hdscale.graph.survey import FAMILIES
 from hdscale.readers.annotations import pair_table, row_values, with_attributes
 from hdscale.readers.cells import MISSING, to_times
@@ -31,7 +31,7 @@ Penalty = str | float | Sequence[float]
 
 
 def select_graph(
-    data: Any, *, family: str = "auto", penalty: Penalty = "auto", rule: str = "and", gamma: float | None = None,
+    data: Any, *, family: str = "auto", penalty: Penalty = "auto", rule: str = "and", gamma: float = 0.25,
     theory_constant: float = 2.0, path: int | None = None, refit: bool = False, weights: Any = None, required: Any = None,
     forbidden: Any = None, penalty_factors: Any = None, transform: str = "none", n_samples: int | None = None, nodes: Any = None,
     stability: int = 0, stability_threshold: float = 0.8, bootstrap: int = 0, tol: float = 1e-5, max_iter: int = 100,
@@ -45,10 +45,10 @@ def select_graph(
     Args:
         data: Samples in rows and nodes in columns. NaN is missing.
         family: "ising", "gaussian", "mixed" (each node its own loss) or "auto".
-        penalty: A number; several, for a path; "auto" (EBIC of each node's refitted likelihood); "ebic" (of the
-            lasso's own); "cv"; "stars"; or "theory" (`theory_constant * sqrt(log p / n)`).
+        penalty: A number; several, for a path; "auto" (EBIC for each node, on the mean of the lasso's deviance
+            and its refit's); "ebic" (on the lasso's alone); "cv"; "stars"; or "theory" (`theory_constant * sqrt(log p / n)`).
         rule: An edge needs both regressions ("and") or either ("or").
-        gamma: EBIC's weight on the number of nodes; 0.5 for "auto" and 0.25 for "ebic".
+        gamma: EBIC's weight on the number of nodes.
         path: Also fit this many penalties, from the empty graph down to the noise level.
         refit: Fit the chosen neighbours again with no penalty.
         weights: A weight for each row, or the name of the column that holds them.
@@ -174,7 +174,7 @@ def to_networkx(fit: Any) -> Any:
 @contextmanager
 def _opened(
     data: Any, out: Any, memory_limit: Size, covariate: Any, /, *, family: str = "auto", penalty: Penalty = "auto", rule: str = "and",
-    gamma: float | None = None, theory_constant: float = 2.0, refit: bool = False, weights: Any = None, required: Any = None,
+    gamma: float = 0.25, theory_constant: float = 2.0, refit: bool = False, weights: Any = None, required: Any = None,
     forbidden: Any = None, penalty_factors: Any = None, transform: str = "none", n_samples: int | None = None, nodes: Any = None,
     tol: float = 1e-5, max_iter: int = 100, seed: int = 0, **reading: Any,
 ) -> Iterator[tuple[Matrix, Any]]:  # fmt: skip
@@ -187,7 +187,7 @@ def _opened(
         check_choice(name, value, choices)
     penalties = _penalties(penalty)
     options = Options(
-        family, penalties, rule, GAMMAS.get(str(penalties), 0.0) if gamma is None else check_number("gamma", gamma, zero=True),
+        family, penalties, rule, check_number("gamma", gamma, zero=True),
         check_number("theory_constant", theory_constant), bool(refit), transform,
         n_samples if n_samples is None else check_count("n_samples", n_samples, least=3),
         check_number("tol", tol), check_count("max_iter", max_iter), check_count("seed", seed, least=0),

@@ -18,7 +18,7 @@ from hdscale.cli.running import fit
 @option("--exact", bool, "Require the two parts to add up to the data.")
 @option("--refit/--no-refit", bool, "Undo the penalties' shrinkage afterwards. [on if they are automatic]")
 @option("--max-rank", int, "Cap on the rank. [what memory allows]")
-@option("--tol", float, "Relative duality gap to reach. [1e-4, or 1e-5 if exact]")
+@option("--tol", float, "Relative duality gap to reach. [1e-4, or 1e-5 if exact and by entries]")
 @option("--max-iter", int, "Most passes over the data. [5000]")
 @options.combine(options.running, options.reading)
 def decompose(data: tuple[str, ...], **given: Any) -> None:

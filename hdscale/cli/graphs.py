@@ -17,7 +17,7 @@ _fitting = options.combine(
         callback=number_or_word,
     ),
     option("--rule", ("and", "or"), "Whether an edge needs both regressions or either. [and]"),
-    option("--gamma", float, "EBIC's weight on the number of nodes. [0.5 for auto, 0.25 for ebic]"),
+    option("--gamma", float, "EBIC's weight on the number of nodes. [0.25]"),
     option("--theory-constant", float, "The c of c * sqrt(log p / n). [2]"),
     option("--refit", bool, "Fit the chosen neighbours again with no penalty."),
     option("--weights", "NAME", "Column of sample weights."),

@@ -10,6 +10,8 @@ from hdscale.runtime import progress
 # Penalties are powers of this, in units of the data's spread, so that rounding cannot move the choice.
 _GRID = 2 ** (1 / 8)
 _STRIDE, _LONGEST = 4, 32
+# At this share of the offsets' error the data are as good as free of noise.
+_CLEAN = 1e-3
 # Held-out error settles long before the objective does.
 _LEVEL, _SWEEPS = 0.02, 12
 
@@ -35,6 +37,8 @@ def validate(solver: Solver) -> Curve:
         errors.append(factors.held_out_rmse())
         ranks.append(factors.rank)
         progress.report("penalties tried", step, detail=f"held-out RMSE {errors[-1]:.4g}")
+        if errors[-1] < _CLEAN * errors[0]:
+            break
         # The first penalties admit only a component or two, which need not help yet.
         if errors[-1] > min(errors[:-1]) * (1 - 2e-4) and (step >= 3 or errors[-1] > 1.002 * min(errors)):
             break

@@ -80,7 +80,11 @@ def fit_decomposition(matrix: DenseMatrix, runtime: Runtime, options: Options) -
     }
     gap = outcome.bounds.gap
     figures |= {"objective": outcome.bounds.primal / units, "gap": gap, "observed": iterate.problem.observed}
-    figures |= {"converged": outcome.converged, "certified": gap <= options.tol, "max_rank": iterate.problem.max_rank}
+    figures |= {
+        "converged": outcome.converged,
+        "certified": outcome.converged and gap <= options.tol,
+        "max_rank": iterate.problem.max_rank,
+    }
     figures |= {"dims": matrix.dims, "row_shape": matrix.row_shape or (columns,)}
     notes = [*matrix.notes, *_trivial(len(s), sparse.entries, iterate.problem)]
     coords = axis_coords(matrix.rows, "row") | axis_coords(matrix.columns, "column")
@@ -127,7 +131,10 @@ def _solve(iterate: Iterate, options: Options, frames: int | None) -> tuple[Pena
         penalties, spread = noise.automatic_penalties(iterate, frames, options.max_iter - 1)
         figures = {"noise": spread / problem.gain}
     figures |= {"penalty": penalties.penalty / problem.gain, "sparse_penalty": penalties.level / problem.gain}
-    return penalties, solve_noisy(iterate, *penalties, options.tol, options.max_iter), figures
+    # Penalties from an estimate that was cut short are not the ones asked for, however small their gap.
+    cut_short = len(iterate.history) >= max(options.max_iter - 1, 1)
+    outcome = solve_noisy(iterate, *penalties, options.tol, options.max_iter)
+    return penalties, outcome._replace(converged=outcome.converged and not cut_short), figures
 
 
 def _collect(

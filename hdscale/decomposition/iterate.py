@@ -107,21 +107,34 @@ class Iterate:
         fourth = self.problem.blocks.sum(passes.fourth_powers, self.state, self.point)
         return self.values**4 / fourth / rows, 1 / (self.point.v**4).sum(axis=0) / columns
 
-    def loss(self, penalty: float, level: float, accuracy: float, inner: float = 0.0) -> Loss:
+    def loss(self, penalty: float, level: float, accuracy: float, inner: float = 0.0, fade: bool = False) -> Loss:
         """float32 unless its rounding of L would disturb the residuals' norm by more than `accuracy`."""
-        problem, rounding = self.problem, 6e-8 * self.values.max(initial=0) / penalty
+        problem, rounding = self.problem, 3e-7 * self.values.max(initial=0) / penalty
         return Loss(
             problem.gain,
             level,
             inner,
+            fade,
             problem.grouped,
             problem.bound,
             np.float64 if rounding > accuracy else np.float32,
         )
 
-    def step(self, penalty: float, level: float, accuracy: float, *, inner: float = 0.0, shrink: bool = True) -> Gaps:
-        """Returns optimistic estimates of the gaps where the step began. Without `shrink`, kept values stay whole."""
-        problem, loss = self.problem, self.loss(penalty, level, accuracy, inner)
+    def step(
+        self,
+        penalty: float,
+        level: float,
+        accuracy: float,
+        *,
+        inner: float = 0.0,
+        shrink: bool = True,
+        fade: bool = False,
+    ) -> Gaps:
+        """Returns optimistic estimates of the gaps where the step began. Without `shrink`, kept values stay whole.
+
+        For `inner` and `fade` see `kernels.huber`.
+        """
+        problem, loss = self.problem, self.loss(penalty, level, accuracy, inner, fade)
         # Momentum starts late, as it slows a run that is converging fast. It makes the bound's multiplier ring.
         momentum = (self._run - 1) / (self._run + 2) if self._run > 5 and problem.bound is None else 0.0
         point = self.point._replace(momentum=momentum)
@@ -155,7 +168,7 @@ class Iterate:
 
     def certify(self, penalty: float, level: float, tol: float) -> tuple[Gaps, float]:
         """The true gaps of the iterate times a factor, also returned, that brings it within the spikiness bound."""
-        problem, loss = self.problem, self.loss(penalty, level, tol / 10)
+        problem, loss = self.problem, self.loss(penalty, level, tol / 2)
         sums, multiplier_norm, largest = problem.blocks.sum(passes.measure, self.state, self.point, loss)
         factor, primal_sums = 1.0, sums
         if problem.bound is not None and max(largest) > problem.bound:

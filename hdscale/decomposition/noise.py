@@ -24,7 +24,7 @@ _EFFICIENCY = 0.1
 # Past this rank, a component must lower the robust scale by this share, or by more than the one before.
 _PATIENCE, _WORTH = 16, 0.02
 # In video, a component on this few of the frames and of the pixels is something that came and went.
-_BRIEF, _LOCAL, _LEAST_FRAMES = 0.17, 0.4, 40
+_BRIEF, _LOCAL, _LEAST_FRAMES = 0.17, 0.55, 40
 # The least noise assumed, as a share of the data's size. Outlying rows move slowly at a low level, so theirs is higher.
 _FLOOR, _GROUP_FLOOR = 2e-5, 1e-3
 _STAGE_PASSES, _REFIT_PASSES = 60, 80
@@ -73,12 +73,12 @@ def automatic_penalties(iterate: Iterate, frames: int | None, stop: int) -> tupl
 
 
 def refit(iterate: Iterate, penalties: Penalties, stop: int) -> None:
-    """Minimise the Huber loss at the present rank, with no penalty on the low-rank part."""
+    """Fit again at the present rank, with no penalty on the low-rank part and the outliers' pull fading with their size."""
     iterate.max_rank = iterate.rank
     iterate.restart()
     for _ in range(min(_REFIT_PASSES, stop - len(iterate.history)) if iterate.rank else 0):
-        iterate.step(*penalties, 0.01, shrink=False)
-        if iterate.stride < 0.01 * np.sqrt(iterate.rank):
+        iterate.step(*penalties, 0.01, shrink=False, fade=True)
+        if iterate.stride < 0.005 * np.sqrt(iterate.rank):
             break
 
 

@@ -38,6 +38,7 @@ class Loss(NamedTuple):
     gain: float
     level: float
     inner: float
+    fade: bool
     grouped: bool
     bound: float | None
     dtype: Any
@@ -74,7 +75,7 @@ def fitted_tiles(block: Block, left: np.ndarray, right: np.ndarray, dtype: Any) 
 
 
 def clip(data: np.ndarray, tile: np.ndarray, loss: Loss, sums: np.ndarray) -> None:
-    scalars = np.array(loss[:3], tile.dtype)
+    scalars = np.array(loss[:4], tile.dtype)
     if loss.grouped:
         huber.clip_rows(data, tile, scalars, sums)
     else:

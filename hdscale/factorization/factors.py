@@ -85,6 +85,14 @@ class Factors:
             part[:, : len(s)] = part @ (to_left / np.sqrt(s))
         return u[:, : len(s)], s, (self.v @ (to_right / np.sqrt(s))).astype(self.dtype), offset
 
+    def refine_precision(self, tol: float) -> None:
+        """Go over to float64 if the penalty is so small that float32's rounding of the fit would show in the gap."""
+        if self.dtype == np.float32 and self.rank:
+            largest = (self._weights @ np.square(self.v)).max()
+            if 3e-8 * largest > tol * self.penalty:
+                self.dtype = np.float64
+                self.v, self._motion = self.v.astype(float), self._motion.astype(float)
+
     def restart(self) -> None:
         """Drop the momentum."""
         self._run, self._objective = 0, np.inf

@@ -37,6 +37,7 @@ class ProximalSolver(Solver):
             if factors.offset_penalty < np.inf:
                 pull = factors.update(_step_offsets, factors.model()) - factors.offset_penalty * factors.offset
                 factors.offset = factors.offset + pull / (factors.ratings.column_counts + factors.offset_penalty)
+            factors.refine_precision(tol)
             before, measured = measured, factors.measure()
             decrease = max(before.objective - measured.objective, 0)
             stationarity = float(np.sqrt(decrease / (min(step, 1) * measured.objective))) if decrease else 0.0

@@ -90,6 +90,7 @@ class Solver:
                 ripe = min(ripe, stationarity * max(0.7 * tol / outcome.gap, 0.2))
             level = max(2 * ripe if capped else ripe, stationarity / (2 if directions.shape[1] else 5))
             factors.rescale(directions)
+            factors.refine_precision(tol)
 
     def judge(self, measured: Measurement, stationarity: float, tol: float) -> Outcome:
         """The duality gap of the iterate just measured, at its residuals scaled down until they are dual feasible."""

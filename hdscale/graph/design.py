@@ -91,7 +91,7 @@ def from_correlations(design: Design, correlations: np.ndarray, samples: int) ->
     except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(correlations)
         root = vectors * np.sqrt(np.maximum(values, 0))
-    rows = (np.vstack([root.T, -root.T]) * np.sqrt(width)).astype(np.float32)
+    rows = (np.vstack([root.T, -root.T]) * np.sqrt(width)).astype(np.float32, order="C")
     tiles = [_tile(at, rows[at : at + design.tile_rows]) for at in range(0, 2 * width, design.tile_rows)]
     return replace(design, blocks=[tiles], shape=(2 * width, width), row_weight=samples / (2 * width))
 

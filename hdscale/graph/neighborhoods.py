@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdscale.graph.criterion import Criterion
+from hdscale.graph.criterion import LASSO_SHARE, Criterion
 from hdscale.graph.factors import EdgeFactors, Twins
 from hdscale.graph.missing import filled_path
 from hdscale.graph.path import STEPS, PathSolver, Points
@@ -125,7 +125,7 @@ def _choose(
 
     def criterion(scored: Sample, responses: np.ndarray) -> Criterion:
         gamma = settings.gamma if folds is None else 0.0
-        return Criterion(scored, responses, gamma, refit=settings.penalty == "auto", max_iter=settings.max_iter)
+        return Criterion(scored, responses, gamma, LASSO_SHARE[str(settings.penalty)], settings.max_iter)
 
     solver, scores, fitted = _solver(sample, nodes, settings), criterion(sample, nodes), sample
     grid = solver.automatic_grid()

@@ -23,7 +23,6 @@ from hdscale.store.matrix import Matrix
 from hdscale.store.results import axis_coords, make_result
 
 PENALTIES = ("auto", "ebic", "cv", "stars", "theory")
-GAMMAS = {"auto": 0.5, "ebic": 0.25}
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,10 @@ _RUN = np.uint64(4096)
 def clip_entries(data: np.ndarray, tile: np.ndarray, scalars: np.ndarray, sums: np.ndarray) -> None:
     """Replace the fitted values in `tile` by `clip(data * gain - tile, level)`, or by 0 where data is NaN.
 
-    `scalars` holds gain, level and inner, in the tile's dtype. Both arrays are flat.
+    `scalars` holds gain, level, inner and fade, in the tile's dtype. With fade, a residual r beyond the level
+    becomes `level**2 / r`, so that the further out it lies the less it pulls. Both arrays are flat.
     """
-    gain, level, inner, zero = scalars[0], scalars[1], scalars[2], scalars[0] - scalars[0]
+    gain, level, inner, fade, zero = scalars[0], scalars[1], scalars[2], scalars[3] > 0, scalars[0] - scalars[0]
     for first in range(np.uint64(0), np.uint64(len(tile)), _RUN):
         norm = squares = by_residual = by_data = inner_squares = zero
         for i in range(first, min(first + _RUN, np.uint64(len(tile)))):
@@ -28,7 +29,7 @@ def clip_entries(data: np.ndarray, tile: np.ndarray, scalars: np.ndarray, sums: 
             clipped = -level if clipped < -level else clipped
             size = abs(residual)
             small = inner if size > inner else size
-            tile[i] = clipped
+            tile[i] = level * level / residual if fade and size > level else clipped
             norm += size
             squares += clipped * clipped
             by_residual += clipped * residual
@@ -41,7 +42,7 @@ def clip_entries(data: np.ndarray, tile: np.ndarray, scalars: np.ndarray, sums: 
 @kernel
 def clip_rows(data: np.ndarray, tile: np.ndarray, scalars: np.ndarray, sums: np.ndarray) -> None:
     """As `clip_entries`, but it is each row's Euclidean norm that is clipped. Both arrays are 2-D."""
-    gain, level, inner, zero = scalars[0], scalars[1], scalars[2], scalars[0] - scalars[0]
+    gain, level, inner, fade, zero = scalars[0], scalars[1], scalars[2], scalars[3] > 0, scalars[0] - scalars[0]
     for i in range(tile.shape[0]):
         squares = by_data = 0.0
         for j in range(tile.shape[1]):
@@ -54,7 +55,7 @@ def clip_rows(data: np.ndarray, tile: np.ndarray, scalars: np.ndarray, sums: np.
         norm = np.sqrt(squares)
         shrink = level / norm if norm > level else 1.0
         for j in range(tile.shape[1] if norm > level else 0):
-            tile[i, j] *= shrink
+            tile[i, j] *= shrink * shrink if fade else shrink
         inner_squares = min(squares, np.float64(inner) ** 2)
         for at, total in enumerate((norm, shrink**2 * squares, shrink * squares, shrink * by_data, inner_squares)):
             sums[at] += total

@@ -13,7 +13,7 @@ def intern(
     offsets: np.ndarray, text: np.ndarray, done: int, table: np.ndarray, known_offsets: np.ndarray, known: np.ndarray,
     count: int, codes: np.ndarray,
 ) -> tuple[int, int]:  # fmt: skip
-    """Write the numbers of the strings from `done` on, adding new ones to the `count` known; an empty string is -1.
+    """Write the numbers of the strings from `done` on, adding new ones to the `count` known, less padding; an empty one is -1.
 
     A row of `table` is a key and a number plus one. Stops when `known_offsets` is full, and returns the
     strings done and the count. `known` must have room for all of `text`.
@@ -21,6 +21,10 @@ def intern(
     mask = u8(len(table) - 1)
     for i in range(done, len(codes)):
         start, size = offsets[i], offsets[i + 1] - offsets[i]
+        while size and text[start] <= 32:
+            start, size = start + 1, size - 1
+        while size and text[start + size - 1] <= 32:
+            size -= 1
         # Up to seven bytes are their own key, and need no comparison.
         key = u8(size)
         for at in range(size if size < 8 else 0):

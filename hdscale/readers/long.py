@@ -83,7 +83,7 @@ def _looks_long(table: Table, options: ReadOptions) -> bool:
     if not 2 <= len(table.names) <= 4 or options.row is not None:
         return False
     ids = [[str(cell).strip() for cell in column] for column in table.head[:2]]
-    if not all(is_value(cell, {}) for cell in ids[1]) and not (
+    if 2 * sum(is_value(cell, {}) for cell in ids[1]) < len(ids[1]) and not (
         options.recode or options.attributes or options.optional_attributes or options.drop
     ):
         return True
@@ -113,6 +113,8 @@ def _convert(roles: Roles, names: list[str], options: ReadOptions, part: Part) -
     columns = list(part.columns)
     ids = [columns.pop(0) for _ in roles.row]
     row = ids[0] if len(ids) == 1 else pc.binary_join_element_wise(*(cells.cast(pa.string()) for cells in ids), "/")
+    if len(ids) > 1:
+        row = pc.if_else(pc.equal(pc.utf8_trim(row, "/ "), ""), None, row)
     column, values, times = columns.pop(0), np.ones(len(row)), None
     if roles.value is not None:
         values = to_numbers(columns.pop(0), options, lambda at: f"{part.where(at)}, column {names[0]!r}")

@@ -111,7 +111,11 @@ def parquet_table(path: Path) -> Table:
         first = next(file.iter_batches(HEAD_ROWS), None)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path} cannot be read as Parquet: {error}") from None
-    names = file.schema_arrow.names
+    # pandas saves its index last.
+    index = [
+        name for name in (file.schema_arrow.pandas_metadata or {}).get("index_columns", ()) if isinstance(name, str)
+    ]
+    names = list(dict.fromkeys([*index, *file.schema_arrow.names]))
 
     def parts(positions: list[int]) -> Iterator[Callable[[], Part]]:
         wanted, done = [names[at] for at in positions], 0

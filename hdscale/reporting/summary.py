@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 _RULES = {
-    "auto": "chosen for each node by EBIC on the refitted likelihood",
+    "auto": "chosen for each node by half-refitted EBIC",
     "ebic": "chosen for each node by EBIC",
     "cv": "chosen for each node by cross-validation",
     "stars": "chosen by StARS",

@@ -28,8 +28,10 @@ def as_dataarray(matrix: Matrix) -> xr.DataArray:
     attrs: dict[str, Any] = {"notes": list(matrix.notes)}
     dims, shape, step, source = DIMS, matrix.shape, 0, matrix
     if isinstance(matrix, DenseMatrix):
-        dims, shape, source = matrix.dims, (shape[0], *(matrix.row_shape or shape[1:])), matrix.raw()
-        attrs |= {} if matrix.missing_code is None else {"missing_code": matrix.missing_code}
+        dims, shape = matrix.dims, (shape[0], *(matrix.row_shape or shape[1:]))
+        # Votes are shown as their field writes them, with 0 for no vote; any other missing value as NaN.
+        if matrix.missing_code == 0:
+            source, attrs["missing_code"] = matrix.raw(), 0
         step = matrix.dense_spans(8 * _CHUNK_CELLS, _CHUNK_CELLS, 1)[0].stop
     else:
         attrs |= {"absent": matrix.absent, "entries": matrix.entries}

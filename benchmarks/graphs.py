@@ -1,0 +1,90 @@
+"""select_graph beside its peers. A one-threaded peer is timed on a sample of the nodes, scaled up, and halved for two cores."""
+
+import numpy as np
+from harness import DATA, best_time, compare, measured, peer, run, scratch
+
+import hdscale
+
+
+def sample_of(x, count):
+    nodes = np.linspace(0, x.shape[1] - 1, min(count, x.shape[1])).round()
+    return nodes, x.shape[1] / len(nodes) / 2
+
+
+def adelie(x, penalties, binary, count=40):
+    """Its time at the loosest of its tolerances that brings the KKT residual under 1e-4, and that residual."""
+    (nodes, scale), exact = sample_of(x, count), x.astype(float)
+    for tol in (1e-7, 1e-8, 1e-9, 1e-10):
+        out = peer("adelie", "with_adelie.py", "regress", x=x, penalties=penalties, nodes=nodes, binary=binary, tol=tol)
+        coef = out["coef"].reshape(len(nodes), -1)
+        eta = exact @ coef.T + out["intercept"]
+        gradient = ((np.tanh(eta) if binary else eta) - exact[:, nodes.astype(int)]).T @ exact / len(x)
+        violation = np.where(
+            coef == 0, np.abs(gradient) - penalties[-1], np.abs(gradient + penalties[-1] * np.sign(coef))
+        )
+        violation[np.arange(len(nodes)), nodes.astype(int)] = 0
+        if violation.max() <= 1e-4:
+            break
+    return out["seconds"][0] * scale, violation.max()
+
+
+def against_adelie(job, x, penalties, count=40, **others):
+    ours, fit = best_time(lambda: hdscale.select_graph(x, penalty=penalties))
+    theirs, residual = adelie(x, penalties, fit.attrs["family"] == "ising", count)
+    compare(
+        job,
+        ours,
+        {"adelie": theirs, **others},
+        f"KKT {fit.attrs['kkt']:.0e} against adelie's {residual:.0e}; {fit.sizes['edge']} edges",
+    )
+
+
+def ising():
+    x = hdscale.simulate.ising(5000, 2000, degree=4, weight=0.3).data.values
+    nodes, scale = sample_of(x, 20)
+    skglm = peer("peers", "with_python.py", "skglm_ising", x=x, penalties=0.06, nodes=nodes)["seconds"][0] * scale
+    against_adelie("Ising 5,000 x 2,000, one penalty", x, [0.06], skglm=skglm)
+    against_adelie("Ising 5,000 x 2,000, 20 penalties", x, np.geomspace(0.35, 0.05, 20))
+    print(f"Ising 5,000 x 2,000, automatic penalties: {best_time(lambda: hdscale.select_graph(x), 1)[0]:.3g} s")
+
+
+def other_shapes():
+    against_adelie("Ising 1,000 x 50", hdscale.simulate.ising(1000, 50).data.values, [0.08], 50)
+    against_adelie(
+        "Ising 5,000 x 500, degree 30", hdscale.simulate.ising(5000, 500, degree=30, weight=0.1).data.values, [0.03]
+    )
+    against_adelie("Ising 200,000 x 100", hdscale.simulate.ising(200_000, 100).data.values, [0.01], 10)
+
+
+def gaussian():
+    x = hdscale.simulate.gaussian(1000, 5000).data.values
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    nodes, scale = sample_of(x, 100)
+    for job, penalties in (("one penalty", [0.13]), ("10 penalties", np.geomspace(0.35, 0.12, 10))):
+        huge = peer("r", "with_r.R", "huge", threads=2, x=x, penalties=penalties)
+        gram = peer("peers", "with_python.py", "sklearn_gaussian", x=x, penalties=penalties, nodes=nodes)
+        others = {"huge": huge["seconds"][0], "scikit-learn": gram["seconds"][0] * scale + gram["shared"][0] / 2}
+        against_adelie(
+            f"Gaussian 1,000 x 5,000, {job} (huge finds {huge['edges'][0]:.0f} edges)", x, penalties, 100, **others
+        )
+
+
+def senate():
+    source = DATA / "votes" / "S109_votes.csv"
+    with scratch() as folder:
+        votes = hdscale.ingest(source, folder / "votes.zarr").values
+        glmnet = (
+            peer("r", "with_r.R", "glmnet_ebic", x=np.where(votes == 0, np.nan, votes), binary=True)["seconds"][0] / 2
+        )
+        compare(
+            "109th Senate from its CSV, defaults",
+            best_time(lambda: hdscale.select_graph(source))[0],
+            {"glmnet": glmnet},
+        )
+        whole = min(measured("graph", source, "-o", folder / "senate.zarr")[0] for _ in range(5))
+    imports = min(measured("-c", "import hdscale.cli, hdscale.api.graphs, zarr")[0] for _ in range(5))
+    print(f"The whole command takes {whole:.2f} s, of which importing takes {imports:.2f} s")
+
+
+if __name__ == "__main__":
+    run(ising, other_shapes, gaussian, senate)

@@ -1,0 +1,77 @@
+import time
+
+import numpy as np
+from exchange import serve
+
+
+def skglm_ising(x, penalties, nodes):
+    from skglm import SparseLogisticRegression
+
+    x, start = np.asfortranarray(x), 0.0
+    for at, node in enumerate([nodes[0], *nodes]):
+        own = x[:, int(node)].copy()
+        x[:, int(node)] = 0
+        SparseLogisticRegression(alpha=penalties / 2, tol=5e-5).fit(x, own)
+        x[:, int(node)] = own
+        # The first fit only compiles.
+        start = start if at else time.perf_counter()
+    return {"seconds": time.perf_counter() - start}
+
+
+def sklearn_gaussian(x, penalties, nodes):
+    """Coordinate descent on one shared Gram matrix, whose time is returned apart."""
+    from sklearn.linear_model import lasso_path
+
+    x, start = np.asfortranarray(x, np.float32), time.perf_counter()
+    gram = np.ascontiguousarray(x.T @ x)
+    shared, start = time.perf_counter() - start, time.perf_counter()
+    for node in nodes.astype(int):
+        own = gram[node].copy()
+        gram[node], gram[:, node] = 0, 0
+        lasso_path(
+            x,
+            x[:, node],
+            alphas=np.atleast_1d(penalties),
+            precompute=gram,
+            Xy=gram[node] + own * (np.arange(len(own)) != node),
+            check_input=False,
+        )
+        gram[node], gram[:, node] = own, own
+    return {"seconds": time.perf_counter() - start, "shared": shared}
+
+
+def cmfrec(rows, columns, values, penalty, rank, sweeps):
+    import scipy.sparse
+    from cmfrec import CMF
+
+    ratings = scipy.sparse.coo_matrix((values.astype(np.float32), (rows.astype(np.int32), columns.astype(np.int32))))
+    model = CMF(
+        k=int(rank), lambda_=penalty, center=False, user_bias=False, item_bias=False, niter=int(sweeps), nthreads=2,
+        use_float=True, finalize_chol=False, precompute_for_predictions=False, verbose=False,
+    )  # fmt: skip
+    start = time.perf_counter()
+    model.fit(ratings)
+    return {"seconds": time.perf_counter() - start, "left": model.A_, "right": model.B_}
+
+
+def pyrpca(y):
+    from pyrpca import rpca_pcp_ialm
+
+    start = time.perf_counter()
+    low_rank, _ = rpca_pcp_ialm(y, max(y.shape) ** -0.5, tol=1e-6, verbose=False)
+    return {"seconds": time.perf_counter() - start, "low_rank": low_rank}
+
+
+def altproj(y, rank, tol):
+    """AccAltProj, with its subtraction of column means switched off."""
+    from unittest import mock
+
+    from rpca import RobustPCA
+
+    model, start = RobustPCA(n_components=int(rank), tol=tol, max_iter=200, verbose=False), time.perf_counter()
+    with mock.patch("numpy.mean", lambda values, axis: np.zeros(values.shape[1])):
+        model.fit(y)
+    return {"seconds": time.perf_counter() - start, "low_rank": model.low_rank_}
+
+
+serve(skglm_ising, sklearn_gaussian, cmfrec, pyrpca, altproj)
