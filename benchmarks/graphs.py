@@ -5,6 +5,9 @@ from harness import DATA, best_time, compare, measured, peer, run, scratch
 
 import hdscale
 
+# Every module that the command loads, with the garbage collector set as the command sets it.
+IMPORTS = "import gc; gc.set_threshold(200_000); import hdscale.cli, hdscale.api.graphs, zarr, dask.array; gc.freeze()"
+
 
 def sample_of(x, count):
     nodes = np.linspace(0, x.shape[1] - 1, min(count, x.shape[1])).round()
@@ -14,7 +17,7 @@ def sample_of(x, count):
 def adelie(x, penalties, binary, count=40):
     """Its time at the loosest of its tolerances that brings the KKT residual under 1e-4, and that residual."""
     (nodes, scale), exact = sample_of(x, count), x.astype(float)
-    for tol in (1e-7, 1e-8, 1e-9, 1e-10):
+    for tol in 10.0 ** -np.arange(3, 11):
         out = peer("adelie", "with_adelie.py", "regress", x=x, penalties=penalties, nodes=nodes, binary=binary, tol=tol)
         coef = out["coef"].reshape(len(nodes), -1)
         eta = exact @ coef.T + out["intercept"]
@@ -82,7 +85,7 @@ def senate():
             {"glmnet": glmnet},
         )
         whole = min(measured("graph", source, "-o", folder / "senate.zarr")[0] for _ in range(5))
-    imports = min(measured("-c", "import hdscale.cli, hdscale.api.graphs, zarr")[0] for _ in range(5))
+    imports = min(measured("-c", IMPORTS)[0] for _ in range(5))
     print(f"The whole command takes {whole:.2f} s, of which importing takes {imports:.2f} s")
 
 

@@ -1,4 +1,4 @@
-from hdscale.cli import main
+from hdscale.cli import launch
 
 if __name__ == "__main__":
-    main(prog_name="hdscale")
+    launch()

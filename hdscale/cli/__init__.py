@@ -1,5 +1,8 @@
 """The command line: parse, call, print."""
 
+import atexit
+import gc
+
 import click
 
 from hdscale import __version__
@@ -19,3 +22,11 @@ def main() -> None:
 for _module in (stores, graphs, completion, decomposition, simulation):
     for _command in _module.COMMANDS:
         main.add_command(_command)
+
+
+def launch() -> None:
+    """`main` as a process of its own."""
+    # Collections over the libraries' millions of objects cost half a second, while they load and again at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    main(prog_name="hdscale")

@@ -129,14 +129,15 @@ class Iterate:
         inner: float = 0.0,
         shrink: bool = True,
         fade: bool = False,
+        lead: float = 0.0,
     ) -> Gaps:
         """Returns optimistic estimates of the gaps where the step began. Without `shrink`, kept values stay whole.
 
-        For `inner` and `fade` see `kernels.huber`.
+        `lead` is a momentum that anticipates a moving optimum. For `inner` and `fade` see `kernels.huber`.
         """
         problem, loss = self.problem, self.loss(penalty, level, accuracy, inner, fade)
         # Momentum starts late, as it slows a run that is converging fast. It makes the bound's multiplier ring.
-        momentum = (self._run - 1) / (self._run + 2) if self._run > 5 and problem.bound is None else 0.0
+        momentum = (self._run - 1) / (self._run + 2) if self._run > 5 and problem.bound is None else lead
         point = self.point._replace(momentum=momentum)
         self.state, found = problem.blocks.update(passes.step, self.state, point, loss, self.basis, spill=problem.spill)
         self.sums, norm = found.sums, float(self.values.sum())

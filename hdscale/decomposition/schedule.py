@@ -32,10 +32,12 @@ def _at_cap(iterate: Iterate, tol: float) -> bool:
 def solve_noisy(iterate: Iterate, penalty: float, level: float, tol: float, stop: int) -> Outcome:
     """Run until the gap is under `tol`, or until `stop` steps have been made in all."""
     scale = opening_penalty(iterate) / penalty if iterate.state is None else 1.0
+    falls = 0
     while scale > 1 and len(iterate.history) < stop - 1:
         iterate.restart()
-        iterate.step(scale * penalty, scale * level, 0.1)
-        scale *= 1 if iterate.saturated else SHRINK
+        iterate.step(scale * penalty, scale * level, 0.1, lead=SHRINK * (falls > 1))
+        falls = 0 if iterate.saturated else falls + 1
+        scale *= SHRINK if falls else 1
     iterate.restart()
     trigger, estimate = tol, 1.0
     while True:
@@ -63,7 +65,7 @@ def solve_exact(iterate: Iterate, weight: float, tol: float, stop: int) -> tuple
     descent, trigger, estimate = _Descent(iterate, tol), tol, 1.0
     while True:
         penalty = descent.penalty
-        gaps = iterate.step(penalty, weight * penalty, max(estimate, tol))
+        gaps = iterate.step(penalty, weight * penalty, max(estimate, tol), lead=descent.lead)
         estimate, out_of_time = gaps.exact.gap, len(iterate.history) >= stop
         capped = _at_cap(iterate, tol) and gaps.smoothing <= tol / 2
         if out_of_time or capped or (estimate <= trigger and not iterate.saturated):
@@ -71,14 +73,13 @@ def solve_exact(iterate: Iterate, weight: float, tol: float, stop: int) -> tuple
             if proved.exact.gap <= tol or out_of_time or capped:
                 return Outcome(proved.exact, factor, proved.exact.gap <= tol or capped), penalty
             trigger = max(_wait(iterate, penalty, weight * penalty, tol, stop, estimate, proved.exact.gap), 0.7 * tol)
-        if not iterate.saturated:
-            descent.advance(gaps)
+        descent.advance(gaps)
 
 
 class _Descent:
     """The exact program's penalty, pass by pass.
 
-    Where the data are plainly low rank plus sparse, each pass keeps up with a fall by half, so that is tried first.
+    Where the data are plainly low rank plus sparse, each pass keeps up with a fall by half or more, so that is tried first.
     But a step moves L by about the penalty at most, and a fixed schedule can freeze above the optimum. At the first
     sign of lagging the penalty goes back up, and then falls only when the gap it causes is a large part of the whole.
     """
@@ -89,12 +90,20 @@ class _Descent:
         self._hasty, self._strides = True, [np.inf] * 4
         # Passes left in which to finish a stage after a short retreat, before a retreat all the way.
         self._grace = np.inf
+        # Near exact recovery the optimum moves in proportion to the penalty, so its next move can be foreseen.
+        self.lead, self._fall = 0.0, 0.0
 
     def advance(self, gaps: Gaps) -> None:
-        iterate, low_enough = self._iterate, gaps.smoothing <= self._tol / 2
+        iterate, low_enough = self._iterate, gaps.smoothing <= self._tol / (4 if self._hasty else 2)
         self._grace -= 1
-        if self._hasty:
+        self.lead = 0.0
+        if iterate.saturated:
+            self._fall = 0.0
+        elif self._hasty:
+            before = self.penalty
             self._hurry(gaps, low_enough)
+            fall = max(before - self.penalty, 0)
+            self.lead, self._fall = fall / self._fall if self._fall else 0.0, fall
         elif gaps.exact.gap <= 3 * gaps.smoothing or _at_cap(iterate, self._tol):
             self.penalty *= 1 if low_enough else SHRINK
             self._grace = np.inf
@@ -110,7 +119,8 @@ class _Descent:
         elif len(ranks) == 4 and 0 < ranks[0] == ranks[1] == ranks[2] < ranks[3]:
             self._retreat(min(self._safe, 2 * self.penalty), 20)
         elif not low_enough:
-            self.penalty *= max(SHRINK, min(0.9, 0.4 * self._tol / gaps.smoothing))
+            foreseen = 0 < iterate.stride < 0.1 * np.sqrt(iterate.rank)
+            self.penalty *= max(SHRINK ** (1 + foreseen), min(0.9, 0.15 * self._tol / gaps.smoothing))
             iterate.restart()
 
     def _retreat(self, penalty: float, grace: float) -> None:

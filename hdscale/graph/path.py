@@ -19,7 +19,7 @@ from hdscale.kernels.simd import aligned_zeros
 RATIO, STEPS = 0.9, 66
 # Columns whose gradient is within this share of the penalty are worth carrying in the working set.
 _NEAR = 0.75
-_PRODUCT_COLUMNS = 512
+_SHORT_STRIDE, _PRODUCT_COLUMNS = 3, 512
 
 
 @dataclass(frozen=True)
@@ -79,14 +79,14 @@ class PathSolver:
         """Solve node b at `grid[b, :length[b]]`, or until `ended`, shown each round's solutions, marks it."""
         done, tries = np.zeros((2, len(grid)), np.int64)
         stride = np.full(len(grid), grid.shape[1])
-        found = []
+        reach, found = np.full(len(grid), _SHORT_STRIDE), []
         while len(self.rows):
             rows = self.rows
             steps = np.minimum(done[rows, None] + np.arange(stride[rows].max()), length[rows, None] - 1)
             penalties = grid[rows[:, None], steps]
             count = np.minimum(stride[rows], length[rows] - done[rows])
-            # Below the noise level columns enter in crowds, and only short strides can be proved.
-            count = np.minimum(count, np.maximum((penalties > self._noise_level()[:, None]).sum(axis=1), 3))
+            # Below the noise level columns enter in crowds, so strides there start short and must earn their length.
+            count = np.minimum(count, np.maximum((penalties > self._noise_level()[:, None]).sum(axis=1), reach[rows]))
             self._choose_columns(penalties[np.arange(len(rows)), count - 1], tries[rows])
             penalties = np.ascontiguousarray(penalties[:, : count.max()])
             solved = self.problems.solve(self.sample, penalties, count, self.tol, self.max_iter)
@@ -97,6 +97,7 @@ class PathSolver:
             solved = solved._replace(kkt=np.maximum(solved.kkt, excess))
             found.append(collect(self.problems, solved, penalties, proved, rows, done[rows]))
             done[rows] += proved
+            reach[rows] = np.where(proved < count, _SHORT_STRIDE, reach[rows] * (1 + (count == reach[rows])))
             stride[rows] = np.where(proved == count, np.maximum(stride[rows], 2 * count), np.maximum(2 * proved, 1))
             stride = np.minimum(stride, grid.shape[1])
             going = done[rows] < length[rows]

@@ -1,6 +1,7 @@
 """Dask tasks on local threads or on the active `distributed` client, behind one small interface."""
 
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property, partial
@@ -110,6 +111,15 @@ class ClusterRuntime(Runtime):
 
     def fetch(self, handles: Sequence[Any], part: Callable[[Any], Any] | None = None) -> list[Any]:
         return self._client.gather(self._client.map(part, handles, pure=False) if part else list(handles))
+
+    def map(self, function: Callable[..., Any], calls: Calls, *, ahead: int = 1) -> Iterator[Any]:
+        # A sliding window, so that no worker waits for the slowest of a round.
+        window = (ahead + 1) * self.workers
+        running = deque(self.start(function, calls[:window]) if calls else ())
+        for at in range(window, window + len(calls)):
+            result = running.popleft().result()
+            running.extend(self.start(function, calls[at : at + 1]) if at < len(calls) else ())
+            yield result
 
 
 @cache

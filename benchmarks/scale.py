@@ -1,0 +1,166 @@
+"""Stores larger than the memory limit, by measured peak resident memory; and two worker processes against one."""
+
+import subprocess
+import time
+
+import numpy as np
+from harness import HERE, best_time, measured, run, scratch, workers
+
+import hdscale
+
+NETFLIX = ("--rows", 480_189, "--columns", 17_770, "--entries", 100_000_000, "--rank", 20)
+FIT = ("--penalty", 75, "--max-rank", 48)
+
+
+def show(job, *arguments):
+    seconds, peak, summary = measured(*arguments)
+    print(
+        f"{job}: {seconds:.1f} s, peak {peak:.0f} MiB",
+        *(f"    {line}" for line in summary.splitlines()[:-1]),
+        sep="\n",
+        flush=True,
+    )
+    return seconds
+
+
+def large_ising():
+    with scratch() as folder:
+        store = folder / "x.zarr"
+        measured("simulate", "ising", "--samples", 4_000_000, "--nodes", 1000, "--sweeps", 6, "-o", store)
+        show("Ising, 4 GB", "graph", store, "--penalty", 0.01, "--memory-limit", "1GiB", "-o", folder / "g.zarr")
+
+
+def wide_gaussian():
+    with scratch() as folder:
+        store = folder / "x.zarr"
+        measured("simulate", "gaussian", "--samples", 1000, "--nodes", 50_000, "-o", store)
+        show(
+            "Gaussian, 50,000 nodes",
+            "graph",
+            store,
+            "--penalty",
+            0.15,
+            "--memory-limit",
+            "1GiB",
+            "-o",
+            folder / "g.zarr",
+        )
+
+
+def netflix():
+    with scratch() as folder:
+        store, model = folder / "r.zarr", folder / "m.zarr"
+        measured("simulate", "ratings", *NETFLIX, "-o", store)
+        show("100M ratings, no limit", "complete", store, *FIT, "-o", model)
+        for job, arguments in {
+            "100M ratings": ("complete", store, *FIT, "-o", model),
+            "Top 10 for every user": ("recommend", model, "-o", folder / "top.parquet"),
+            "SVD, k = 50": ("svd", store, "-k", 50, "--tol", 1e-3, "-o", folder / "svd.zarr"),
+        }.items():
+            show(f"{job}, 1 GiB", *arguments, "--memory-limit", "1GiB")
+
+
+def sweep_seconds(store, limit):
+    """The median time between two sweeps at the rank cap, and the peak memory of the whole fit."""
+    script = (
+        "import sys, time, numpy, hdscale; from hdscale.runtime.progress import listening; times = []\n"
+        "with listening(lambda event: 'rank 48' in event.detail and times.append(time.time())):\n"
+        f"    fit = hdscale.complete({str(store)!r}, penalty=75, max_rank=48, memory_limit={limit!r}, out={str(store) + '.fit'!r})\n"
+        "print(numpy.median(numpy.diff(times)), *hdscale.summarise(fit), sep='\\n')"
+    )
+    seconds, peak, printed = measured("-c", script)
+    print(f"{store.name} under {limit}: {seconds:.0f} s, peak {peak:.0f} MiB, seconds a sweep:", printed, flush=True)
+
+
+def billion():
+    with scratch() as folder:
+        for name, scale, limit in (("100M", 1, "1GiB"), ("1B", 10, "4GiB")):
+            shape = ("--rows", 480_189 * scale, "--columns", 17_770, "--entries", 10**8 * scale, "--rank", 20)
+            measured("simulate", "ratings", *shape, "--held-out", 0, "--memory-limit", "4GiB", "-o", folder / name)
+            sweep_seconds(folder / name, limit)
+
+
+def ingest(scale=1, limit="1GiB"):
+    import os
+
+    import pyarrow as pa
+    import pyarrow.csv
+
+    with scratch() as folder:
+        random, schema = np.random.default_rng(0), pa.schema(dict.fromkeys(("user", "item", "rating"), pa.int64()))
+        with pyarrow.csv.CSVWriter(folder / "r.csv", schema) as writer:
+            for _ in range(100 * scale):
+                writer.write(pa.table([*random.integers(1, [[480_190 * scale], [17_771], [6]], (3, 10**6))], schema))
+        ours = show(
+            f"Ingest of {100 * scale}M lines in random order, {limit}",
+            "ingest",
+            folder / "r.csv",
+            "-o",
+            folder / "r.zarr",
+            "--memory-limit",
+            limit,
+        )
+        start = time.perf_counter()
+        subprocess.run(
+            [f"{os.environ['HDSCALE_PEERS']}/peers/bin/python", HERE / "peers" / "with_duckdb.py", folder / "r.csv"],
+            check=True,
+        )
+        theirs = time.perf_counter() - start
+        print(
+            f"DuckDB reads and sorts it, with no memory limit, in {theirs:.1f} s; we take {ours / theirs:.1f} times that"
+        )
+
+
+def ingest_billion():
+    ingest(10, "4GiB")
+
+
+def dask_array_svd():
+    script = (
+        "import dask.array as da, numpy, hdscale\n"
+        "array = da.random.default_rng(0).random((2**19, 2**11), 'float32', chunks=(2**11, -1)) - 0.5\n"
+        "array *= (1 + numpy.arange(2**11, dtype='float32')) ** -0.3\n"
+        "print(*hdscale.summarise(hdscale.partial_svd(array, 50, tol=1e-3, memory_limit='1GiB')), '', sep='\\n')"
+    )
+    show("SVD of a 4 GiB Dask array, k = 50, 1 GiB", "-c", script)
+
+
+def two_workers():
+    with scratch() as folder:
+        spins = hdscale.simulate.ising(20_000, 3000, sweeps=15, out=folder / "x.zarr").data
+        ratings = hdscale.simulate.ratings(240_000, 17_770, 50_000_000, rank=20, out=folder / "r.zarr").data
+        jobs = {
+            "graph": lambda: hdscale.select_graph(spins, penalty=0.03),
+            "complete": lambda: hdscale.complete(ratings, penalty=60, max_rank=48, tol=0.02),
+        }
+        times = {name: [best_time(job, 1)[0]] for name, job in jobs.items()}
+        for count in (1, 2):
+            with workers(count):
+                for name, job in jobs.items():
+                    times[name].append(best_time(job, 1)[0])
+        for name, (threads, one, two) in times.items():
+            print(f"{name}: one worker {one:.1f} s, two {two:.1f} s ({one / two:.2f}x); two threads {threads:.1f} s")
+
+
+def traffic():
+    """Bytes through the loopback interface between one sweep and the next, with two workers."""
+    import psutil
+
+    from hdscale.runtime.progress import listening
+
+    with scratch() as folder:
+        ratings, sent = hdscale.simulate.ratings(100_000, 17_770, 20_000_000, rank=20, out=folder / "r.zarr").data, []
+
+        def note(event):
+            if "rank 48" in event.detail:
+                sent.append(psutil.net_io_counters(pernic=True)["lo"].bytes_sent)
+
+        with workers(2), listening(note):
+            hdscale.complete(ratings, penalty=25, max_rank=48)
+    print(
+        f"{np.median(np.diff(sent)) / 1e6:.1f} MB a sweep, where the column factors are {17_770 * 48 * 4 / 1e6:.1f} MB"
+    )
+
+
+if __name__ == "__main__":
+    run(large_ising, wide_gaussian, netflix, billion, ingest, ingest_billion, dask_array_svd, two_workers, traffic)
