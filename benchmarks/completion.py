@@ -68,7 +68,8 @@ def race(job, ratings, penalty, limits):
         job,
         ours,
         times,
-        f"Rank {rank}; our error {value(fit) / optimum - 1:.0e}, gap {fit.attrs['gap']:.0e}, {fit.sizes['iteration']} sweeps",
+        f"Rank {rank}; our error {value(fit) / optimum - 1:.0e}, gap {fit.attrs['gap']:.0e}, "
+        f"{fit.sizes['iteration']} sweeps",
     )
 
 
@@ -85,7 +86,7 @@ def hundred_thousand():
         "100,000 ratings",
         simulated(2000, 1000, 100_000)[0],
         18,
-        {"cmfrec": (CMFREC, 10, 500), "softImpute": (SOFTIMPUTE, 50, 2000)},
+        {"cmfrec": (CMFREC, 10, 500), "softImpute": (SOFTIMPUTE, 20, 2000)},
     )
 
 
@@ -98,7 +99,8 @@ def held_out_error():
     automatic, fit = best_time(lambda: hdscale.complete(train), 1)
     single = best_time(lambda: hdscale.complete(train, penalty=fit.attrs["penalty"]), 1)[0]
     print(
-        f"Automatic penalty {fit.attrs['penalty']:.3g}: {automatic:.3g} s, or {automatic / single:.1f} single fits; RMSE {rmse(fit):.4f}"
+        f"Automatic penalty {fit.attrs['penalty']:.3g}: {automatic:.3g} s, or {automatic / single:.1f} single "
+        f"fits; RMSE {rmse(fit):.4f}"
     )
     settings = np.array(list(itertools.product((24, 48), (0.02, 0.035, 0.05), (10, 20, 40))))
     inputs = {

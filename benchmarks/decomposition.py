@@ -1,10 +1,12 @@
-"""decompose and partial_svd beside their peers."""
+"""decompose, latent_graph and partial_svd beside their peers."""
+
+from functools import partial
 
 import dask.array
 import numpy as np
 import scipy.sparse.linalg
 from completion import simulated
-from harness import best_time, compare, peer, run
+from harness import DATA, best_time, compare, peer, run, scratch
 
 import hdscale
 
@@ -18,9 +20,9 @@ def exact_recovery():
 
     ours, fit = best_time(lambda: hdscale.decompose(y, exact=True))
     runs = {
-        "rpca": peer("peers", "with_python.py", "altproj", threads=2, y=y, rank=10, tol=2e-6),
+        "rpca": peer("peers", "with_python.py", "altproj", threads=2, y=y, rank=10, tol=1e-5),
         "rrpca": peer("r", "with_r.R", "rrpca", threads=2, y=y),
-        "pyrpca": peer("peers", "with_python.py", "pyrpca", threads=2, y=y),
+        "pyrpca": peer("peers", "with_python.py", "pyrpca", threads=2, y=y, tol=1e-5),
     }
     times = {f"{name} (error {error(out['low_rank']):.0e})": out["seconds"][0] for name, out in runs.items()}
     compare(
@@ -29,6 +31,63 @@ def exact_recovery():
         times,
         f"Our error {error(hdscale.low_rank(fit).values):.0e}, gap {fit.attrs['gap']:.0e}",
     )
+
+
+def harder_recovery():
+    for rows, columns, options in ((2000, 2000, {"rank": 50}), (10_000, 1000, {"rank": 10, "condition": 100})):
+        made = hdscale.simulate.low_rank_sparse(rows, columns, **options)
+        seconds, fit = best_time(partial(hdscale.decompose, made.data, exact=True), 1)
+        truth = made.truth["left"].values.astype(float) @ made.truth["right"].values.T
+        error = np.linalg.norm(hdscale.low_rank(fit).values - truth) / np.linalg.norm(truth)
+        print(
+            f"Exact, {rows:,} x {columns:,}, {options}: {seconds:.2f} s, rank {fit.sizes['component']}, error "
+            f"{error:.0e}"
+        )
+
+
+def real_clips():
+    """The two solve different programs, so the pictures go to the current folder to be looked at."""
+    import matplotlib.pyplot as plt
+
+    for name, frames in (("demo.avi", None), ("escalator.avi", None), ("highway.mpg", 300)):
+        with scratch() as folder:
+            video = hdscale.ingest(DATA / "video" / name, folder / "clip").values[:frames]
+        y = video.reshape(len(video), -1).T.astype(float)
+        ours, fit = best_time(partial(hdscale.decompose, video))
+        theirs = peer("peers", "with_python.py", "pyrpca", threads=2, y=y)
+        low = theirs["low_rank"].reshape(y.shape)
+        objective = np.linalg.norm(low, "nuc") + np.abs(y - low).sum() / np.sqrt(len(y))
+        exact = hdscale.decompose(video, exact=True, max_iter=150).attrs
+        remark = (
+            f"With exact=True, 150 passes: {exact['objective'] / objective - 1:+.1e} of its objective, converged "
+            f"{exact['converged']}"
+        )
+        compare(f"{name}, {len(video)} frames", ours, {"pyrpca": theirs["seconds"][0]}, remark)
+        at = len(video) // 3
+        backgrounds = hdscale.low_rank(fit)[at].values, low[:, at].reshape(video.shape[1:])
+        panels = [[video[at], background, 2 * np.abs(video[at] - background)] for background in backgrounds]
+        plt.imsave(f"{name}.png", np.block(panels), cmap="gray", vmin=0, vmax=255)
+
+
+def latent():
+    for nodes in (500, 2000):
+        x = hdscale.simulate.gaussian(5 * nodes, nodes).data.values
+        random = np.random.default_rng(0)
+        x = x + random.normal(size=(len(x), 5)) @ random.normal(0, 0.3, (5, nodes))
+        automatic, fit = best_time(partial(hdscale.latent_graph, x), 1)
+        penalties = {name: fit.attrs[name] for name in ("penalty", "latent_penalty")}
+        ours, fit = best_time(partial(hdscale.latent_graph, x, **penalties), 1)
+        for tol in (1e-3, 1e-4, 1e-5, 1e-6):
+            theirs = peer(
+                "peers", "with_python.py", "gglasso", threads=2, sample=np.corrcoef(x.T), tol=tol, **penalties
+            )
+            if (excess := (theirs["objective"][0] - fit.attrs["objective"]) / nodes) <= 1e-5:
+                break
+        remark = (
+            f"Its objective is {excess:+.0e} a node above ours; {fit.sizes['factor']} factors; automatic "
+            f"{automatic:.3g} s"
+        )
+        compare(f"Latent graph, {nodes:,} nodes", ours, {"gglasso": theirs["seconds"][0]}, remark)
 
 
 def residual(matrix, u, s, v):
@@ -42,8 +101,8 @@ def sparse_svd():
     for solver in ("arpack", "propack"):
         for tol in (0.1, 0.03, 0.01, 1e-3, 1e-4):
             seconds, (u, s, vt) = best_time(
-                lambda: scipy.sparse.linalg.svds(matrix, 50, tol=tol, solver=solver, rng=0), 0
-            )  # noqa: B023
+                partial(scipy.sparse.linalg.svds, matrix, 50, tol=tol, solver=solver, rng=0), 0
+            )
             if (reached := residual(matrix, u, s, vt.T)) <= 1e-3:
                 break
         times[f"svds {solver} (residual {reached:.0e})"] = seconds
@@ -55,6 +114,10 @@ def sparse_svd():
     )
 
 
+def compressed(blocks, **options):
+    return dask.compute(*dask.array.linalg.svd_compressed(blocks, 50, **options))
+
+
 def dense_svd():
     matrix = hdscale.simulate.low_rank_sparse(50_000, 2000, rank=200, condition=30, outliers=0, noise=0.3).data.values
     blocks = dask.array.from_array(matrix, (5000, -1), name=False)
@@ -63,9 +126,7 @@ def dense_svd():
     for extra in (100, 50):
         for steps in range(2, 40, 2):
             options = {"iterator": "QR", "n_power_iter": steps, "n_oversamples": extra, "seed": 0}
-            seconds, (u, s, vt) = best_time(
-                lambda: dask.compute(*dask.array.linalg.svd_compressed(blocks, 50, **options)), 0
-            )  # noqa: B023
+            seconds, (u, s, vt) = best_time(partial(compressed, blocks, **options), 0)
             if residual(matrix, u, s, vt.T) <= 1e-3 or seconds > min(times.values(), default=np.inf):
                 break
         times[f"svd_compressed ({steps} iterations, {extra} extra, residual {residual(matrix, u, s, vt.T):.0e})"] = (
@@ -80,4 +141,4 @@ def dense_svd():
 
 
 if __name__ == "__main__":
-    run(exact_recovery, sparse_svd, dense_svd)
+    run(exact_recovery, harder_recovery, real_clips, latent, sparse_svd, dense_svd)

@@ -61,7 +61,8 @@ def stability():
             false.append(len(edge_set(fit) - edge_set(made.truth)))
             bounds.append(fit.attrs["false_edge_bound"])
         print(
-            f"{family}, penalty {penalty}: {np.mean(false):.2f} false edges on average; stated bound {np.mean(bounds):.2f}"
+            f"{family}, penalty {penalty}: {np.mean(false):.2f} false edges on average; stated bound "
+            f"{np.mean(bounds):.2f}"
         )
 
 
@@ -79,7 +80,8 @@ def real_data():
             placed = nodes[nodes["community"] >= 0]
             matched = pd.crosstab(placed["community"], placed["party"]).max(axis=1).sum()
             print(
-                f"{congress}: {placed['community'].nunique()} communities, {matched} of {len(nodes)} senators with their community's party"
+                f"{congress}: {placed['community'].nunique()} communities, {matched} of {len(nodes)} senators "
+                "with their community's party"
             )
         print(f"{congress}: {fit.sizes['edge']} edges, {share_inside(fit, 'party'):.1%} inside a party")
     networks = DATA / "networks"
@@ -88,14 +90,16 @@ def real_data():
     for transform in ("none", "rank"):
         fit = hdscale.select_graph(returns, transform=transform, nodes=networks / "stock_sectors.csv")
         print(
-            f"stocks, transform {transform}: {fit.sizes['edge']} edges, {share_inside(fit, 'sector'):.1%} inside a sector"
+            f"stocks, transform {transform}: {fit.sizes['edge']} edges, {share_inside(fit, 'sector'):.1%} "
+            "inside a sector"
         )
         found = set(
             map(frozenset, edge_set(hdscale.select_graph(networks / "sachs.2005.continuous.txt", transform=transform)))
         )
         hits = len(found & set(map(frozenset, reference)))
         print(
-            f"Sachs, transform {transform}: {len(found)} edges, precision {hits / len(found):.2f}, recall {hits / len(reference):.2f}"
+            f"Sachs, transform {transform}: {len(found)} edges, precision {hits / len(found):.2f}, recall "
+            f"{hits / len(reference):.2f}"
         )
     bible = {"row": "reference_id", "column": "person_id", "absent": "zero", "recode": {"NA": "missing"}}
     for name, options in (

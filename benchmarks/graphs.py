@@ -1,4 +1,7 @@
-"""select_graph beside its peers. A one-threaded peer is timed on a sample of the nodes, scaled up, and halved for two cores."""
+"""select_graph beside its peers.
+
+A one-threaded peer is timed on a sample of the nodes, scaled up, and halved for two cores.
+"""
 
 import numpy as np
 from harness import DATA, best_time, compare, measured, peer, run, scratch

@@ -65,7 +65,8 @@ def sweep_seconds(store, limit):
     script = (
         "import sys, time, numpy, hdscale; from hdscale.runtime.progress import listening; times = []\n"
         "with listening(lambda event: 'rank 48' in event.detail and times.append(time.time())):\n"
-        f"    fit = hdscale.complete({str(store)!r}, penalty=75, max_rank=48, memory_limit={limit!r}, out={str(store) + '.fit'!r})\n"
+        f"    fit = hdscale.complete({str(store)!r}, penalty=75, max_rank=48, memory_limit={limit!r}, "
+        f"out={str(store) + '.fit'!r})\n"
         "print(numpy.median(numpy.diff(times)), *hdscale.summarise(fit), sep='\\n')"
     )
     seconds, peak, printed = measured("-c", script)
@@ -107,7 +108,8 @@ def ingest(scale=1, limit="1GiB"):
         )
         theirs = time.perf_counter() - start
         print(
-            f"DuckDB reads and sorts it, with no memory limit, in {theirs:.1f} s; we take {ours / theirs:.1f} times that"
+            f"DuckDB reads and sorts it, with no memory limit, in {theirs:.1f} s; we take {ours / theirs:.1f} "
+            "times that"
         )
 
 
@@ -125,6 +127,41 @@ def dask_array_svd():
     show("SVD of a 4 GiB Dask array, k = 50, 1 GiB", "-c", script)
 
 
+def frames(first, count, height, width):
+    """A noisy still scene with a bright square moving over it."""
+    scene = np.random.default_rng(0).integers(40, 160, (height, width), np.uint8)
+    clip = scene + np.random.default_rng(first).integers(0, 8, (count, height, width), np.uint8)
+    for at, frame in enumerate(clip, first):
+        top, left = at // 7 % (height - 60), 5 * at % (width - 60)
+        frame[top : top + 60, left : left + 60] = 250
+    return clip
+
+
+def save_video(path, count, height, width):
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": "|u1", "fortran_order": False, "shape": (count, height, width)}
+        )
+        for first in range(0, count, 100):
+            frames(first, 100, height, width).tofile(file)
+
+
+def large_video():
+    with scratch() as folder:
+        save_video(folder / "v.npy", 26_100, 480, 640)
+        show(
+            "Ingest of 8 GB of video, 1 GiB",
+            "ingest",
+            folder / "v.npy",
+            "--memory-limit",
+            "1GiB",
+            "-o",
+            folder / "v.zarr",
+        )
+        (folder / "v.npy").unlink()
+        show("8 GB of video, 1 GiB", "decompose", folder / "v.zarr", "--memory-limit", "1GiB", "-o", folder / "d.zarr")
+
+
 def two_workers():
     with scratch() as folder:
         spins = hdscale.simulate.ising(20_000, 3000, sweeps=15, out=folder / "x.zarr").data
@@ -133,6 +170,9 @@ def two_workers():
             "graph": lambda: hdscale.select_graph(spins, penalty=0.03),
             "complete": lambda: hdscale.complete(ratings, penalty=60, max_rank=48, tol=0.02),
         }
+        save_video(folder / "v.npy", 4000, 480, 640)
+        video = hdscale.ingest(folder / "v.npy", folder / "v.zarr")
+        jobs["decompose"] = lambda: hdscale.decompose(video, penalty=30_000, sparse_penalty=8)
         times = {name: [best_time(job, 1)[0]] for name, job in jobs.items()}
         for count in (1, 2):
             with workers(count):
@@ -163,4 +203,15 @@ def traffic():
 
 
 if __name__ == "__main__":
-    run(large_ising, wide_gaussian, netflix, billion, ingest, ingest_billion, dask_array_svd, two_workers, traffic)
+    run(
+        large_ising,
+        wide_gaussian,
+        netflix,
+        billion,
+        ingest,
+        ingest_billion,
+        dask_array_svd,
+        large_video,
+        two_workers,
+        traffic,
+    )

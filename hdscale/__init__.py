@@ -8,11 +8,19 @@ __version__ = "0.1.0"
 # Loaded on first use, so that importing the package, and the command's help, need neither Dask nor Numba.
 _HOMES = {
     "api.completion": ("complete",),
-    "api.decomposition": ("decompose", "low_rank", "partial_svd", "sparse_part"),
+    "api.decomposition": ("apply_background", "decompose", "low_rank", "robust_pca", "sparse_part"),
     "api.export": ("export",),
-    "api.graphs": ("compare_graphs", "describe_nodes", "graph_over_time", "select_graph", "to_networkx"),
+    "api.graphs": (
+        "compare_graphs",
+        "describe_nodes",
+        "graph_over_time",
+        "latent_graph",
+        "select_graph",
+        "to_networkx",
+    ),
     "api.prediction": ("evaluate", "fill", "fold_in", "predict", "recommend"),
     "api.stores": ("info", "ingest", "open_matrix", "open_result"),
+    "api.svd": ("partial_svd",),
     "errors": ("ConvergenceWarning", "HdscaleError", "HdscaleWarning", "InputError", "StoreError"),
     "reporting.summary": ("summarise",),
 }

@@ -51,3 +51,8 @@ def check_count(name: str, value: object, *, least: int = 1) -> int:
     if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least:
         return int(value)
     raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}")
+
+
+def number_or_auto(name: str, value: object) -> float | None:
+    """A positive number, or None for "auto"."""
+    return None if isinstance(value, str) and value == "auto" else check_number(f"{name}, if not 'auto',", value)

@@ -2,6 +2,7 @@
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse
 
 import hdscale
 
@@ -68,6 +69,11 @@ def holey(rows=24, columns=18, seen=0.6, rank=3, seed=0):
     kept = random.random(table.shape) < seen * np.linspace(0.6, 1.4, rows)[:, None]
     kept[:, 0] = kept[0] = True
     return np.where(kept, table + random.normal(size=(rows, 1)), np.nan)
+
+
+def sparse_ratings(table):
+    row, column = np.nonzero(~np.isnan(table))
+    return scipy.sparse.csr_array((table[row, column], (row, column)), shape=table.shape)
 
 
 def product(fit):

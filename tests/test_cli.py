@@ -42,7 +42,14 @@ def test_help_imports_nothing_heavy():
 
 @pytest.mark.parametrize(
     ("command", "function"),
-    [("graph", "select_graph"), ("complete", "complete"), ("decompose", "decompose"), ("svd", "partial_svd")],
+    [
+        ("graph", "select_graph"),
+        ("complete", "complete"),
+        ("decompose", "decompose"),
+        ("svd", "partial_svd"),
+        ("latent-graph", "latent_graph"),
+        ("robust-pca", "robust_pca"),
+    ],
 )
 def test_a_command_has_its_functions_options(command, function):
     own = set(inspect.signature(getattr(hdscale, function)).parameters) - {"reading", "plus"}
@@ -87,6 +94,9 @@ def test_ratings(run):
 def test_decompositions_also_on_a_cluster(run):
     run("simulate low-rank-sparse --rows 200 --columns 100 --rank 3 -o y.zarr")
     assert "Found rank 3" in run("decompose y.zarr --exact -o d.zarr").stdout
+    assert "components given" in run("apply-background d.zarr y.zarr").stdout
+    assert "Found 3 components" in run("robust-pca y.zarr --sparsity entries -o pca.zarr").stdout
+    run("export pca.zarr -o scores.csv")
     assert (
         "Found 2 singular values" in run(f"svd y.zarr -k 2 --cluster {ROOT / 'cluster_configs' / 'local.yaml'}").stdout
     )

@@ -21,9 +21,14 @@ def test_matches_cvxpy(method, weighting, offsets):
 
 
 @given(
-    seed=st.integers(0, 10**6), rows=st.integers(3, 300), columns=st.integers(3, 300), penalty=st.floats(1, 20),
-    weighting=st.sampled_from([0, 0.5, 1]), offsets=st.booleans(), tol=st.sampled_from([1e-2, 1e-3, 1e-4]),
-)  # fmt: skip
+    seed=st.integers(0, 10**6),
+    rows=st.integers(3, 300),
+    columns=st.integers(3, 300),
+    penalty=st.floats(1, 20),
+    weighting=st.sampled_from([0, 0.5, 1]),
+    offsets=st.booleans(),
+    tol=st.sampled_from([1e-2, 1e-3, 1e-4]),
+)
 def test_stored_gap_is_the_true_one(seed, rows, columns, penalty, weighting, offsets, tol):
     table = holey(rows, columns, seen=0.4, seed=seed)
     fit = hdscale.complete(table, penalty=penalty, weighting=weighting, offsets=offsets, tol=tol)

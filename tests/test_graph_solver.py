@@ -31,9 +31,12 @@ def test_each_node_matches_cvxpy(make, family):
 
 
 @given(
-    seed=st.integers(0, 10**6), samples=st.integers(40, 700), nodes=st.integers(3, 90), binary=st.booleans(),
+    seed=st.integers(0, 10**6),
+    samples=st.integers(40, 700),
+    nodes=st.integers(3, 90),
+    binary=st.booleans(),
     penalty=st.sampled_from([0.01, 0.08, 0.3, "auto", "ebic"]),
-)  # fmt: skip
+)
 def test_stored_kkt_is_the_true_one(seed, samples, nodes, binary, penalty):
     table = (spins if binary else normals)(samples, nodes, seed=seed)
     fit = hdscale.select_graph(table, penalty=penalty)

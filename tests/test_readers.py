@@ -10,7 +10,10 @@ from hypothesis import strategies as st
 import hdscale
 from hdscale.readers import text
 
-LONG = "user,item,rating,date\n1,10,4.5,2020-01-13\n1,20,3,2020-01-14\n2,10,0,2020-02-15\n3,30,2.5,2020-03-16\n1,10,1.5,2019-12-17\n"
+LONG = (
+    "user,item,rating,date\n1,10,4.5,2020-01-13\n1,20,3,2020-01-14\n2,10,0,2020-02-15\n3,30,2.5,2020-03-16\n"
+    "1,10,1.5,2019-12-17\n"
+)
 WIDE = "name,a,b,c\nann,1.5,2,NA\nbob,0.25,,3\ncy,-1,4,5\ndi,2,1,0\n"
 VOTES = "congress,chamber,rollnumber,icpsr,cast_code\n" + "".join(
     f"109,Senate,{roll},{member},{code}\n"

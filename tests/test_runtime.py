@@ -56,7 +56,10 @@ def test_progress_reaches_a_listener():
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 def test_the_memory_limit_holds_for_a_store_larger_than_it(tmp_path):
     hdscale.simulate.low_rank_sparse(80_000, 2000, rank=3, outliers=0, out=tmp_path / "big.zarr")
-    script = "import sys, hdscale; hdscale.partial_svd(sys.argv[1], 3, memory_limit='550MiB'); print(open('/proc/self/status').read())"
+    script = (
+        "import sys, hdscale; hdscale.partial_svd(sys.argv[1], 3, memory_limit='550MiB'); "
+        "print(open('/proc/self/status').read())"
+    )
     status = subprocess.run(
         [sys.executable, "-c", script, tmp_path / "big.zarr"], capture_output=True, text=True, check=True
     ).stdout

@@ -46,19 +46,28 @@ def cmfrec(rows, columns, values, penalty, rank, sweeps):
 
     ratings = scipy.sparse.coo_matrix((values.astype(np.float32), (rows.astype(np.int32), columns.astype(np.int32))))
     model = CMF(
-        k=int(rank), lambda_=penalty, center=False, user_bias=False, item_bias=False, niter=int(sweeps), nthreads=2,
-        use_float=True, finalize_chol=False, precompute_for_predictions=False, verbose=False,
-    )  # fmt: skip
+        k=int(rank),
+        lambda_=penalty,
+        center=False,
+        user_bias=False,
+        item_bias=False,
+        niter=int(sweeps),
+        nthreads=2,
+        use_float=True,
+        finalize_chol=False,
+        precompute_for_predictions=False,
+        verbose=False,
+    )
     start = time.perf_counter()
     model.fit(ratings)
     return {"seconds": time.perf_counter() - start, "left": model.A_, "right": model.B_}
 
 
-def pyrpca(y):
+def pyrpca(y, tol=1e-7):
     from pyrpca import rpca_pcp_ialm
 
     start = time.perf_counter()
-    low_rank, _ = rpca_pcp_ialm(y, max(y.shape) ** -0.5, tol=1e-6, verbose=False)
+    low_rank, _ = rpca_pcp_ialm(y, max(y.shape) ** -0.5, tol=tol, verbose=False)
     return {"seconds": time.perf_counter() - start, "low_rank": low_rank}
 
 
@@ -74,4 +83,18 @@ def altproj(y, rank, tol):
     return {"seconds": time.perf_counter() - start, "low_rank": model.low_rank_}
 
 
-serve(skglm_ising, sklearn_gaussian, cmfrec, pyrpca, altproj)
+def gglasso(sample, penalty, latent_penalty, tol):
+    from gglasso.solver.single_admm_solver import ADMM_SGL
+
+    # The first call only compiles.
+    for matrix in (sample[:5, :5].copy(), sample):
+        start = time.perf_counter()
+        found, _ = ADMM_SGL(
+            matrix, penalty, np.eye(len(matrix)), latent=True, mu1=latent_penalty, tol=tol / 100, rtol=tol
+        )
+    seconds, sparse, low = time.perf_counter() - start, found["Theta"], found["L"]
+    objective = np.vdot(sample, sparse - low) - np.linalg.slogdet(sparse - low)[1] + latent_penalty * np.trace(low)
+    return {"seconds": seconds, "objective": objective + penalty * (np.abs(sparse).sum() - np.trace(sparse))}
+
+
+serve(skglm_ising, sklearn_gaussian, cmfrec, pyrpca, altproj, gglasso)

@@ -40,23 +40,24 @@ tasks <- list(
     seconds <- clock(fit <- suppressWarnings(softImpute(x, input("rank"), input("penalty"), thresh = 0, maxit = input("sweeps"))))
     list(seconds = seconds, left = t(fit$u) * fit$d, right = t(fit$v))
   },
-  # Each row of `settings` is a rank, an l2 cost and a number of epochs.
+  # Each row of `settings` is a rank, an l2 cost, a number of epochs and a learning rate. Ratings are centred.
   libmf = function() {
     suppressMessages(library(recosystem))
-    train <- data_memory(input("rows"), input("columns"), input("values"))
+    centre <- mean(input("values"))
+    train <- data_memory(input("rows"), input("columns"), input("values") - centre)
     test <- data_memory(input("test_rows"), input("test_columns"))
     results <- apply(input("settings"), 1, function(setting) {
       model <- Reco()
-      options <- list(dim = setting[1], costp_l2 = setting[2], costq_l2 = setting[2], niter = setting[3], nthread = 2, verbose = FALSE)
+      options <- list(dim = setting[1], costp_l2 = setting[2], costq_l2 = setting[2], niter = setting[3], lrate = setting[4], nthread = 2, verbose = FALSE)
       seconds <- clock(model$train(train, opts = options))
-      c(seconds, sqrt(mean((pmin(pmax(model$predict(test, out_memory()), 1), 5) - input("test_values"))^2)))
+      c(seconds, sqrt(mean((pmin(pmax(centre + model$predict(test, out_memory()), 1), 5) - input("test_values"))^2)))
     })
     list(seconds = results[1, ], rmse = results[2, ])
   },
   rrpca = function() {
     suppressMessages(library(rsvd))
     y <- input("y")
-    seconds <- clock(fit <- rrpca(y, tol = 1e-6, maxiter = 100))
+    seconds <- clock(fit <- rrpca(y, tol = 1e-5, maxiter = 100))
     list(seconds = seconds, low_rank = t(fit$L))
   }
 )

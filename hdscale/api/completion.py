@@ -5,22 +5,36 @@ from typing import Any
 import xarray as xr
 
 from hdscale.api.job import Size, as_result, finish, job
-from hdscale.completion.fit import METHODS, VALIDATIONS, Options, default_max_rank, default_tol, fit_completion
-from hdscale.errors import InputError, check_choice, check_count, check_number
+from hdscale.completion.fit import METHODS, VALIDATIONS, Completion, Options, default_max_rank, default_tol
+from hdscale.errors import InputError, check_choice, check_count, check_number, number_or_auto
 from hdscale.runtime.executor import Runtime
 from hdscale.store.entries import observed_entries
 from hdscale.store.matrix import DenseMatrix, Matrix, SparseMatrix
 
 
 def complete(
-    data: Any, *, penalty: str | float = "auto", weighting: float = 0.5, offsets: bool = True, offset_penalty: float = 3.0,
-    max_rank: int | None = None, tol: float | None = None, max_iter: int | None = None, method: str = "factors",
-    validation: str = "random", warm_start: Any = None, out: Any = None, memory_limit: Size = None, seed: int = 0, **reading: Any,
-) -> xr.Dataset:  # fmt: skip
+    data: Any,
+    *,
+    penalty: str | float = "auto",
+    weighting: float = 0.5,
+    offsets: bool = True,
+    offset_penalty: float = 3.0,
+    max_rank: int | None = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    method: str = "factors",
+    validation: str = "random",
+    warm_start: Any = None,
+    out: Any = None,
+    memory_limit: Size = None,
+    seed: int = 0,
+    **reading: Any,
+) -> xr.Dataset:
     """Fill in a matrix from some of its entries, by the nuclear norm.
 
-    Minimises `sum_observed (Y - mean - offsets - M)^2 / 2 + penalty * |Dr M Dc|_nuclear + offset_penalty * |offsets|^2 / 2`,
-    where `Dr` is the diagonal of `(row count / mean row count)^(weighting / 2)` and `Dc` likewise.
+    Minimises `sum_observed (Y - mean - offsets - M)^2 / 2 + penalty * |Dr M Dc|_nuclear`, plus
+    `offset_penalty * |offsets|^2 / 2`, where `Dr` is the diagonal of
+    `(row count / mean row count)^(weighting / 2)` and `Dc` likewise.
 
     Args:
         data: A long table, a sparse array whose stored entries are the observed ones, or a dense one with NaN.
@@ -35,9 +49,7 @@ def complete(
     """
     check_choice("method", method, METHODS)
     check_choice("validation", validation, VALIDATIONS)
-    penalty = (
-        penalty if isinstance(penalty, str) and penalty == "auto" else check_number("penalty, if not 'auto',", penalty)
-    )
+    chosen = number_or_auto("penalty", penalty)
     weighting, offset_penalty = (
         check_number("weighting", weighting, zero=True, most=1),
         check_number("offset_penalty", offset_penalty),
@@ -55,9 +67,12 @@ def complete(
         observed = as_observed(matrix, runtime, reading.get("absent"))
         max_rank, tol = max_rank or default_max_rank(observed.entries), tol or default_tol(observed.entries)
         options = Options(
-            penalty, weighting, bool(offsets), offset_penalty, max_rank, tol, max_iter, method, validation, seed
+            chosen, weighting, bool(offsets), offset_penalty, max_rank, tol, max_iter, method, validation, seed
         )
-        return finish(fit_completion(observed, runtime, options, start), out)
+        completion = Completion(observed, runtime, options)
+        if start is not None:
+            completion.start_from(start)
+        return finish(completion.result(completion.solve()), out)
 
 
 def as_observed(matrix: Matrix, runtime: Runtime, absent: str | None) -> SparseMatrix:
@@ -69,13 +84,15 @@ def as_observed(matrix: Matrix, runtime: Runtime, absent: str | None) -> SparseM
         nonzero = observed_entries(matrix, runtime.local, zeros=False)
         if absent is None and 2 * nonzero.entries < observed.entries:
             raise InputError(
-                f"the table has no missing value and {1 - nonzero.entries / observed.entries:.0%} of it is 0. Does 0 mean unrated? "
+                f"the table has no missing value and {1 - nonzero.entries / observed.entries:.0%} of it is 0. "
+                "Does 0 mean unrated? "
                 "If so say --absent missing; if the zeros are real values, say --absent zero"
             )
         return nonzero if absent else observed
     if matrix.absent == "zero":
         raise InputError(
-            "this is not a ratings matrix: a pair with no entry counts as zero (as for clicks or counts), so nothing is missing; "
+            "this is not a ratings matrix: a pair with no entry counts as zero (as for clicks or counts), so "
+            "nothing is missing; "
             "if such pairs are unrated, say --absent missing"
         )
     return matrix

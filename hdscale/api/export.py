@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import xarray as xr
 
@@ -23,15 +22,16 @@ def export(fit: Any, out: Any, *, part: str | None = None, overwrite: bool = Fal
     """Write part of a result to a file, whose suffix sets the format.
 
     A graph has "edges" and "nodes" (.csv, .tsv, .parquet), or both as .graphml. A decomposition has "low-rank",
-    "sparse" and "mask" (.zarr, .npy or a table). Any result with factors has "rows" and "columns" (a table).
+    "sparse" and "mask" (.zarr, .npy, a table, or video as .mp4, .mkv or .avi); the first two are also called
+    "background" and "foreground". Any result with factors has "rows" and "columns" (a table).
     """
     result = as_result(fit)
-    parts = _PARTS.get(result.attrs["kind"].split()[0], ("rows", "columns"))
-    part = part or parts[0]
+    parts = _PARTS.get("graph" if "graph" in result.attrs["kind"] else result.attrs["kind"], ("rows", "columns"))
+    part = {"background": "low-rank", "foreground": "sparse"}.get(part or "", part) or parts[0]
     check_choice(f"part, for a {result.attrs['kind']},", part, parts)
     if part in ("low-rank", "sparse", "mask"):
         array = low_rank_array(result) if part == "low-rank" else sparse_array(result)
-        export_array(array != 0 if part == "mask" else array, out, overwrite, (fit,))
+        export_array((array != 0).drop_attrs() if part == "mask" else array, out, overwrite, (fit,))
         return
     path = check_file(out, TABLE_SUFFIXES + (".graphml",) * (parts[0] == "edges"), overwrite, (fit,))
     if path.suffix.lower() == ".graphml":
@@ -68,5 +68,6 @@ def _factor_table(fit: xr.Dataset, dim: str) -> pa.Table:
     columns = {dim: fit[dim].values} | {
         str(name): fit[name].values for name in fit.variables if fit[name].dims == (dim,)
     }
-    vectors = np.asarray(fit["u" if dim == "row" else "v"]).T
+    name = {"row": "scores", "column": "components"} if fit.attrs["kind"] == "pca" else {"row": "u", "column": "v"}
+    vectors = fit[name[dim]].transpose("component", dim).values
     return pa.table(columns | {f"component_{at + 1}": values for at, values in enumerate(vectors)})

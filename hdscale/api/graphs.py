@@ -12,8 +12,8 @@ import pandas as pd
 import xarray as xr
 
 from hdscale.api.job import Size, as_result, finish, job
-from hdscale.errors import InputError, check_choice, check_count, check_number, listing
-from hdscale.graph import change
+from hdscale.errors import InputError, check_choice, check_count, check_number, listing, number_or_auto
+from hdscale.graph import change, latent
 from hdscale.graph.edges import RULES
 from hdscale.graph.inputs import TRANSFORMS
 from hdscale.graph.selection import select
@@ -26,17 +26,37 @@ from hdscale.store.checkpoint import Checkpoint
 from hdscale.store.labels import plain_values
 from hdscale.store.matrix import Matrix
 
-GRAPH_KINDS = ("graph", "graph over time", "graph difference")
+GRAPH_KINDS = ("graph", "graph over time", "graph difference", "latent graph")
 Penalty = str | float | Sequence[float]
 
 
 def select_graph(
-    data: Any, *, family: str = "auto", penalty: Penalty = "auto", rule: str = "and", gamma: float = 0.25,
-    theory_constant: float = 2.0, path: int | None = None, refit: bool = False, weights: Any = None, required: Any = None,
-    forbidden: Any = None, penalty_factors: Any = None, transform: str = "none", n_samples: int | None = None, nodes: Any = None,
-    stability: int = 0, stability_threshold: float = 0.8, bootstrap: int = 0, tol: float = 1e-5, max_iter: int = 100,
-    out: Any = None, memory_limit: Size = None, seed: int = 0, **reading: Any,
-) -> xr.Dataset:  # fmt: skip
+    data: Any,
+    *,
+    family: str = "auto",
+    penalty: Penalty = "auto",
+    rule: str = "and",
+    gamma: float = 0.25,
+    theory_constant: float = 2.0,
+    path: int | None = None,
+    refit: bool = False,
+    weights: Any = None,
+    required: Any = None,
+    forbidden: Any = None,
+    penalty_factors: Any = None,
+    transform: str = "none",
+    n_samples: int | None = None,
+    nodes: Any = None,
+    stability: int = 0,
+    stability_threshold: float = 0.8,
+    bootstrap: int = 0,
+    tol: float = 1e-5,
+    max_iter: int = 100,
+    out: Any = None,
+    memory_limit: Size = None,
+    seed: int = 0,
+    **reading: Any,
+) -> xr.Dataset:
     """Find which columns depend on which, by one l1-penalised regression of each column on the others.
 
     A binary node s minimises `mean(log(1 + exp(-2 x_s (h + X theta)))) + penalty * |theta|_1`, with x in {-1, +1}.
@@ -46,7 +66,8 @@ def select_graph(
         data: Samples in rows and nodes in columns. NaN is missing.
         family: "ising", "gaussian", "mixed" (each node its own loss) or "auto".
         penalty: A number; several, for a path; "auto" (EBIC for each node, on the mean of the lasso's deviance
-            and its refit's); "ebic" (on the lasso's alone); "cv"; "stars"; or "theory" (`theory_constant * sqrt(log p / n)`).
+            and its refit's); "ebic" (on the lasso's alone); "cv"; "stars"; or "theory" (`theory_constant * sqrt(log p
+            / n)`).
         rule: An edge needs both regressions ("and") or either ("or").
         gamma: EBIC's weight on the number of nodes.
         path: Also fit this many penalties, from the empty graph down to the noise level.
@@ -67,7 +88,7 @@ def select_graph(
     if not check_number("stability_threshold", stability_threshold, most=1) > 0.5:
         raise InputError(f"stability_threshold must be above 0.5, not {stability_threshold}")
     path = path if path is None else check_count("path", path, least=2)
-    fitting = {
+    fitting: dict[str, Any] = {
         "family": family,
         "penalty": penalty,
         "rule": rule,
@@ -156,11 +177,52 @@ def compare_graphs(
         return finish(change.difference(study, plain_values(names), permutations), out)
 
 
+def latent_graph(
+    data: Any,
+    *,
+    penalty: str | float = "auto",
+    latent_penalty: str | float = "auto",
+    transform: str = "none",
+    n_samples: int | None = None,
+    nodes: Any = None,
+    tol: float = 1e-5,
+    max_iter: int = 2000,
+    out: Any = None,
+    memory_limit: Size = None,
+    seed: int = 0,
+    **reading: Any,
+) -> xr.Dataset:
+    """A Gaussian graph that allows for hidden common causes, on up to 10,000 nodes.
+
+    With C the correlation matrix, minimises `-logdet(S - L) + tr(C (S - L)) + penalty * sum_{i != j} |S_ij| +
+    latent_penalty * tr(L)` over L positive semidefinite. Edges are S's, and `L = loadings @ loadings.T`.
+
+    Args:
+        penalty, latent_penalty: Numbers, or "auto" to set them just above the sampling noise.
+        transform, n_samples, nodes: As for `select_graph`.
+        tol, max_iter: The duality gap to reach, divided by the number of nodes, and the most steps.
+    """
+    check_choice("transform", transform, TRANSFORMS)
+    options = latent.Options(
+        number_or_auto("penalty", penalty),
+        number_or_auto("latent_penalty", latent_penalty),
+        transform,
+        n_samples if n_samples is None else check_count("n_samples", n_samples, least=3),
+        check_number("tol", tol),
+        check_count("max_iter", max_iter),
+        check_count("seed", seed, least=0),
+    )
+    with job("graph", data, out, memory_limit, reading) as (matrix, runtime):
+        matrix = matrix if nodes is None else with_attributes(matrix, nodes, reading.get("encoding") or "utf-8")
+        return finish(latent.fit_latent(latent.read_moments(matrix, runtime, options), options), out)
+
+
 def describe_nodes(fit: Any, *, communities: int | None = None, seed: int = 0) -> xr.Dataset:
     """Each node's `degree`, `strength` (the sum of its absolute weights), `hub` and `community`.
 
     A hub's degree is more than two standard deviations above the mean. Communities are Louvain's, on the positive
-    edges, merged down to `communities` if that is given. They are numbered by size; a node with no positive edge has -1.
+    edges, merged down to `communities` if that is given. They are numbered by size; a node with no positive edge has
+    -1.
     """
     count = communities if communities is None else check_count("communities", communities)
     return network.describe(as_result(fit, *GRAPH_KINDS), count, seed)
@@ -173,11 +235,30 @@ def to_networkx(fit: Any) -> Any:
 
 @contextmanager
 def _opened(
-    data: Any, out: Any, memory_limit: Size, covariate: Any, /, *, family: str = "auto", penalty: Penalty = "auto", rule: str = "and",
-    gamma: float = 0.25, theory_constant: float = 2.0, refit: bool = False, weights: Any = None, required: Any = None,
-    forbidden: Any = None, penalty_factors: Any = None, transform: str = "none", n_samples: int | None = None, nodes: Any = None,
-    tol: float = 1e-5, max_iter: int = 100, seed: int = 0, **reading: Any,
-) -> Iterator[tuple[Matrix, Any]]:  # fmt: skip
+    data: Any,
+    out: Any,
+    memory_limit: Size,
+    covariate: Any,
+    /,
+    *,
+    family: str = "auto",
+    penalty: Penalty = "auto",
+    rule: str = "and",
+    gamma: float = 0.25,
+    theory_constant: float = 2.0,
+    refit: bool = False,
+    weights: Any = None,
+    required: Any = None,
+    forbidden: Any = None,
+    penalty_factors: Any = None,
+    transform: str = "none",
+    n_samples: int | None = None,
+    nodes: Any = None,
+    tol: float = 1e-5,
+    max_iter: int = 100,
+    seed: int = 0,
+    **reading: Any,
+) -> Iterator[tuple[Matrix, Any]]:
     """The matrix, and a function that begins its study. The checkpoint is dropped once the block has succeeded."""
     for name, value, choices in (
         ("family", family, FAMILIES),
@@ -187,11 +268,18 @@ def _opened(
         check_choice(name, value, choices)
     penalties = _penalties(penalty)
     options = Options(
-        family, penalties, rule, check_number("gamma", gamma, zero=True),
-        check_number("theory_constant", theory_constant), bool(refit), transform,
+        family,
+        penalties,
+        rule,
+        check_number("gamma", gamma, zero=True),
+        check_number("theory_constant", theory_constant),
+        bool(refit),
+        transform,
         n_samples if n_samples is None else check_count("n_samples", n_samples, least=3),
-        check_number("tol", tol), check_count("max_iter", max_iter), check_count("seed", seed, least=0),
-    )  # fmt: skip
+        check_number("tol", tol),
+        check_count("max_iter", max_iter),
+        check_count("seed", seed, least=0),
+    )
     if tol < 5e-7:
         raise InputError(f"tol must be at least 5e-7, which is what float32 products can prove, not {tol:g}")
     reading["optional_attributes"] = [name for name in (covariate, weights) if isinstance(name, str)]
@@ -236,7 +324,8 @@ def _weights(values: pd.Series) -> np.ndarray:
     weights = pd.to_numeric(values, errors="coerce").to_numpy(float)
     if (bad := ~(np.isfinite(weights) & (weights >= 0))).any() or not weights.any():
         raise InputError(
-            f"weights must be finite, at least 0 and not all 0, but row {bad.argmax() + 1} has {values.iloc[bad.argmax()]}"
+            f"weights must be finite, at least 0 and not all 0, but row {bad.argmax() + 1} has "
+            f"{values.iloc[bad.argmax()]}"
         )
     return weights / weights.mean()
 

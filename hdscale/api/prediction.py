@@ -98,8 +98,8 @@ def recommend(
     path = None if out is None else check_file(out, TABLE_SUFFIXES, overwrite, (fit, rows, blocked))
     model, k = Model(result), check_count("k", k)
     asked = model.rows.labels if rows is None else id_list(rows)
-    positions = np.where(model.rows.count > 0, np.arange(len(asked)), -1) if rows is None else model.rows.find(asked)
-    allowed = model.columns.count > 0
+    positions = np.where(model.rows.entries > 0, np.arange(len(asked)), -1) if rows is None else model.rows.find(asked)
+    allowed = model.columns.entries > 0
     if blocked is not None:
         barred = locate(model.columns.labels, id_list(blocked))
         allowed[barred[barred >= 0]] = False
@@ -119,7 +119,9 @@ def recommend(
 
 
 def evaluate(fit: Any, data: Any, *, memory_limit: Size = None, **reading: Any) -> xr.Dataset:
-    """`rmse`, `mae` and `count` on the entries of `data`, along `pairs`: "all", "warm" and "cold" (an unknown row or column)."""
+    """`rmse`, `mae` and `count` on the entries of `data`, along `pairs`: "all", "warm" and "cold" (an unknown row
+    or column).
+    """
     model = Model(as_result(fit, "completion"))
     with job("evaluate", data, None, memory_limit, reading) as (matrix, runtime):
         figures = models.evaluate(model, as_observed(matrix, runtime, reading.get("absent")))

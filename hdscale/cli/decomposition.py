@@ -22,7 +22,7 @@ from hdscale.cli.running import fit
 @option("--max-iter", int, "Most passes over the data. [5000]")
 @options.combine(options.running, options.reading)
 def decompose(data: tuple[str, ...], **given: Any) -> None:
-    """Split a matrix or a video into low rank plus sparse."""
+    """Split a matrix or a video into low rank plus sparse, or find fake raters."""
     fit("decompose", options.sources(data), **given)
 
 
@@ -38,4 +38,23 @@ def svd(data: tuple[str, ...], **given: Any) -> None:
     fit("partial_svd", options.sources(data), **given)
 
 
-COMMANDS = (decompose, svd)
+@click.command()
+@click.argument("result")
+@options.combine(options.data, options.out, options.memory, options.cluster, options.quiet, options.reading)
+def apply_background(result: str, data: tuple[str, ...], **given: Any) -> None:
+    """Split new frames by a decomposition that is already fitted."""
+    fit("apply_background", result, options.sources(data), **given)
+
+
+@click.command()
+@options.data
+@option("--sparsity", ("rows", "entries"), "What is corrupted. [rows]")
+@option("--max-rank", int, "Cap on the number of components.")
+@option("--max-iter", int, "Most passes over the data. [5000]")
+@options.combine(options.running, options.reading)
+def robust_pca(data: tuple[str, ...], **given: Any) -> None:
+    """Find principal components that outliers cannot turn."""
+    fit("robust_pca", options.sources(data), **given)
+
+
+COMMANDS = (decompose, apply_background, robust_pca, svd)

@@ -8,6 +8,11 @@ from hdscale.cli import options
 from hdscale.cli.options import number_or_word, option
 from hdscale.cli.running import fit
 
+_samples = option("--n-samples", int, "If DATA is a correlation matrix, the samples behind it.")
+_columns = options.combine(
+    option("--transform", ("none", "rank"), "Replace continuous columns by normal scores. [none]"),
+    option("--nodes", "FILE", "Table of node attributes to join."),
+)
 _fitting = options.combine(
     option("--family", ("auto", "ising", "gaussian", "mixed"), "The nodes' loss. [auto]"),
     option(
@@ -24,8 +29,7 @@ _fitting = options.combine(
     option("--required", "FILE", "Pairs of nodes that must be edges."),
     option("--forbidden", "FILE", "Pairs of nodes that must not be edges."),
     option("--penalty-factors", "FILE", "Pairs of nodes, each with a multiple of the penalty."),
-    option("--transform", ("none", "rank"), "Replace continuous columns by normal scores. [none]"),
-    option("--nodes", "FILE", "Table of node attributes to join."),
+    _columns,
     option("--tol", float, "KKT residual to reach. [1e-5]"),
     option("--max-iter", int, "Most Newton steps for each penalty. [100]"),
     options.running,
@@ -40,7 +44,7 @@ _fitting = options.combine(
 @option("--stability", int, "Keep only edges that are stable over this many half-samples.")
 @option("--stability-threshold", float, "Share of the half-samples that must find an edge. [0.8]")
 @option("--bootstrap", int, "Give each edge a 95% range from this many bootstrap samples.")
-@option("--n-samples", int, "If DATA is a correlation matrix, the samples behind it.")
+@_samples
 @_fitting
 def graph(data: tuple[str, ...], **given: Any) -> None:
     """Find which columns depend on which."""
@@ -73,4 +77,16 @@ def compare_graphs(data: tuple[str, ...], **given: Any) -> None:
     fit("compare_graphs", options.sources(data), **given)
 
 
-COMMANDS = (graph, graph_over_time, compare_graphs)
+@click.command()
+@options.data
+@option("--penalty", "VALUE", "Weight of the edges' l1 norm, or auto. [auto]", callback=number_or_word)
+@option("--latent-penalty", "VALUE", "Weight of the hidden part's trace, or auto. [auto]", callback=number_or_word)
+@option("--tol", float, "Duality gap to reach, for each node. [1e-5]")
+@option("--max-iter", int, "Most steps. [2000]")
+@options.combine(_samples, _columns, options.running, options.reading)
+def latent_graph(data: tuple[str, ...], **given: Any) -> None:
+    """Fit a Gaussian graph with hidden common causes."""
+    fit("latent_graph", options.sources(data), **given)
+
+
+COMMANDS = (graph, latent_graph, graph_over_time, compare_graphs)

@@ -56,7 +56,8 @@ memory = option(
 overwrite = option("--overwrite", bool, "Replace the output file if it exists.")
 seed = option("--seed", int, "Seed of every random choice. [0]")
 cluster = option("--cluster", "FILE_OR_ADDRESS", "Run on a Dask cluster instead of local threads.")
-running = combine(option("-o --out", "PATH", "Zarr store to write the result to."), memory, cluster, seed, quiet)
+out = option("-o --out", "PATH", "Zarr store to write the result to.")
+running = combine(out, memory, cluster, seed, quiet)
 
 text = combine(
     option("--row", "NAME", "Column of row ids, or of a wide table's row labels."),
@@ -90,7 +91,7 @@ reading = combine(
     ),
     option("--decimal", (".", ","), "Decimal mark. [inferred]"),
     option("--transpose", bool, "Swap rows and columns."),
-    option("--sample-dim", "NAME", "Dimension of an xarray store that becomes the rows. [the first]"),
+    option("--sample-dim", "NAME", "Dimension, by name or number, that becomes the rows. [the first]"),
     option("--colour", bool, "Keep the colours of video or images."),
 )
 timed = option("--time", "NAME", "Column of times in a long table.")

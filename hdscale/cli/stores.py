@@ -29,10 +29,12 @@ def info(store: str) -> None:
 
 @click.command()
 @click.argument("result")
-@option("-o --out", "PATH", "File to write: .csv, .tsv, .parquet, .graphml, .npy or .zarr.", required=True)
+@option(
+    "-o --out", "PATH", "File to write: .csv, .tsv, .parquet, .graphml, .npy, .zarr, .mp4, .mkv or .avi.", required=True
+)
 @option(
     "--part",
-    ("edges", "nodes", "low-rank", "sparse", "mask", "rows", "columns"),
+    ("edges", "nodes", "low-rank", "sparse", "background", "foreground", "mask", "rows", "columns"),
     "What to write. [the first that the result has]",
 )
 @options.combine(options.overwrite, options.quiet)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from hdscale.completion.validation import Curve, validate
+from hdscale.completion.validation import validate
 from hdscale.errors import InputError
 from hdscale.factorization.factors import Factors
 from hdscale.factorization.proximal import ProximalSolver
 from hdscale.factorization.ratings import Ratings, RatingSource
-from hdscale.factorization.solver import Solver
+from hdscale.factorization.solver import Outcome, Solver
 from hdscale.kernels.simd import padded
 from hdscale.linalg.bases import leading_signs
 from hdscale.runtime.executor import Runtime
@@ -27,7 +27,7 @@ HELD_OUT_SHARE, MOST_HELD_OUT, LEAST_HELD_OUT = 0.1, 2_000_000, 3
 
 @dataclass(frozen=True)
 class Options:
-    penalty: float | str
+    penalty: float | None
     weighting: float
     offsets: bool
     offset_penalty: float
@@ -47,78 +47,109 @@ def default_tol(entries: int) -> float:
     return 1e-4 if entries <= 20_000 else 5e-3
 
 
-def fit_completion(matrix: SparseMatrix, runtime: Runtime, options: Options, start: xr.Dataset | None) -> xr.Dataset:
-    for name, frame in (("row", matrix.rows), ("column", matrix.columns)):
-        require_unique(frame.index, name)
-    if not matrix.entries:
-        raise InputError("there is no observed entry to complete the matrix from")
-    # The columns' factors travel and are worked on by the driver, so the shorter side should be the columns.
-    flipped = matrix.shape[1] > 2 * matrix.shape[0] and matrix.shape[1] * 100 > matrix.entries
-    tall = transposed(matrix, runtime.local) if flipped else matrix
-    dtype = np.float32 if options.tol > 2e-5 else np.float64
-    row_bytes = np.dtype(dtype).itemsize * padded(min(options.max_rank, *matrix.shape))
-    budget, (rows, columns) = runtime.budget, tall.shape
-    budget.reserve(
-        row_bytes * max(rows + 4 * columns, 28 * columns), f"a model of rank {options.max_rank}", "lower --max-rank"
-    )
-    spill = not budget.keep(4 * row_bytes * rows + np.dtype(dtype).itemsize * tall.entries)
-    source = RatingSource(
-        tall, runtime, flipped=flipped, weighting=options.weighting, centre=options.offsets, row_bytes=row_bytes
-    )
+class Completion:
+    """A matrix on the workers, with its solver ready at the penalty given or chosen.
 
-    automatic = isinstance(options.penalty, str)
-    ratings = _split(source, options) if automatic else source.whole()
-    if ratings.low == ratings.high == 1 and matrix.entries > 1:
-        raise InputError("every value is 1, so this is a table of clicks or presences, not a ratings matrix")
-    factors = Factors(ratings, options.offset_penalty if options.offsets else np.inf, dtype, spill)
-    solver, curve = Solver(factors, options.max_rank, options.seed), None
-    if automatic:
-        trained, curve = ratings, validate(solver)
-        curve = curve._replace(penalty=curve.penalty / trained.scaling.gain, best=curve.best / trained.scaling.gain)
+    `flipped` swaps the solver's sides.
+    """
+
+    def __init__(self, matrix: SparseMatrix, runtime: Runtime, options: Options, flipped: bool | None = None) -> None:
+        for name, frame in (("row", matrix.rows), ("column", matrix.columns)):
+            require_unique(frame.index, name)
+        if not matrix.entries:
+            raise InputError("there is no observed entry to complete the matrix from")
+        if flipped is None:
+            # The columns' factors travel and are worked on by the driver, so the shorter side should be the columns.
+            flipped = matrix.shape[1] > 2 * matrix.shape[0] and matrix.shape[1] * 100 > matrix.entries
+        self.matrix, self.options, self.flipped = matrix, options, flipped
+        self.tall = tall = transposed(matrix, runtime.local) if flipped else matrix
+        dtype = np.dtype(np.float32 if options.tol > 2e-5 else np.float64)
+        row_bytes = dtype.itemsize * padded(min(options.max_rank, *matrix.shape))
+        self._budget, (rows, columns) = runtime.budget, tall.shape
+        driver = row_bytes * max(rows + 4 * columns, 28 * columns)
+        self._budget.reserve(driver, f"a model of rank {options.max_rank}", "lower --max-rank")
+        spill = not self._budget.keep(4 * row_bytes * rows + dtype.itemsize * tall.entries)
+        source = RatingSource(
+            tall, runtime, flipped=flipped, weighting=options.weighting, centre=options.offsets, row_bytes=row_bytes
+        )
+
+        ratings = _split(source, options) if options.penalty is None else source.whole()
+        if ratings.low == ratings.high == 1 and matrix.entries > 1:
+            raise InputError("every value is 1, so this is a table of clicks or presences, not a ratings matrix")
+        offset_penalty = options.offset_penalty if options.offsets else np.inf
+        self.solver = Solver(Factors(ratings, offset_penalty, dtype.type, spill), options.max_rank, options.seed)
+        self._variables: dict[str, Any] = {}
+        self._figures: dict[str, Any] = {"automatic": options.penalty is None}
+        self.penalty = options.penalty or self._choose_penalty(source)
+        if options.method == "proximal":
+            factors = Factors(self.solver.factors.ratings, offset_penalty, dtype.type, spill)
+            self.solver = ProximalSolver(factors, options.max_rank, options.seed)
+        self.gain = self.solver.factors.ratings.scaling.gain
+        self.solver.factors.penalty = self.penalty * self.gain
+        self._earlier = len(self.solver.history)
+
+    def solve(self) -> Outcome:
+        return self.solver.solve(self.penalty * self.gain, self.options.tol, self.options.max_iter)
+
+    def start_from(self, earlier: xr.Dataset) -> None:
+        """Begin from an earlier model, matched by id; ids that it lacks begin at zero."""
+        factors, sides = self.solver.factors, []
+        rank = min(earlier.sizes["component"], self.solver.max_rank)
+        root = np.sqrt(earlier["s"].values[:rank] * self.gain).astype(factors.dtype)
+        for name, vectors, frame in (("row", "u", self.matrix.rows), ("column", "v", self.matrix.columns)):
+            at = locate(earlier.indexes[name], frame.index)
+            known = at >= 0
+            offset = earlier[f"{name}_offset"].values[at] * (self.gain * known * self.options.offsets)
+            sides.append((earlier[vectors].values[at, :rank] * (root * known[:, None]), offset))
+        (u, row_offset), (v, column_offset) = sides[::-1] if self.flipped else sides
+        factors.start_from(u, row_offset, v, column_offset)
+
+    def result(self, outcome: Outcome) -> xr.Dataset:
+        factors, matrix, gain = self.solver.factors, self.matrix, self.gain
+        ratings, (u, s, v, row_offset) = factors.ratings, factors.singular_form()
+        ratings.blocks.release()
+        sides = [(u, row_offset / gain, np.diff(self.tall.indptr)), (v, factors.offset / gain, ratings.column_counts)]
+        (u, row_offset, row_count), (v, column_offset, column_count) = sides[::-1] if self.flipped else sides
+        signs = leading_signs(v)
+        for vectors, counts in ((u, row_count), (v, column_count)):
+            vectors *= signs
+            vectors[counts == 0] = 0
+        objective, stationarity, rank = np.array(self.solver.history[self._earlier :]).T
+        variables = {
+            "u": (("row", "component"), u),
+            "s": ("component", s / gain),
+            "v": (("column", "component"), v),
+            "row_offset": ("row", row_offset * (row_count > 0)),
+            "column_offset": ("column", column_offset * (column_count > 0)),
+            "row_count": ("row", row_count),
+            "column_count": ("column", column_count),
+            "seen": ("entry", lazy(matrix.indices, self._budget.driver // 4)),
+            "history_objective": ("iteration", objective / gain**2),
+            "history_residual": ("iteration", stationarity),
+            "history_rank": ("iteration", rank.astype(int)),
+        }
+        figures = asdict(self.options) | outcome._asdict() | self._figures
+        figures |= {"objective": outcome.objective / gain**2, "penalty": self.penalty}
+        figures |= {"mean": ratings.scaling.mean, "low": ratings.low, "high": ratings.high}
+        coords = axis_coords(matrix.rows, "row") | axis_coords(matrix.columns, "column")
+        return make_result(
+            "completion", variables | self._variables, coords, ratings.fingerprint, matrix.notes, figures
+        )
+
+    def _choose_penalty(self, source: RatingSource) -> float:
+        """Validate on the split that the solver has, then hand it all the entries."""
+        trained, curve = self.solver.factors.ratings, validate(self.solver)
+        path = {"penalty": curve.penalty / trained.scaling.gain, "rmse": curve.rmse, "rank": curve.rank}
+        self._variables = {f"path_{name}": ("path", values) for name, values in path.items()}
+        self._figures |= {
+            "validation_rmse": curve.rmse.min(),
+            "baseline_rmse": curve.rmse[0],
+            "held_out": trained.held_out,
+        }
         trained.blocks.release()
-        ratings = source.whole()
-        factors.move_to(ratings)
+        self.solver.factors.move_to(source.whole())
         # The noise's spectral norm, which the penalty must match, grows with the root of the number of entries.
-        penalty = curve.best * float(np.sqrt(ratings.entries / trained.entries))
-    else:
-        penalty = float(options.penalty)
-    if options.method == "proximal":
-        solver = ProximalSolver(Factors(ratings, factors.offset_penalty, dtype, spill), options.max_rank, options.seed)
-    if start is not None:
-        solver.factors.penalty = penalty * ratings.scaling.gain
-        _warm_start(solver, start, matrix, flipped)
-    earlier = len(solver.history)
-    outcome = solver.solve(penalty * ratings.scaling.gain, options.tol, options.max_iter)
-
-    gain = ratings.scaling.gain
-    u, s, v, row_offset = solver.factors.singular_form()
-    sides = [(u, row_offset / gain, np.diff(tall.indptr)), (v, solver.factors.offset / gain, ratings.column_counts)]
-    (u, row_offset, row_count), (v, column_offset, column_count) = sides[::-1] if flipped else sides
-    signs = leading_signs(v)
-    for vectors, counts in ((u, row_count), (v, column_count)):
-        vectors *= signs
-        vectors[counts == 0] = 0
-    objective, stationarity, rank = np.array(solver.history[earlier:]).T
-    variables = {
-        "u": (("row", "component"), u),
-        "s": ("component", s / gain),
-        "v": (("column", "component"), v),
-        "row_offset": ("row", row_offset * (row_count > 0)),
-        "column_offset": ("column", column_offset * (column_count > 0)),
-        "row_count": ("row", row_count),
-        "column_count": ("column", column_count),
-        "seen": ("entry", lazy(matrix.indices, budget.driver // 4)),
-        "history_objective": ("iteration", objective / gain**2),
-        "history_residual": ("iteration", stationarity),
-        "history_rank": ("iteration", rank.astype(int)),
-    }
-    figures = outcome._asdict() | {"objective": outcome.objective / gain**2, "penalty": penalty, "automatic": automatic}
-    figures |= {"mean": ratings.scaling.mean, "low": ratings.low, "high": ratings.high}
-    if curve:
-        variables |= _curve_variables(curve)
-        figures |= {"validation_rmse": curve.rmse.min(), "baseline_rmse": curve.rmse[0], "held_out": trained.held_out}
-    coords = axis_coords(matrix.rows, "row") | axis_coords(matrix.columns, "column")
-    return make_result("completion", variables, coords, ratings.fingerprint, matrix.notes, asdict(options) | figures)
+        return float(curve.best / trained.scaling.gain * np.sqrt(self.tall.entries / trained.entries))
 
 
 def _split(source: RatingSource, options: Options) -> Ratings:
@@ -126,25 +157,8 @@ def _split(source: RatingSource, options: Options) -> Ratings:
     ratings = source.latest_split(share) if options.validation == "latest" else source.random_split(share, options.seed)
     if min(ratings.held_out, ratings.entries) < LEAST_HELD_OUT:
         raise InputError(
-            f"the {options.validation} split holds out {ratings.held_out} of {source.matrix.entries:,} entries, too few "
+            f"the {options.validation} split holds out {ratings.held_out} of {source.matrix.entries:,} "
+            "entries, too few "
             "to choose a penalty by; give --penalty"
         )
     return ratings
-
-
-def _curve_variables(curve: Curve) -> dict[str, Any]:
-    return {f"path_{name}": ("path", getattr(curve, name)) for name in ("penalty", "rmse", "rank")}
-
-
-def _warm_start(solver: Solver, start: xr.Dataset, matrix: SparseMatrix, flipped: bool) -> None:
-    """Begin from an earlier model, matched by id; ids that it lacks begin at zero."""
-    factors, sides = solver.factors, []
-    gain, rank = factors.ratings.scaling.gain, min(start.sizes["component"], solver.max_rank)
-    root = np.sqrt(start["s"].values[:rank] * gain).astype(factors.dtype)
-    for name, vectors, frame in (("row", "u", matrix.rows), ("column", "v", matrix.columns)):
-        at = locate(start.indexes[name], frame.index)
-        known = at >= 0
-        offset = start[f"{name}_offset"].values[at] * (gain * known * (factors.offset_penalty < np.inf))
-        sides.append((start[vectors].values[at, :rank] * (root * known[:, None]), offset))
-    left, right = sides[::-1] if flipped else sides
-    factors.start_from(*left, *right)

@@ -11,7 +11,7 @@ from hdscale.factorization.ratings import norm_weights
 from hdscale.kernels.ranking import solve_rows
 from hdscale.linalg.bases import balance
 from hdscale.store.labels import as_labels, locate, require_unique
-from hdscale.store.matrix import SparseMatrix
+from hdscale.store.matrix import Csr, SparseMatrix
 
 
 def fold_rows(fit: xr.Dataset, new: SparseMatrix) -> xr.Dataset:
@@ -29,29 +29,12 @@ def fold_rows(fit: xr.Dataset, new: SparseMatrix) -> xr.Dataset:
     block = block.select(block.indices >= 0)
     if not np.isfinite(block.data).all():
         raise InputError("the observed values must be finite")
-    count, trained = np.diff(block.indptr), attrs.get("trained_rows", len(rows.count))
-    per_row = rows.count[:trained].mean()
-
-    def gram(factors: np.ndarray, counts: np.ndarray, mean: float) -> np.ndarray:
-        return (factors.T * norm_weights(counts, mean, attrs["weighting"])) @ factors
-
-    left = gram(rows.factors[:trained], rows.count[:trained], per_row)
-    _, _, to_right = balance(left, gram(columns.factors, columns.count, columns.count.mean()), 0)
-    rank = to_right.shape[1]
-    features = np.column_stack([columns.factors @ to_right, np.full(len(columns.count), float(attrs["offsets"]))])
-    ridge = np.full((len(count), rank + 1), float(attrs["offset_penalty"]))
-    ridge[:, :rank] = attrs["penalty"] * norm_weights(count, per_row, attrs["weighting"])[:, None]
-    solved = np.empty_like(ridge)
-    solve_rows(*block[:2], block.data - model.mean - columns.offset[block.indices], features, ridge, solved)
-
+    count, (u, offset) = np.diff(block.indptr), solve_new_rows(fit, block)
     seen = fit["seen"].data
     joined = {
-        "u": (
-            ("row", "component"),
-            np.vstack([rows.factors, (solved[:, :rank] @ to_right.T).astype(rows.factors.dtype)]),
-        ),
-        "row_offset": ("row", np.append(rows.offset, solved[:, rank])),
-        "row_count": ("row", np.append(rows.count, count)),
+        "u": (("row", "component"), np.vstack([rows.factors, u])),
+        "row_offset": ("row", np.append(rows.offset, offset)),
+        "row_count": ("row", np.append(rows.entries, count)),
         "seen": ("entry", (np if isinstance(seen, np.ndarray) else dask.array).concatenate([seen, block.indices])),
     }
     labels = as_labels(pd.Index(np.append(rows.labels.astype(object), new.rows.index.astype(object))))
@@ -59,4 +42,27 @@ def fold_rows(fit: xr.Dataset, new: SparseMatrix) -> xr.Dataset:
     note = f"{len(count):,} rows were folded in" + (f", less {ignored:,} entries in unknown columns" if ignored else "")
     folded = fit.drop_dims(["row", "entry"]).assign(joined).assign_coords(row=labels.to_numpy())
     # The gap is that of the fit before these rows came.
-    return folded.assign_attrs(trained_rows=trained, certified=False, notes=[*attrs["notes"], note])
+    return folded.assign_attrs(
+        trained_rows=attrs.get("trained_rows", len(rows.entries)), certified=False, notes=[*attrs["notes"], note]
+    )
+
+
+def solve_new_rows(fit: xr.Dataset, block: Csr) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of `u` and the offsets that fit these entries, whose indices are positions in the model's columns."""
+    model, attrs = Model(fit), fit.attrs
+    rows, columns = model.rows, model.columns
+    count, trained = np.diff(block.indptr), attrs.get("trained_rows", len(rows.entries))
+    per_row = rows.entries[:trained].mean()
+
+    def gram(factors: np.ndarray, counts: np.ndarray, mean: float) -> np.ndarray:
+        return (factors.T * norm_weights(counts, mean, attrs["weighting"])) @ factors
+
+    left = gram(rows.factors[:trained], rows.entries[:trained], per_row)
+    _, _, to_right = balance(left, gram(columns.factors, columns.entries, columns.entries.mean()), 0)
+    rank = to_right.shape[1]
+    features = np.column_stack([columns.factors @ to_right, np.full(len(columns.entries), float(attrs["offsets"]))])
+    ridge = np.full((len(count), rank + 1), float(attrs["offset_penalty"]))
+    ridge[:, :rank] = attrs["penalty"] * norm_weights(count, per_row, attrs["weighting"])[:, None]
+    solved = np.empty_like(ridge)
+    solve_rows(*block[:2], block.data - model.mean - columns.offset[block.indices], features, ridge, solved)
+    return (solved[:, :rank] @ to_right.T).astype(rows.factors.dtype), solved[:, rank]

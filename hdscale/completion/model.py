@@ -22,7 +22,7 @@ class Side(NamedTuple):
     labels: pd.Index
     factors: np.ndarray
     offset: np.ndarray
-    count: np.ndarray
+    entries: np.ndarray
 
     def find(self, ids: pd.Index, codes: Any = slice(None), check: bool = True) -> np.ndarray:
         """The positions of `ids[codes]`, with -1 for an id that is unknown or had no observed entry."""
@@ -36,7 +36,7 @@ class Side(NamedTuple):
                 f"nearly all {self.name} ids are unknown to the model, such as {listing(unknown, 3)}; "
                 f"it knows {listing(self.labels, 3)}. Are rows and columns swapped?"
             )
-        return np.where(self.count[at] > 0, at, -1)
+        return np.where(self.entries[at] > 0, at, -1)
 
 
 class Model:

@@ -34,8 +34,8 @@ def rank_columns(
         columns.factors.dtype
     )
     shared = runtime.share((right, np.argsort(order).astype(np.int32), min(k, len(order))))
-    first_seen = np.append(0, np.cumsum(model.rows.count))
-    counts = model.rows.count[rows] * (rows >= 0)
+    first_seen = np.append(0, np.cumsum(model.rows.entries))
+    counts = model.rows.entries[rows] * (rows >= 0)
     step = max(1, min(2**26 // len(order), runtime.budget.per_task // (64 * min(k, len(order)) + 4 * right.shape[1])))
     wave = 2 * runtime.workers * step
     for start in range(0, len(rows), wave):

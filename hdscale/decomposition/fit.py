@@ -7,22 +7,20 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from hdscale.decomposition import noise, passes
+from hdscale.decomposition import noise
 from hdscale.decomposition.iterate import Iterate, Problem
 from hdscale.decomposition.noise import Penalties
-from hdscale.decomposition.passes import Loss, Point, RowState
 from hdscale.decomposition.schedule import Outcome, solve_exact, solve_noisy
+from hdscale.decomposition.splitting import split
 from hdscale.errors import HdscaleWarning, InputError
 from hdscale.kernels import huber
 from hdscale.kernels.simd import padded
 from hdscale.linalg.bases import RandomVectors, leading_signs
 from hdscale.runtime.executor import Runtime
 from hdscale.store.blocks import Block, row_blocks
-from hdscale.store.entries import transposed
 from hdscale.store.fingerprint import axis_keys, block_hash, fingerprint
-from hdscale.store.matrix import DenseMatrix, SparseMatrix
-from hdscale.store.results import axis_coords, lazy, make_result
-from hdscale.store.spool import Spool
+from hdscale.store.matrix import DenseMatrix
+from hdscale.store.results import axis_coords, make_result
 
 SPARSITIES = ("entries", "columns", "rows")
 
@@ -50,30 +48,21 @@ def fit_decomposition(matrix: DenseMatrix, runtime: Runtime, options: Options) -
     tall = matrix.T if flipped else matrix
     iterate, shares = _prepare(tall, runtime, options, flipped)
     gain = iterate.problem.gain
-    penalties, outcome, figures = _solve(iterate, options, int(flipped) if matrix.row_shape else None)
+    penalties, outcome, figures = _solve(iterate, options, int(flipped) if matrix.row_shape or columns > rows else None)
     history = [(rank, gaps.exact if options.exact else gaps.noisy) for rank, gaps in iterate.history]
     if options.refit:
         noise.refit(iterate, penalties, len(iterate.history) + options.max_iter)
     factor = 1.0 if options.refit else outcome.factor
     point = iterate.point._replace(transform=iterate.point.transform * factor)
     loss = iterate.loss(*penalties, options.tol)
-    u, sparse, scores = _collect(iterate, tall, point, loss, options.exact or options.refit)
-    s = iterate.values * factor
-    u /= s
-    sides = [(u, scores[0]), (point.v, scores[1])]
-    (u, row_score), (v, column_score) = sides[::-1] if flipped else sides
-    sparse = transposed(sparse, runtime.local) if flipped else sparse
-    signs = leading_signs(v)
-    units = gain if options.exact else gain**2
-    variables = {
-        "u": (("row", "component"), u * signs),
-        "s": ("component", s / gain),
-        "v": (("column", "component"), v * signs),
-        "sparse_count": ("row", np.diff(sparse.indptr)),
-        "sparse_column": ("entry", lazy(sparse.indices)),
-        "sparse_value": ("entry", lazy(sparse.data)),
-        "row_score": ("row", row_score),
-        "column_score": ("column", column_score),
+    whole = options.exact or options.refit
+    variables = split(
+        iterate.problem.blocks, iterate.state, tall, point, iterate.values * factor, loss, whole=whole, flipped=flipped
+    )
+    signs, units = leading_signs(variables["v"][1]), gain if options.exact else gain**2
+    for name in "uv":
+        variables[name][1][...] *= signs
+    variables |= {
         "history_objective": ("iteration", np.array([bounds.primal for _, bounds in history]) / units),
         "history_gap": ("iteration", [bounds.gap for _, bounds in history]),
         "history_rank": ("iteration", [rank for rank, _ in history]),
@@ -85,8 +74,13 @@ def fit_decomposition(matrix: DenseMatrix, runtime: Runtime, options: Options) -
         "certified": outcome.converged and gap <= options.tol,
         "max_rank": iterate.problem.max_rank,
     }
-    figures |= {"dims": matrix.dims, "row_shape": matrix.row_shape or (columns,)}
-    notes = [*matrix.notes, *_trivial(len(s), sparse.entries, iterate.problem)]
+    figures |= {
+        "level": penalties.level / gain,
+        "dtype": str(matrix.dtype),
+        "dims": matrix.dims,
+        "row_shape": matrix.row_shape or (columns,),
+    }
+    notes = [*matrix.notes, *_trivial(iterate.rank, len(variables["sparse_value"][1]), iterate.problem)]
     coords = axis_coords(matrix.rows, "row") | axis_coords(matrix.columns, "column")
     return make_result("decomposition", variables, coords, fingerprint(shares), notes, asdict(options) | figures)
 
@@ -112,7 +106,7 @@ def _prepare(tall: DenseMatrix, runtime: Runtime, options: Options, flipped: boo
     return Iterate(problem, RandomVectors(column_keys, options.seed)), shares
 
 
-def _inspect(block: Block, _: None, row_keys: np.ndarray, column_keys: np.ndarray) -> tuple[int, int, float, int]:
+def _inspect(block: Block, _: None, row_keys: np.ndarray, column_keys: np.ndarray) -> tuple[Any, ...]:
     return *huber.describe(block.values.reshape(-1)), block_hash(block.values, row_keys[block.rows], column_keys)
 
 
@@ -137,59 +131,14 @@ def _solve(iterate: Iterate, options: Options, frames: int | None) -> tuple[Pena
     return penalties, outcome._replace(converged=outcome.converged and not cut_short), figures
 
 
-def _collect(
-    iterate: Iterate, tall: DenseMatrix, point: Point, loss: Loss, whole: bool
-) -> tuple[np.ndarray, SparseMatrix, tuple[np.ndarray, np.ndarray]]:
-    """One last read gives the left factors, the sparse part, and its norms by row and column."""
-    blocks = iterate.problem.blocks
-    dtype, share = np.result_type(tall.dtype, np.float32), blocks.runtime.budget.driver // 4
-    left, counts, by_row = (
-        np.empty((tall.shape[0], iterate.rank)),
-        np.zeros(tall.shape[0] + 1, np.int64),
-        np.empty(tall.shape[0]),
-    )
-    indices, data, by_column = Spool(np.int32, share), Spool(dtype, share), np.zeros(tall.shape[1])
-    for rows, *own, squares, columns, values in blocks.stream(_split_block, iterate.state, point, loss, whole, dtype):
-        left[rows], counts[1:][rows], by_row[rows] = own
-        by_column += squares
-        indices.append(columns)
-        data.append(values)
-    sparse = SparseMatrix(
-        rows=tall.rows,
-        columns=tall.columns,
-        indptr=np.cumsum(counts),
-        indices=indices.finish(),
-        data=data.finish(),
-        absent="zero",
-    )
-    return left, sparse, (np.sqrt(by_row) / loss.gain, np.sqrt(by_column) / loss.gain)
-
-
-def _split_block(block: Block, state: RowState, point: Point, loss: Loss, whole: bool, dtype: Any) -> tuple[Any, ...]:
-    """With `whole`, an outlier is its entire residual; otherwise it is shrunk, as the objective has it."""
-    left, (count, width) = passes.factors(block, state, point)[0], block.values.shape
-    counts, by_row, by_column = np.empty(count, np.int64), np.zeros(count), np.zeros(width)
-    columns, values, found = np.empty(0, np.int32), np.empty(0), []
-    for rows, tile in passes.fitted_tiles(block, left, point.v, loss.dtype):
-        data, level = block.values[rows], np.full(len(tile), loss.level)
-        if loss.grouped:
-            norms = passes.sizes(np.nan_to_num(data * np.float64(loss.gain) - tile), True)[:, 0]
-            level = (norms > level).astype(float) if whole else 1 - level / np.maximum(norms, level)
-        if len(columns) <= tile.size:
-            columns, values = np.empty(tile.size + 1, np.int32), np.empty(tile.size + 1)
-        restore = loss.level * (whole and not loss.grouped)
-        used = huber.outliers(
-            data, tile, loss.gain, level, loss.grouped, restore, by_row[rows], by_column, counts[rows], columns, values
-        )
-        found.append((columns[:used].copy(), (values[:used] / loss.gain).astype(dtype)))
-    return block.rows, left, counts, by_row, by_column, *map(np.concatenate, zip(*found, strict=True))
-
-
 def _trivial(rank: int, outliers: int, problem: Problem) -> list[str]:
     if not rank and outliers:
         note = "the split is trivial: the low-rank part is zero; try a lower penalty or a higher sparse_penalty"
     elif rank == min(problem.shape) and not outliers:
-        note = "the split is trivial: the low-rank part has full rank and the sparse part is zero; try a lower sparse_penalty"
+        note = (
+            "the split is trivial: the low-rank part has full rank and the sparse part is zero; try a lower "
+            "sparse_penalty"
+        )
     else:
         return []
     warnings.warn(note, HdscaleWarning, stacklevel=5)

@@ -47,7 +47,9 @@ class Bounds(NamedTuple):
 
 
 class Gaps(NamedTuple):
-    """Bounds for the noisy and the exact program; `smoothing` is the share of the exact gap that only lower penalties close."""
+    """Bounds for the noisy and the exact program; `smoothing` is the share of the exact gap that only lower
+    penalties close.
+    """
 
     noisy: Bounds
     exact: Bounds

@@ -25,6 +25,8 @@ _EFFICIENCY = 0.1
 _PATIENCE, _WORTH = 16, 0.02
 # In video, a component on this few of the frames and of the pixels is something that came and went.
 _BRIEF, _LOCAL, _LEAST_FRAMES = 0.17, 0.55, 40
+# That holds only against a still background: a first component on this many of the frames.
+_STILL = 0.8
 # The least noise assumed, as a share of the data's size. Outlying rows move slowly at a low level, so theirs is higher.
 _FLOOR, _GROUP_FLOOR = 2e-5, 1e-3
 _STAGE_PASSES, _REFIT_PASSES = 60, 80
@@ -55,7 +57,7 @@ def default_ratio(shape: tuple[int, int], grouped: bool) -> float:
 
 
 def automatic_penalties(iterate: Iterate, frames: int | None, stop: int) -> tuple[Penalties, float]:
-    """The penalties and the noise's standard deviation. `frames` is the axis along which video frames lie, if any."""
+    """The penalties and the noise's standard deviation. `frames` is the axis of the samples, if they may be frames."""
     cap = iterate.max_rank
     opening = _opening(iterate, stop)
     stages = [_settle(iterate, 1, opening, opening, stop)]
@@ -73,7 +75,9 @@ def automatic_penalties(iterate: Iterate, frames: int | None, stop: int) -> tupl
 
 
 def refit(iterate: Iterate, penalties: Penalties, stop: int) -> None:
-    """Fit again at the present rank, with no penalty on the low-rank part and the outliers' pull fading with their size."""
+    """Fit again at the present rank, with no penalty on the low-rank part and the outliers' pull fading with their
+    size.
+    """
     iterate.max_rank = iterate.rank
     iterate.restart()
     for _ in range(min(_REFIT_PASSES, stop - len(iterate.history)) if iterate.rank else 0):
@@ -93,7 +97,8 @@ def _choice(iterate: Iterate, stages: list[_Stage], cap: int, frames: int | None
             return stage
     if frames is not None and iterate.problem.shape[frames] >= _LEAST_FRAMES and len(stages) > 1:
         spreads = iterate.spreads()
-        if ((spreads[frames] < _BRIEF) & (spreads[1 - frames] < _LOCAL))[1:].any():
+        still = (spreads[frames][:1] > _STILL).any()
+        if still and ((spreads[frames] < _BRIEF) & (spreads[1 - frames] < _LOCAL))[1:].any():
             return stages[-2]
     rows, columns = iterate.problem.shape
     crowded = last.rank * (rows + columns) > iterate.problem.observed / 2

@@ -41,4 +41,5 @@ def _shaped(fit: xr.Dataset, read: Callable[[slice], np.ndarray], name: str) -> 
     dims, row_shape, dtype = fit.attrs["dims"], tuple(fit.attrs["row_shape"]), fit["sparse_value"].dtype
     data = by_rows(partial(_reshaped, read, row_shape, dtype), (fit.sizes["row"], *row_shape), dtype)
     coords = {dims[0]: fit["row"].values} | ({dims[1]: fit["column"].values} if len(dims) == 2 else {})
-    return xr.DataArray(data, coords, dims, name)
+    white = {"uint8": 255, "uint16": 65535}.get(fit.attrs["dtype"])
+    return xr.DataArray(data, coords, dims, name, {"white": white} if white else {})

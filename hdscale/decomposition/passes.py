@@ -15,7 +15,9 @@ SKETCH = 8
 
 
 class RowState(NamedTuple):
-    """The last pass's `Z Q`, the left factors it started from, the sketch's random rows, and the spikiness bound's multiplier."""
+    """The last pass's `Z Q`, the left factors it started from, the sketch's random rows, and the spikiness bound's
+    multiplier.
+    """
 
     image: np.ndarray
     left: np.ndarray
@@ -45,7 +47,9 @@ class Loss(NamedTuple):
 
 
 class Step(NamedTuple):
-    """With Z the gradient step and A = Z Q: `A'A`, `Z'A`, the Gram matrix of the residuals times Q, and a sketch of A."""
+    """With Z the gradient step and A = Z Q: `A'A`, `Z'A`, the Gram matrix of the residuals times Q, and a sketch of
+    A.
+    """
 
     gram: np.ndarray
     product: np.ndarray

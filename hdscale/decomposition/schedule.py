@@ -79,7 +79,8 @@ def solve_exact(iterate: Iterate, weight: float, tol: float, stop: int) -> tuple
 class _Descent:
     """The exact program's penalty, pass by pass.
 
-    Where the data are plainly low rank plus sparse, each pass keeps up with a fall by half or more, so that is tried first.
+    Where the data are plainly low rank plus sparse, each pass keeps up with a fall by half or more, so that is tried
+    first.
     But a step moves L by about the penalty at most, and a fixed schedule can freeze above the optimum. At the first
     sign of lagging the penalty goes back up, and then falls only when the gap it causes is a large part of the whole.
     """

@@ -36,9 +36,9 @@ class Measurement(NamedTuple):
 class Factors:
     """V and the column offsets live here; U and the row offsets stay with their blocks, in `state`."""
 
-    def __init__(self, ratings: Ratings, offset_penalty: float, dtype: type, spill: bool) -> None:
+    def __init__(self, ratings: Ratings, offset_penalty: float, dtype: Any, spill: bool) -> None:
         self.ratings, self.offset_penalty, self.dtype, self.spill = ratings, offset_penalty, dtype, spill
-        self.penalty = 1.0
+        self.penalty, self.sparse_penalty, self.grouped = 1.0, np.inf, False
         self.state: State | None = None
         self.v, self.offset = np.zeros((ratings.shape[1], 0), dtype), np.zeros(ratings.shape[1])
         self.rotation, self.transfer = np.zeros((1, 0)), np.zeros(1)
@@ -52,7 +52,17 @@ class Factors:
 
     def model(self) -> Model:
         v, offset = in_lanes(self.v, self.dtype), self.offset.astype(self.dtype)
-        return Model(v, offset, self.rotation, self.transfer, self.ratings.scaling, self.penalty, self.offset_penalty)
+        return Model(
+            v,
+            offset,
+            self.rotation,
+            self.transfer,
+            self.ratings.scaling,
+            self.penalty,
+            self.offset_penalty,
+            self.sparse_penalty,
+            self.grouped,
+        )
 
     def move_to(self, ratings: Ratings) -> None:
         """Carry on with other entries in the same blocks."""
@@ -98,7 +108,8 @@ class Factors:
         self._run, self._objective = 0, np.inf
 
     def sweep(self) -> tuple[float, float]:
-        """Step every row, then every column, with Nesterov's momentum. Returns the objective and the stationarity residual.
+        """Step every row, then every column, with Nesterov's momentum. Returns the objective and the stationarity
+        residual.
 
         The residual is the gradient's norm in the metric of the steps, as the root of a share of the objective.
         """
@@ -137,9 +148,9 @@ class Factors:
 
     def measure(self) -> Measurement:
         """Evaluate the iterate, leaving its residuals with the blocks for `residual_operator` and `rescale`."""
-        squares, against, row_sums, by_column, rows = self.update(passes.measure, self.model())
+        outlier_cost, squares, against, row_sums, by_column, rows = self.update(passes.measure, self.model())
         norm = balance(rows.weighted[:-2, :-2], self._gram(self.v, self._weights), 0)[1].sum()
-        objective, quadratic = squares / 2 + self.penalty * norm, squares / 2
+        objective, quadratic = squares / 2 + outlier_cost + self.penalty * norm, squares / 2
         if self.offset_penalty < np.inf:
             objective += self.offset_penalty / 2 * (rows.plain[-1, -1] + self.offset @ self.offset)
             quadratic += (row_sums + by_column @ by_column) / (2 * self.offset_penalty)
@@ -175,6 +186,11 @@ class Factors:
             part[:, kept] * (size / lengths[1][kept]).astype(self.dtype) for part in (self.v, motion)
         )
         self._objective = np.inf
+
+    def row_errors(self) -> np.ndarray:
+        """Each row's squared errors: as fitted, and as they would be had each entry not pulled its own offsets."""
+        leverage = 1 / (self.ratings.column_counts + self.offset_penalty)
+        return np.hstack(list(self.ratings.blocks.stream(passes.row_errors, self.state, self.model(), leverage)))
 
     def held_out_rmse(self) -> float:
         ratings = self.ratings

@@ -18,7 +18,7 @@ class RowState(NamedTuple):
     offset: np.ndarray
     motion: np.ndarray
     offset_motion: np.ndarray
-    residual: np.ndarray | None = None
+    residual: np.ndarray = np.empty(0)
 
 
 class Model(NamedTuple):
@@ -34,6 +34,8 @@ class Model(NamedTuple):
     scaling: Scaling
     penalty: float
     offset_penalty: float
+    sparse_penalty: float
+    grouped: bool
 
 
 class RowMoments(NamedTuple):
@@ -82,10 +84,22 @@ def step_rows(
     pull, offset_pull = aligned_zeros(model.v.shape, dtype), np.zeros(len(model.v), dtype)
     residual, change = np.empty(len(train.data), dtype), np.empty(np.diff(train.indptr).max(), dtype)
     loss, decrease = factors.sweep_rows(
-        *train, model.scaling.mean, model.scaling.gain, model.penalty * model.scaling.row_weights(train),
-        model.offset_penalty, relax, *state[:4], model.v, model.offset, change,
-        aligned_zeros((1, model.v.shape[1]), dtype), residual, offset_pull,
-    )  # fmt: skip
+        *train,
+        model.scaling.mean,
+        model.scaling.gain,
+        model.sparse_penalty,
+        model.grouped,
+        model.penalty * model.scaling.row_weights(train),
+        model.offset_penalty,
+        relax,
+        *state[:4],
+        model.v,
+        model.offset,
+        change,
+        aligned_zeros((1, model.v.shape[1]), dtype),
+        residual,
+        offset_pull,
+    )
     SparsePiece(train._replace(data=residual)).add_transposed(state.u, pull)
     return state, (loss, decrease, pull, offset_pull, moments(block, state, model.rotation.shape[1], model.scaling))
 
@@ -108,9 +122,17 @@ def measure(block: RatingBlock, state: RowState | None, model: Model) -> tuple[R
     """Keep the residuals, and return the sums that the objective and its dual need."""
     state, train = current(block, state, model), block.train
     residual = residuals(train, state, model)
+    cost = factors.take_outliers(train.indptr, residual, model.sparse_penalty, model.grouped)
     by_row, by_column = np.empty(len(state.u)), np.zeros(len(model.v))
     squares, against = factors.residual_sums(*train, *model.scaling[:2], residual, by_row, by_column)
-    sums = squares, against, by_row @ by_row, by_column, moments(block, state, model.rotation.shape[1], model.scaling)
+    sums = (
+        cost,
+        squares,
+        against,
+        by_row @ by_row,
+        by_column,
+        moments(block, state, model.rotation.shape[1], model.scaling),
+    )
     return state._replace(residual=residual), sums
 
 
@@ -143,6 +165,16 @@ def held_out_error(block: RatingBlock, state: RowState | None, model: Model, low
     values = block.held_out.data.astype(float)
     predicted = values - residuals(block.held_out, current(block, state, model), model) / np.float64(model.scaling.gain)
     return float(np.square(values - np.clip(predicted, low, high)).sum())
+
+
+def row_errors(block: RatingBlock, state: RowState | None, model: Model, leverage: np.ndarray) -> np.ndarray:
+    """Each row's sum of squared residuals, with any sparse part left in, as they are and over one less their
+    leverage.
+    """
+    train = block.train
+    residual, counts = residuals(train, current(block, state, model), model), np.diff(train.indptr)
+    left_out = residual / (1 - leverage[train.indices]) / (1 - 1 / (counts + model.offset_penalty))[train.rows]
+    return np.array([np.bincount(train.rows, np.square(values), len(counts)) for values in (residual, left_out)])
 
 
 def seed_rows(block: RatingBlock, _: None, u: np.ndarray, offset: np.ndarray) -> tuple[RowState, None]:

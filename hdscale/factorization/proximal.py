@@ -24,7 +24,9 @@ _SVD_PASSES = 8
 
 
 class ProximalSolver(Solver):
-    """Its stationarity residual is the root of the last iteration's decrease over the step, as a share of the objective."""
+    """Its stationarity residual is the root of the last iteration's decrease over the step, as a share of the
+    objective.
+    """
 
     def solve(self, penalty: float, tol: float, max_iter: int) -> Outcome:
         factors = self.factors

@@ -109,9 +109,17 @@ class RatingSource:
         spread = np.sqrt(np.average(variances + (means - mean) ** 2, weights=sizes))
         scaling = Scaling(mean, 1 / spread if spread else 1.0, max(entries, 1) / matrix.shape[0], self._weighting)
         return Ratings(
-            blocks, matrix.shape, entries, matrix.entries - entries, counts, self.column_keys, scaling,
-            float(lows.min()), float(highs.max()), fingerprint(shares),
-        )  # fmt: skip
+            blocks,
+            matrix.shape,
+            entries,
+            matrix.entries - entries,
+            counts,
+            self.column_keys,
+            scaling,
+            float(lows.min()),
+            float(highs.max()),
+            fingerprint(shares),
+        )
 
 
 def _drawn(row_keys: np.ndarray, column_keys: np.ndarray, share: float, block: Csr) -> np.ndarray:

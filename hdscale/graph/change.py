@@ -23,7 +23,7 @@ def _several(
     study.warn_of((status == NOT_ESTIMABLE).any(axis=1), f"not estimable for some {dim}")
     nodes = {name: np.hstack([getattr(fit, name) for fit in fits]) for name in ("penalty", "kkt")}
     nodes |= {"status": np.array(STATUS, object)[status], "n_samples": np.column_stack([fit.effective for fit in fits])}
-    variables = {name: (("node", dim), values) for name, values in nodes.items()}
+    variables: dict[str, Any] = {name: (("node", dim), values) for name, values in nodes.items()}
     variables["edges"] = (dim, [len(graph.pair) for graph in graphs])
     figures = {"converged": not (status == NOT_CONVERGED).any(), "kkt": nodes["kkt"].max()}
     return pairs, np.column_stack([weights_of(graph, pairs) for graph in graphs]), variables, figures

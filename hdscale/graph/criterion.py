@@ -50,7 +50,7 @@ class Criterion:
                 self._share * deviance(points.loss, size) + (1 - self._share) * refitted + cost
             )
             self._refit_score[row, points.step], self._neighbours[row, points.step] = refitted + cost, neighbours
-        return self._turned().any(axis=1)
+        return np.asarray(self._turned().any(axis=1))
 
     def last(self) -> np.ndarray:
         """The step at which each path has clearly turned or passed its limit; else the last step scored."""

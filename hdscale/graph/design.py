@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hdscale.errors import InputError
+from hdscale.graph.correlation import correlations
 from hdscale.graph.survey import Coding, Survey, choose_coding, survey_block
 from hdscale.kernels.columns import signatures
 from hdscale.kernels.layout import transpose_into
@@ -48,8 +49,8 @@ class Design:
         return sum(tile.nbytes for block in self.blocks if not callable(block) for _, tile in block)
 
 
-def build_design(matrix: Matrix, runtime: Runtime, family: str, *, condense: bool) -> Design:
-    """Survey and code the matrix. With `condense`, a tall complete Gaussian table shrinks to its correlations."""
+def surveyed(matrix: Matrix, runtime: Runtime, family: str) -> tuple[Blocks, list[Any], Coding, int]:
+    """The raw blocks and their loaders, how to code them, and the sum of their hashes."""
     (rows, width), budget = matrix.shape, runtime.budget
     if rows < 2 or width < 2:
         raise InputError(f"a graph needs at least 2 samples (rows) and 2 nodes (columns), not {rows} x {width}")
@@ -57,39 +58,36 @@ def build_design(matrix: Matrix, runtime: Runtime, family: str, *, condense: boo
     loaders = dense_loaders(matrix, runtime, budget.per_task)
     size = rows * width * matrix.dtype.itemsize
     raw = Blocks(runtime, loaders, size if size < budget.room // 3 else 0)
-    row_keys, column_keys = axis_keys(matrix)
-    survey: Survey = raw.sum(_survey, None, row_keys, column_keys)
-    coding = choose_coding(survey, family, matrix.columns.index.to_numpy(), rows, matrix.dtype)
+    survey: Survey = raw.sum(_survey, None, *axis_keys(matrix))
+    return raw, loaders, choose_coding(survey, family, matrix.columns.index.to_numpy(), rows, matrix.dtype), survey.hash
+
+
+def build_design(matrix: Matrix, runtime: Runtime, family: str, *, condense: bool) -> Design:
+    """Survey and code the matrix. With `condense`, a tall complete Gaussian table shrinks to its correlations."""
+    (rows, width), budget = matrix.shape, runtime.budget
+    raw, loaders, coding, shares = surveyed(matrix, runtime, family)
     tile_rows = min(TILE_ROWS, padded(max(1, budget.per_task_at_most // (64 * width))))
-    coded_size = budget.processes * rows * width * np.dtype(coding.dtype).itemsize
     condense &= coding.family == "gaussian" and not coding.missing and rows >= 8 * width
     condense &= 40 * width**2 < budget.per_task
-    hold = not condense and budget.keep(coded_size)
-    tiles, marks, gram = raw.sum(_code, None, coding, tile_rows, hold, condense)
-    raw.release()
+    hold = not condense and budget.keep(budget.processes * rows * width * np.dtype(coding.dtype).itemsize)
+    tiles, marks = raw.sum(_code, None, coding, tile_rows, hold)
     # Unusable columns are nobody's twin.
     group = np.unique(np.where(coding.usable, np.abs(marks), -1 - np.arange(width)), return_inverse=True)[1]
     blocks = [sorted(tiles, key=lambda tile: tile[0].start)] if hold else loaders
-    design = Design(
-        blocks,
-        coding,
-        (rows, width),
-        tile_rows,
-        group,
-        np.sign(marks),
-        fingerprint(survey.hash),
-        order_mark(row_keys, column_keys),
-    )
-    return from_correlations(design, gram / rows, rows) if condense else design
+    identity = fingerprint(shares), order_mark(*axis_keys(matrix))
+    design = Design(blocks, coding, (rows, width), tile_rows, group, np.sign(marks), *identity)
+    design = from_correlations(design, correlations(raw, coding), rows) if condense else design
+    raw.release()
+    return design
 
 
-def from_correlations(design: Design, correlations: np.ndarray, samples: int) -> Design:
+def from_correlations(design: Design, matrix: np.ndarray, samples: int) -> Design:
     """Swap the rows for 2p rows with mean zero and these correlations, which give the same Gaussian fits."""
-    width = len(correlations)
+    width = len(matrix)
     try:
-        root = np.linalg.cholesky(correlations + 1e-9 * np.eye(width))
+        root = np.linalg.cholesky(matrix + 1e-9 * np.eye(width))
     except np.linalg.LinAlgError:
-        values, vectors = np.linalg.eigh(correlations)
+        values, vectors = np.linalg.eigh(matrix)
         root = vectors * np.sqrt(np.maximum(values, 0))
     rows = (np.vstack([root.T, -root.T]) * np.sqrt(width)).astype(np.float32, order="C")
     tiles = [_tile(at, rows[at : at + design.tile_rows]) for at in range(0, 2 * width, design.tile_rows)]
@@ -114,16 +112,10 @@ def _tiles(block: Block, coding: Coding, most: int) -> Iterator[Tile]:
         yield _tile(first + at, coding.encode(values[at : at + step]))
 
 
-def _code(
-    block: Block, _: None, coding: Coding, tile_rows: int, hold: bool, condense: bool
-) -> tuple[list[Tile], np.ndarray, np.ndarray | None]:
-    width = len(coding.binary)
-    kept, marks, gram = [], np.zeros(width, np.int64), np.zeros((width, width)) if condense else None
+def _code(block: Block, _: None, coding: Coding, tile_rows: int, hold: bool) -> tuple[list[Tile], np.ndarray]:
+    kept, marks = [], np.zeros(len(coding.binary), np.int64)
     for rows, tile in _tiles(block, coding, tile_rows):
-        count = rows.stop - rows.start
-        signatures(tile, np.random.default_rng(rows.start).integers(0, 2**40, count), marks)
-        if gram is not None:
-            gram += tile[:, :count] @ tile[:, :count].T
+        signatures(tile, np.random.default_rng(rows.start).integers(0, 2**40, rows.stop - rows.start), marks)
         if hold:
             kept.append((rows, tile))
-    return kept, marks, gram
+    return kept, marks

@@ -42,7 +42,20 @@ def _scores(block: Block, _: None) -> np.ndarray:
     return np.where(graded, ndtri(ranks / ((columns == columns).sum(axis=1, keepdims=True) + 1)), columns)
 
 
-def as_correlations(matrix: Matrix, runtime: Runtime) -> np.ndarray | None:
+def given_correlations(matrix: Matrix, runtime: Runtime, n_samples: int | None) -> np.ndarray | None:
+    """The table itself if it holds correlations, in which case, and only then, `n_samples` must be given."""
+    found = _as_correlations(matrix, runtime)
+    if found is None and n_samples:
+        raise InputError("n_samples is only for a correlation matrix: a square symmetric table with a unit diagonal")
+    if found is not None and not n_samples:
+        raise InputError(
+            "this is a correlation matrix (square, symmetric, unit diagonal), not a table of samples; "
+            "give the number of samples behind it with --n-samples"
+        )
+    return found
+
+
+def _as_correlations(matrix: Matrix, runtime: Runtime) -> np.ndarray | None:
     """The whole table, if it is square and symmetric with a unit diagonal."""
     size = matrix.shape[0]
     for rows in (min(size, 8), size) if size == matrix.shape[1] else ():

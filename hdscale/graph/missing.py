@@ -55,9 +55,22 @@ class FilledSample(Sample):
     ) -> None:
         sample, problems = self._sample, self._candidates
         fill(
-            tile, weights, sample.center, sample.gain, sample.binary, problems.node, problems.start, self._square,
-            problems.column, self._precision, *problems.buffers(), moments, first, size, out,
-        )  # fmt: skip
+            tile,
+            weights,
+            sample.center,
+            sample.gain,
+            sample.binary,
+            problems.node,
+            problems.start,
+            self._square,
+            problems.column,
+            self._precision,
+            *problems.buffers(),
+            moments,
+            first,
+            size,
+            out,
+        )
 
     def _learn_precision(self) -> None:
         """Fit each node's precision matrix by EM, over the rows where the node is observed."""

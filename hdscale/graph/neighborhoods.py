@@ -31,7 +31,9 @@ class Settings:
 
 
 class Regressions(NamedTuple):
-    """Fits of some nodes. Arrays down to `scale` have one row for each node, and the 2-D ones a column for each step."""
+    """Fits of some nodes. Arrays down to `scale` have one row for each node, and the 2-D ones a column for each
+    step.
+    """
 
     intercept: np.ndarray
     penalty: np.ndarray
@@ -77,7 +79,8 @@ def fit_nodes(sample: Sample, block: np.ndarray, settings: Settings, folds: np.n
         scale,
     )
     if not len(nodes):
-        return Regressions(*described, *np.zeros((3, 0), np.int64), np.zeros(0))
+        none = np.zeros(0, np.int64)
+        return Regressions(*described, none, none, none, np.zeros(0))
 
     points, fitted, limited = _choose(sample, nodes, settings, folds)
     if settings.refit:
@@ -118,7 +121,9 @@ def _path(
 def _choose(
     sample: Sample, nodes: np.ndarray, settings: Settings, folds: np.ndarray | None
 ) -> tuple[Points, Sample, np.ndarray]:
-    """The solutions to report, the sample whose columns they use, and which nodes' paths ended at the limit on neighbours."""
+    """The solutions to report, the sample whose columns they use, and which nodes' paths ended at the limit on
+    neighbours.
+    """
     if not isinstance(settings.penalty, str):
         grid = np.tile(settings.penalty, (len(nodes), 1))
         return *_path(sample, nodes, settings, grid, np.full(len(nodes), grid.shape[1])), np.zeros(len(nodes), bool)

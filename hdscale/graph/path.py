@@ -123,9 +123,18 @@ class PathSolver:
         column, origin = np.empty((2, (kept + quota).sum()), np.int64)
         sizes = np.empty_like(kept)
         used = screening.shortlist(
-            self.bounds, self.factor, self.rows, old.start, old.column, keep, _NEAR * penalty, quota,
-            column, origin, sizes,
-        )  # fmt: skip
+            self.bounds,
+            self.factor,
+            self.rows,
+            old.start,
+            old.column,
+            keep,
+            _NEAR * penalty,
+            quota,
+            column,
+            origin,
+            sizes,
+        )
         column, origin = column[:used], origin[:used]
         factor = np.where(column == INTERCEPT, 0.0, self.factor[np.repeat(self.rows, sizes), column]).astype(float)
         self.problems = Problems(old.node, offsets(sizes), column, np.append(old.coef, 0)[origin], factor)
@@ -138,9 +147,20 @@ class PathSolver:
         self.bounds, inner = self._product(points, count)
         excess = np.full(penalties.shape, np.inf)
         screening.certify(
-            self.gradient, self.bounds, self.factor, sample.norm, self.rows, problems.start, problems.column,
-            sample.mass[problems.node], inner, penalties, count, self.tol, excess,
-        )  # fmt: skip
+            self.gradient,
+            self.bounds,
+            self.factor,
+            sample.norm,
+            self.rows,
+            problems.start,
+            problems.column,
+            sample.mass[problems.node],
+            inner,
+            penalties,
+            count,
+            self.tol,
+            excess,
+        )
         self.anchor = points[count[problems.owner], np.arange(len(self.anchor))]
         return excess
 
@@ -160,9 +180,21 @@ class PathSolver:
         for tile, weights in sample.tiles():
             residuals = np.empty((len(problems), tile.shape[1]), np.float32)
             regression.residuals(
-                tile, weights, sample.center, sample.gain, sample.binary, problems.node, problems.start,
-                problems.column, points, last, *buffers, kept, residuals, inner,
-            )  # fmt: skip
+                tile,
+                weights,
+                sample.center,
+                sample.gain,
+                sample.binary,
+                problems.node,
+                problems.start,
+                problems.column,
+                points,
+                last,
+                *buffers,
+                kept,
+                residuals,
+                inner,
+            )
             values = np.empty((min(width, _PRODUCT_COLUMNS), tile.shape[1]), np.float32)
             for first in range(0, width, _PRODUCT_COLUMNS):
                 part = slice(first, min(first + _PRODUCT_COLUMNS, width))

@@ -98,9 +98,14 @@ class Problems:
         return space[:rows], space[rows:]
 
     def solve(
-        self, sample: Sample, penalties: np.ndarray, length: np.ndarray, tol: float, max_iter: int,
+        self,
+        sample: Sample,
+        penalties: np.ndarray,
+        length: np.ndarray,
+        tol: float,
+        max_iter: int,
         ridge: np.ndarray | None = None,
-    ) -> Solved:  # fmt: skip
+    ) -> Solved:
         """Minimise problem b at each of `penalties[b, :length[b]]` in turn, starting from `coef`."""
         ridge = np.zeros(len(self)) if ridge is None else ridge
         if 8 * self.square[-1] > sample.allowance // 4 and len(self) > 1:
@@ -134,14 +139,29 @@ class Problems:
         return sums[0]
 
     def _evaluate(
-        self, sample: Sample, coef: np.ndarray, wanted: np.ndarray, buffers: tuple[np.ndarray, ...],
+        self,
+        sample: Sample,
+        coef: np.ndarray,
+        wanted: np.ndarray,
+        buffers: tuple[np.ndarray, ...],
         sums: tuple[np.ndarray, ...],
-    ) -> None:  # fmt: skip
+    ) -> None:
         for tile, weights in sample.tiles():
             regression.evaluate(
-                tile, weights, sample.center, sample.gain, sample.binary, self.node, self.start, self.square,
-                self.column, coef, wanted, *buffers, *sums,
-            )  # fmt: skip
+                tile,
+                weights,
+                sample.center,
+                sample.gain,
+                sample.binary,
+                self.node,
+                self.start,
+                self.square,
+                self.column,
+                coef,
+                wanted,
+                *buffers,
+                *sums,
+            )
 
     def refit(self, sample: Sample, ridge: np.ndarray, tol: float, max_iter: int) -> tuple["Problems", Solved]:
         """Fit each problem's neighbours again with no l1 penalty, only `ridge / 2` times their squared norm."""

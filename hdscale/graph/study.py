@@ -11,7 +11,7 @@ import xarray as xr
 from hdscale.errors import HdscaleWarning, InputError, listing
 from hdscale.graph.design import build_design
 from hdscale.graph.factors import resolve_factors
-from hdscale.graph.inputs import as_correlations, correlation_design, normal_scores
+from hdscale.graph.inputs import correlation_design, given_correlations, normal_scores
 from hdscale.graph.neighborhoods import Settings
 from hdscale.graph.resampling import stars
 from hdscale.graph.tasks import Tasks
@@ -46,9 +46,17 @@ class Study:
     """`covariate` is each row's time or group. With `reweighted`, fits will weight or draw the rows."""
 
     def __init__(
-        self, matrix: Matrix, runtime: Runtime, options: Options, checkpoint: Checkpoint, *, factors: pd.DataFrame | None,
-        weights: np.ndarray | None, covariate: np.ndarray | None = None, reweighted: bool,
-    ) -> None:  # fmt: skip
+        self,
+        matrix: Matrix,
+        runtime: Runtime,
+        options: Options,
+        checkpoint: Checkpoint,
+        *,
+        factors: pd.DataFrame | None,
+        weights: np.ndarray | None,
+        covariate: np.ndarray | None = None,
+        reweighted: bool,
+    ) -> None:
         self.options, self.matrix = options, matrix
         self.labels = plain_values(matrix.columns.index)
         self.settings = Settings(
@@ -60,14 +68,7 @@ class Study:
             options.max_iter,
         )
         drawn = reweighted or options.penalty in ("cv", "stars")
-        correlations = as_correlations(matrix, runtime)
-        if (correlations is None) != (options.n_samples is None):
-            raise InputError(
-                "n_samples is only for a correlation matrix: a square symmetric table with a unit diagonal"
-                if correlations is None
-                else "this is a correlation matrix (square, symmetric, unit diagonal), not a table of samples; "
-                "give the number of samples behind it with --n-samples"
-            )
+        correlations = given_correlations(matrix, runtime, options.n_samples)
         if correlations is not None and options.n_samples:
             if drawn or weights is not None or options.transform != "none" or options.family == "ising":
                 raise InputError(
@@ -114,10 +115,7 @@ class Study:
             "missing": design.coding.missing,
         }
         variables = self.variables | variables
-        # A node attribute gives way to a variable of the same name.
-        taken = {*variables, *coords, "node", "edge", "term"}
-        described = self.matrix.columns.rename(columns=lambda name: f"node_{name}" if name in taken else name)
-        coords = axis_coords(described, "node", "") | coords
+        coords = node_coords(self.matrix, variables | coords) | coords
         return make_result(
             kind,
             variables,
@@ -126,6 +124,14 @@ class Study:
             self.notes,
             attributes | figures | {"certified": figures["converged"]},
         )
+
+
+def node_coords(matrix: Matrix, variables: dict[str, Any]) -> dict[str, Any]:
+    """The nodes' labels and attributes. An attribute gives way to a variable of the same name."""
+    taken = {*variables, "node", "edge", "term", "factor"}
+    return axis_coords(
+        matrix.columns.rename(columns=lambda name: f"node_{name}" if name in taken else name), "node", ""
+    )
 
 
 def strongest_first(weight: np.ndarray) -> np.ndarray:

@@ -86,7 +86,7 @@ def weighted_moments(tile: np.ndarray, weights: np.ndarray, repeats: np.ndarray,
 def signatures(tile: np.ndarray, keys: np.ndarray, out: np.ndarray) -> None:
     """Add a hash of each column that changes sign with the column; floats count to three decimals."""
     for j in range(tile.shape[0]):
-        result = 0
+        result = np.int64(0)
         for i in range(len(keys)):
             value = tile[j, i]
             level = np.int32(value) if tile.itemsize == 1 else np.int32(np.rint(value * np.float32(1024)))

@@ -12,7 +12,9 @@ _DEPTH = 256
 
 @kernel
 def add_product(flat: np.ndarray, row_stride: int, term_stride: int, thin: np.ndarray, out: np.ndarray) -> None:
-    """`out += A @ thin`, where `A[i, k] = flat[i * row_stride + k * term_stride]` and rows of `thin` are whole vectors."""
+    """`out += A @ thin`, where `A[i, k] = flat[i * row_stride + k * term_stride]` and rows of `thin` are whole
+    vectors.
+    """
     (terms, width), rows, down = thin.shape, len(out), u8(row_stride)
     whole = rows - rows % 8
     for first in range(0, terms, _DEPTH):

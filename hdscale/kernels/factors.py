@@ -14,9 +14,16 @@ u4, u8 = np.uint32, np.uint64
 
 @helper
 def _row_residuals(
-    columns: np.ndarray, data: np.ndarray, level: float, gain: float, u: np.ndarray, i: int, v: np.ndarray,
-    column_offset: np.ndarray, out: np.ndarray,
-) -> None:  # fmt: skip
+    columns: np.ndarray,
+    data: np.ndarray,
+    level: float,
+    gain: float,
+    u: np.ndarray,
+    i: int,
+    v: np.ndarray,
+    column_offset: np.ndarray,
+    out: np.ndarray,
+) -> None:
     width = v.shape[1]
     for e in range(u8(len(columns))):
         out[e] = data[e] * gain - level
@@ -25,11 +32,47 @@ def _row_residuals(
         out[e] -= column_offset[u4(j)] + dot(u, i * width, v, j, width)
 
 
+@helper
+def _take_outliers(residual: np.ndarray, level: float, grouped: bool) -> float:
+    """Remove a row's sparse part from its residuals, and return that part's penalty.
+
+    Entries are clipped at `level`; or, if `grouped`, the row's root mean square is.
+    """
+    squares = excess = 0.0
+    for e in range(len(residual) if level < np.inf else 0):
+        squares += residual[e] ** 2
+        if not grouped and abs(residual[e]) > level:
+            excess += abs(residual[e]) - level
+            residual[e] = level if residual[e] > 0 else -level
+    if grouped and squares > level * level * len(residual):
+        spread = np.sqrt(squares / len(residual))
+        excess = len(residual) * (spread - level)
+        for e in range(len(residual)):
+            residual[e] *= level / spread
+    return level * excess if excess else 0.0
+
+
+@kernel
+def take_outliers(indptr: np.ndarray, residual: np.ndarray, level: float, grouped: bool) -> float:
+    cost = 0.0
+    for i in range(len(indptr) - 1):
+        cost += _take_outliers(residual[indptr[i] : indptr[i + 1]], level, grouped)
+    return cost
+
+
 @kernel
 def residuals(
-    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, mean: float, gain: float, u: np.ndarray,
-    row_offset: np.ndarray, v: np.ndarray, column_offset: np.ndarray, out: np.ndarray,
-) -> None:  # fmt: skip
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    mean: float,
+    gain: float,
+    u: np.ndarray,
+    row_offset: np.ndarray,
+    v: np.ndarray,
+    column_offset: np.ndarray,
+    out: np.ndarray,
+) -> None:
     for i in range(len(indptr) - 1):
         row = slice(indptr[i], indptr[i + 1])
         _row_residuals(indices[row], data[row], mean * gain + row_offset[i], gain, u, i, v, column_offset, out[row])
@@ -37,9 +80,15 @@ def residuals(
 
 @kernel
 def residual_sums(
-    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, mean: float, gain: float, residual: np.ndarray,
-    by_row: np.ndarray, by_column: np.ndarray,
-) -> tuple[float, float]:  # fmt: skip
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    mean: float,
+    gain: float,
+    residual: np.ndarray,
+    by_row: np.ndarray,
+    by_column: np.ndarray,
+) -> tuple[float, float]:
     """Add up the residuals by row and column, and return their inner products with themselves and the targets."""
     squares = against = 0.0
     for i in range(len(indptr) - 1):
@@ -56,15 +105,32 @@ def residual_sums(
 
 @kernel
 def sweep_rows(
-    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, mean: float, gain: float,
-    ridge: np.ndarray, offset_ridge: float, relax: float, u: np.ndarray, row_offset: np.ndarray,
-    motion: np.ndarray, offset_motion: np.ndarray, v: np.ndarray,
-    column_offset: np.ndarray, change: np.ndarray, direction: np.ndarray, out: np.ndarray, offset_pull: np.ndarray,
-) -> tuple[float, float]:  # fmt: skip
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    mean: float,
+    gain: float,
+    level: float,
+    grouped: bool,
+    ridge: np.ndarray,
+    offset_ridge: float,
+    relax: float,
+    u: np.ndarray,
+    row_offset: np.ndarray,
+    motion: np.ndarray,
+    offset_motion: np.ndarray,
+    v: np.ndarray,
+    column_offset: np.ndarray,
+    change: np.ndarray,
+    direction: np.ndarray,
+    out: np.ndarray,
+    offset_pull: np.ndarray,
+) -> tuple[float, float]:
     """One preconditioned gradient step for each row, `relax` times as long as the exact line search says.
 
     The steps are added to `motion` and `offset_motion` too. The new residuals go to `out` and are added
-    by column to `offset_pull`. An infinite `offset_ridge` holds the offsets at zero.
+    by column to `offset_pull`. An infinite `offset_ridge` holds the offsets at zero. A finite `level` first sets
+    a sparse part aside, as `_take_outliers` does.
     Returns the new loss, and the decrease that exact steps would have brought.
     """
     width = v.shape[1]
@@ -73,6 +139,7 @@ def sweep_rows(
         row = slice(indptr[i], indptr[i + 1])
         columns, residual, count, at = indices[row], out[row], u8(indptr[i + 1] - indptr[i]), i * width
         _row_residuals(columns, data[row], mean * gain + row_offset[i], gain, u, i, v, column_offset, residual)
+        loss += _take_outliers(residual, level, grouped)
         slopes = lengths = splat(v, 0)
         for lane in range(0, width, LANES):
             diagonal = splat(v, ridge[i])
@@ -120,9 +187,13 @@ def sweep_rows(
 
 @kernel
 def column_curvature(
-    indptr: np.ndarray, indices: np.ndarray, u: np.ndarray, direction: np.ndarray,
-    offset_direction: np.ndarray, out: np.ndarray,
-) -> None:  # fmt: skip
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    u: np.ndarray,
+    direction: np.ndarray,
+    offset_direction: np.ndarray,
+    out: np.ndarray,
+) -> None:
     """Add the second derivative of the loss along each column's direction."""
     width = u.shape[1]
     for i in range(len(indptr) - 1):

@@ -14,9 +14,16 @@ from hdscale.kernels.regression import CURVATURE, RESPONSE, RUN, WEIGHT, add_pro
 
 @helper
 def _predict(
-    tile: np.ndarray, column: np.ndarray, row: int, precision: np.ndarray, columns: np.ndarray, i: int,
-    absent: np.ndarray, system: np.ndarray, mean: np.ndarray,
-) -> int:  # fmt: skip
+    tile: np.ndarray,
+    column: np.ndarray,
+    row: int,
+    precision: np.ndarray,
+    columns: np.ndarray,
+    i: int,
+    absent: np.ndarray,
+    system: np.ndarray,
+    mean: np.ndarray,
+) -> int:
     """List the slots missing in a row, factorise their precision and find their means; returns their number."""
     holes, width = 0, len(column) + 1
     for slot in range(1, len(column)):
@@ -46,10 +53,23 @@ def _average_spin(low: float, high: float) -> float:
 
 @kernel
 def fill(
-    tile: np.ndarray, weights: np.ndarray, center: np.ndarray, gain: np.ndarray, binary: np.ndarray, node: np.ndarray,
-    start: np.ndarray, square: np.ndarray, column: np.ndarray, precision: np.ndarray, columns: np.ndarray,
-    work: np.ndarray, moments: np.ndarray, offset: int, size: int, out: np.ndarray,
-) -> None:  # fmt: skip
+    tile: np.ndarray,
+    weights: np.ndarray,
+    center: np.ndarray,
+    gain: np.ndarray,
+    binary: np.ndarray,
+    node: np.ndarray,
+    start: np.ndarray,
+    square: np.ndarray,
+    column: np.ndarray,
+    precision: np.ndarray,
+    columns: np.ndarray,
+    work: np.ndarray,
+    moments: np.ndarray,
+    offset: int,
+    size: int,
+    out: np.ndarray,
+) -> None:
     """Fill the rows `offset:offset + size`, for one of two purposes.
 
     If `moments` is not empty, add the expected second moments to its lower triangles: the E step of EM.

@@ -1,4 +1,6 @@
-"""The residuals of a low-rank fit, clipped: the gradient of the loss that is left once the sparse part is minimised out."""
+"""The residuals of a low-rank fit, clipped: the gradient of the loss that is left once the sparse part is minimised
+out.
+"""
 
 import numpy as np
 
@@ -75,9 +77,18 @@ def describe(data: np.ndarray) -> tuple[int, int, float]:
 
 @kernel
 def outliers(
-    data: np.ndarray, tile: np.ndarray, gain: float, level: np.ndarray, grouped: bool, restore: float, by_row: np.ndarray,
-    by_column: np.ndarray, sizes: np.ndarray, columns: np.ndarray, values: np.ndarray,
-) -> int:  # fmt: skip
+    data: np.ndarray,
+    tile: np.ndarray,
+    gain: float,
+    level: np.ndarray,
+    grouped: bool,
+    restore: float,
+    by_row: np.ndarray,
+    by_column: np.ndarray,
+    sizes: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+) -> int:
     """List the sparse part of `data * gain - tile`, and add up its squares by row and column; returns its size.
 
     An entry is what passes `level[i]`, with `restore` added back, or if `grouped` the residual times `level[i]`.

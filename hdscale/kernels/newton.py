@@ -107,12 +107,30 @@ def _minimise_model(
 
 @kernel
 def advance(
-    start: np.ndarray, square: np.ndarray, factor: np.ndarray, shift: np.ndarray, mass: np.ndarray, quadratic: np.ndarray,
-    penalties: np.ndarray, length: np.ndarray, ridge: np.ndarray, tol: float, max_steps: int,
-    loss: np.ndarray, gradient: np.ndarray, hessian: np.ndarray,
-    coef: np.ndarray, base: np.ndarray, base_gradient: np.ndarray, track: np.ndarray, wanted: np.ndarray,
-    reached: np.ndarray, points: np.ndarray, losses: np.ndarray, kkts: np.ndarray,
-) -> int:  # fmt: skip
+    start: np.ndarray,
+    square: np.ndarray,
+    factor: np.ndarray,
+    shift: np.ndarray,
+    mass: np.ndarray,
+    quadratic: np.ndarray,
+    penalties: np.ndarray,
+    length: np.ndarray,
+    ridge: np.ndarray,
+    tol: float,
+    max_steps: int,
+    loss: np.ndarray,
+    gradient: np.ndarray,
+    hessian: np.ndarray,
+    coef: np.ndarray,
+    base: np.ndarray,
+    base_gradient: np.ndarray,
+    track: np.ndarray,
+    wanted: np.ndarray,
+    reached: np.ndarray,
+    points: np.ndarray,
+    losses: np.ndarray,
+    kkts: np.ndarray,
+) -> int:
     """Move each problem towards `penalties[b, reached[b]]`, and return how many need another pass.
 
     `loss`, `gradient` and fresh Hessians arrive as sums over weights totalling `mass`, and leave as zeros.

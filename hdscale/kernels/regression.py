@@ -51,7 +51,7 @@ def _combine(columns: np.ndarray, coef: np.ndarray, size: int, work: np.ndarray)
 
 
 @helper
-def _link(work: np.ndarray, size: int, binary: bool) -> float:
+def _link(work: np.ndarray, size: int, binary: bool) -> np.float32:
     """Fill in the unweighted residuals and the weighted curvatures, and return the weighted loss."""
     loss = f4(0)
     if not binary:
@@ -117,11 +117,23 @@ def read_predictors(
 
 @kernel
 def evaluate(
-    tile: np.ndarray, weights: np.ndarray, center: np.ndarray, gain: np.ndarray, binary: np.ndarray,
-    node: np.ndarray, start: np.ndarray, square: np.ndarray, column: np.ndarray, coef: np.ndarray,
-    wanted: np.ndarray, columns: np.ndarray, work: np.ndarray,
-    loss: np.ndarray, gradient: np.ndarray, hessian: np.ndarray,
-) -> None:  # fmt: skip
+    tile: np.ndarray,
+    weights: np.ndarray,
+    center: np.ndarray,
+    gain: np.ndarray,
+    binary: np.ndarray,
+    node: np.ndarray,
+    start: np.ndarray,
+    square: np.ndarray,
+    column: np.ndarray,
+    coef: np.ndarray,
+    wanted: np.ndarray,
+    columns: np.ndarray,
+    work: np.ndarray,
+    loss: np.ndarray,
+    gradient: np.ndarray,
+    hessian: np.ndarray,
+) -> None:
     """Add the tile's weighted loss, gradient and, where `wanted`, Hessian (which starts at `square[b]`)."""
     for b in range(len(node)):
         j, slots, count = node[b], slice(start[b], start[b + 1]), start[b + 1] - start[b]
@@ -149,10 +161,22 @@ def evaluate(
 
 @kernel
 def residuals(
-    tile: np.ndarray, weights: np.ndarray, center: np.ndarray, gain: np.ndarray, binary: np.ndarray,
-    node: np.ndarray, start: np.ndarray, column: np.ndarray, points: np.ndarray, last: np.ndarray,
-    columns: np.ndarray, work: np.ndarray, kept: np.ndarray, out: np.ndarray, inner: np.ndarray,
-) -> None:  # fmt: skip
+    tile: np.ndarray,
+    weights: np.ndarray,
+    center: np.ndarray,
+    gain: np.ndarray,
+    binary: np.ndarray,
+    node: np.ndarray,
+    start: np.ndarray,
+    column: np.ndarray,
+    points: np.ndarray,
+    last: np.ndarray,
+    columns: np.ndarray,
+    work: np.ndarray,
+    kept: np.ndarray,
+    out: np.ndarray,
+    inner: np.ndarray,
+) -> None:
     """Write the weighted residuals at the coefficients `points[last[b]]` to `out[b]`.
 
     For each earlier point k, with d_k its residuals minus those, add <d_k, d_k> and <d_k, d_0> to `inner[b, k]`.

@@ -9,10 +9,20 @@ f4 = np.float32
 
 @kernel
 def certify(
-    before: np.ndarray, after: np.ndarray, factor: np.ndarray, norm: np.ndarray, rows: np.ndarray, start: np.ndarray,
-    column: np.ndarray, mass: np.ndarray, inner: np.ndarray, penalties: np.ndarray, length: np.ndarray, tol: float,
+    before: np.ndarray,
+    after: np.ndarray,
+    factor: np.ndarray,
+    norm: np.ndarray,
+    rows: np.ndarray,
+    start: np.ndarray,
+    column: np.ndarray,
+    mass: np.ndarray,
+    inner: np.ndarray,
+    penalties: np.ndarray,
+    length: np.ndarray,
+    tol: float,
     excess: np.ndarray,
-) -> None:  # fmt: skip
+) -> None:
     """Bound the KKT violation outside the working set at each of a problem's `length[b]` path points.
 
     Full gradients are known at an earlier anchor (`before[rows[b]]`) and at the last point (`after[b]`).
@@ -50,9 +60,18 @@ def certify(
 
 @kernel
 def shortlist(
-    bounds: np.ndarray, factor: np.ndarray, rows: np.ndarray, start: np.ndarray, column: np.ndarray, keep: np.ndarray,
-    floor: np.ndarray, quota: np.ndarray, chosen: np.ndarray, origin: np.ndarray, sizes: np.ndarray,
-) -> int:  # fmt: skip
+    bounds: np.ndarray,
+    factor: np.ndarray,
+    rows: np.ndarray,
+    start: np.ndarray,
+    column: np.ndarray,
+    keep: np.ndarray,
+    floor: np.ndarray,
+    quota: np.ndarray,
+    chosen: np.ndarray,
+    origin: np.ndarray,
+    sizes: np.ndarray,
+) -> int:
     """New working sets: the slots marked `keep`, then up to `quota` columns with the largest bound / factor.
 
     Only ratios above `floor` count. Writes the columns to `chosen` and the slot each came from (or -1) to

@@ -10,10 +10,17 @@ u8 = np.uint64
 
 @kernel
 def intern(
-    offsets: np.ndarray, text: np.ndarray, done: int, table: np.ndarray, known_offsets: np.ndarray, known: np.ndarray,
-    count: int, codes: np.ndarray,
-) -> tuple[int, int]:  # fmt: skip
-    """Write the numbers of the strings from `done` on, adding new ones to the `count` known, less padding; an empty one is -1.
+    offsets: np.ndarray,
+    text: np.ndarray,
+    done: int,
+    table: np.ndarray,
+    known_offsets: np.ndarray,
+    known: np.ndarray,
+    count: int,
+    codes: np.ndarray,
+) -> tuple[int, int]:
+    """Write the numbers of the strings from `done` on, adding new ones to the `count` known, less padding; an empty
+    one is -1.
 
     A row of `table` is a key and a number plus one. Stops when `known_offsets` is full, and returns the
     strings done and the count. `known` must have room for all of `text`.
@@ -42,7 +49,7 @@ def intern(
                 count += 1
                 table[slot, 0], table[slot, 1] = key, count
             if table[slot, 0] == key:
-                code = np.int64(table[slot, 1]) - 1
+                code = int(np.int32(table[slot, 1])) - 1
                 if size >= 8:
                     first = known_offsets[code]
                     same = known_offsets[code + 1] - first == size

@@ -117,10 +117,10 @@ def _inspect(block: Block, _: None, row_keys: np.ndarray, column_keys: np.ndarra
 def _pieces(block: Block, _: None, dtype: Any, plus: Pair | None) -> Iterator[Piece]:
     values, first = block.values, block.rows.start
     step = block.rows.stop - first if isinstance(values, Csr) else tile_rows(values.shape[1])
-    right = plus and plus[1].astype(dtype)
+    left, right = (part.astype(dtype) for part in ((plus[0][block.rows], plus[1]) if plus else np.zeros((2, 0))))
     for at in range(0, block.rows.stop - first, step):
         piece: Piece
         piece = (
             SparsePiece(values) if isinstance(values, Csr) else DensePiece(np.asarray(values[at : at + step], dtype))
         )
-        yield PlusLowRank(piece, plus[0][block.rows][at : at + step].astype(dtype), right) if plus else piece
+        yield PlusLowRank(piece, left[at : at + step], right) if plus else piece

@@ -80,7 +80,7 @@ def row_values(matrix: Matrix, given: Any, option: str) -> pd.Series:
     return pd.Series(np.asarray(given))
 
 
-def pair_table(given: Any, option: str, labels: pd.Index, factor: float | None = None) -> pd.DataFrame:
+def pair_table(given: Any, option: str, labels: pd.Index, factor: Any = None) -> pd.DataFrame:
     """`source`, `target` and `factor` from a file, a table, a list, a dict of pairs or a square array."""
     if isinstance(given, Mapping):
         given = [(*pair, value) for pair, value in given.items()]

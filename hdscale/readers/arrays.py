@@ -1,5 +1,6 @@
 """Arrays as matrices: NumPy, Dask, Zarr, xarray, SciPy sparse and `.npy` files."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ def dense_matrix(array: Any, dims: tuple[str, ...] | None = None, shape: tuple[i
     shape = shape or tuple(array.shape)
     _check(shape, np.dtype(array.dtype))
     if isinstance(array, np.ma.MaskedArray):
-        array = array.astype(np.result_type(array, np.float32)).filled(np.nan)
+        array = np.ma.filled(array.astype(np.result_type(array, np.float32)), np.nan)
     if hasattr(array, "dask") and isinstance(array._meta, np.ma.MaskedArray):
         array = array.astype(float).map_blocks(np.ma.filled, np.nan, meta=np.empty((0,) * array.ndim))
     if isinstance(array, np.ndarray):
@@ -62,9 +63,11 @@ def labelled_matrix(data: xr.DataArray | xr.Dataset, options: ReadOptions) -> De
             raise InputError(f"name the array to use with --value: there are {listing(data.data_vars)}")
         data = data[names[0]]
     if options.sample_dim is not None:
-        if options.sample_dim not in data.dims:
+        by_number = {str(at): data.dims[at] for at in range(-data.ndim, data.ndim)}
+        sample_dim = options.sample_dim if options.sample_dim in data.dims else by_number.get(str(options.sample_dim))
+        if sample_dim is None:
             raise InputError(f"--sample-dim names {options.sample_dim!r}, but the dimensions are {listing(data.dims)}")
-        data = data.transpose(options.sample_dim, ...)
+        data = data.transpose(sample_dim, ...)
     matrix = dense_matrix(data.data, tuple(map(str, data.dims)))
     for frame, dim in zip((matrix.rows, matrix.columns), data.dims if data.ndim == 2 else data.dims[:1], strict=False):
         if dim in data.indexes:
@@ -75,12 +78,21 @@ def labelled_matrix(data: xr.DataArray | xr.Dataset, options: ReadOptions) -> De
     return matrix
 
 
-def npy_matrix(path: Path) -> DenseMatrix:
+def npy_matrix(path: Path, options: ReadOptions) -> DenseMatrix:
     try:
         mapped = np.load(path, mmap_mode="r")
     except (ValueError, OSError, EOFError) as error:
         raise InputError(f"{path} cannot be read as a NumPy array: {error}") from None
     _check(mapped.shape, mapped.dtype)
+    if options.sample_dim is not None:
+        if not (mapped.flags.c_contiguous and str(options.sample_dim) in ("-1", str(mapped.ndim - 1))):
+            return labelled_matrix(xr.DataArray(mapped), options)
+        stored = FileArray((mapped[..., 0].size, mapped.shape[-1]), mapped.dtype, path, mapped.offset)
+        return replace(
+            dense_matrix(stored).T,
+            dims=("row", *(f"dim_{at}" for at in range(mapped.ndim - 1))),
+            row_shape=mapped.shape[:-1],
+        )
     if mapped.flags.c_contiguous:
         return dense_matrix(
             FileArray((len(mapped), mapped[0].size), mapped.dtype, path, mapped.offset), shape=mapped.shape
@@ -131,3 +143,14 @@ def sparse_matrix(array: Any, options: ReadOptions, runtime: Runtime) -> SparseM
             )
             entries.add(Batch(row, column, block.data[part][kept]))
     return entries.matrix(rows, columns, absent)
+
+
+def netcdf_matrix(path: Path, options: ReadOptions) -> DenseMatrix:
+    try:
+        data = xr.open_dataset(path, chunks="auto")
+    except (ValueError, OSError, ImportError) as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(
+            f"{path} cannot be read as NetCDF, for which you may need to run: pip install netCDF4 ({cause})"
+        ) from None
+    return labelled_matrix(data, options)

@@ -124,7 +124,10 @@ def to_seconds(cells: pa.Array, where: Where) -> np.ndarray:
 
 
 def to_times(cells: pd.Series, where: Where) -> np.ndarray:
-    """Text as float64 if it is all numbers, else as dates. Day and month that could be either way round are an error."""
+    """Text as float64 if it is all numbers, else as dates.
+
+    Day and month that could be either way round are an error.
+    """
     text = cells.astype(str).str.strip()
     text = text.mask(text.str.lower().isin(MISSING))
     numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce")

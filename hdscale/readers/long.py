@@ -70,7 +70,8 @@ def long_roles(table: Table, options: ReadOptions, values: bool = True) -> Roles
         if len(spare) > 2 or (len(spare) == 2 and table.named):
             names = listing(table.names[i] for i in spare)
             raise InputError(
-                f"{table.source}: name the values' column with --value (one of {names}), or say --absent zero if a line just means present"
+                f"{table.source}: name the values' column with --value (one of {names}), or say --absent zero "
+                "if a line just means present"
             )
         at["value"] = spare.pop(0)
     if not table.named and spare and "time" not in at:
@@ -203,7 +204,9 @@ def _keys(table: Table) -> set[str]:
 
 
 def id_pairs(tables: Iterable[Table], options: ReadOptions, runtime: Runtime) -> Iterator[tuple[Any, ...]]:
-    """For each part of some tables of pairs: the distinct row ids and each line's place among them, then the columns'."""
+    """For each part of some tables of pairs: the distinct row ids and each line's place among them, then the
+    columns'.
+    """
 
     def convert(part: Part) -> tuple[Any, ...]:
         vocabularies = Vocabulary(), Vocabulary()

@@ -126,9 +126,15 @@ def _members(ids: pd.Index, listed: pd.DataFrame | None) -> pd.DataFrame:
 
 
 def _assemble(
-    row: np.ndarray, column: np.ndarray, vote: np.ndarray, rows: pd.DataFrame, members: pd.DataFrame, options: ReadOptions,
-    runtime: Runtime, notes: tuple[str, ...],
-) -> DenseMatrix:  # fmt: skip
+    row: np.ndarray,
+    column: np.ndarray,
+    vote: np.ndarray,
+    rows: pd.DataFrame,
+    members: pd.DataFrame,
+    options: ReadOptions,
+    runtime: Runtime,
+    notes: tuple[str, ...],
+) -> DenseMatrix:
     """Leave out the President, then lopsided votes, then members with few of the votes that remain."""
     president = members.pop("president").to_numpy(bool)
     vote = vote * ~president[column]

@@ -15,7 +15,7 @@ import scipy.sparse
 import xarray as xr
 
 from hdscale.errors import InputError, StoreError
-from hdscale.readers.arrays import dense_matrix, labelled_matrix, npy_matrix, sparse_matrix
+from hdscale.readers.arrays import dense_matrix, labelled_matrix, netcdf_matrix, npy_matrix, sparse_matrix
 from hdscale.readers.long import long_roles, read_long
 from hdscale.readers.options import TABLE_OPTIONS, VOTE_OPTIONS, ReadOptions
 from hdscale.readers.rollcalls import is_voteview, read_ord, read_voteview
@@ -58,7 +58,7 @@ def _read(data: Any, options: ReadOptions, runtime: Runtime) -> Matrix:
         return _read_frame(data, options, runtime)
     if isinstance(data, xr.DataArray | xr.Dataset):
         options.refuse([name for name in TABLE_OPTIONS if name != "value"], "an xarray object")
-        if isinstance(data, xr.DataArray) and not options.sample_dim and (behind := matrix_behind(data)):
+        if isinstance(data, xr.DataArray) and options.sample_dim is None and (behind := matrix_behind(data)):
             return behind
         matrix = labelled_matrix(data, options)
         return replace(matrix, missing_code=data.attrs.get("missing_code") if matrix.dtype.kind in "iu" else None)
@@ -73,7 +73,14 @@ def _read(data: Any, options: ReadOptions, runtime: Runtime) -> Matrix:
     if isinstance(data, np.ndarray) and data.ndim == 2 and (data.dtype.kind in "OUT" or options.recode or options.drop):
         return _read_frame(pd.DataFrame(data), replace(options, layout="wide"), runtime)
     options.refuse(TABLE_OPTIONS, "an array")
-    return dense_matrix(data)
+    if options.sample_dim is None:
+        return dense_matrix(data)
+    import dask.array
+
+    names = getattr(getattr(data, "metadata", None), "dimension_names", None)
+    return labelled_matrix(
+        xr.DataArray(data if isinstance(data, np.ndarray) else dask.array.asarray(data), dims=names), options
+    )
 
 
 def list_files(source: Any) -> list[Path]:
@@ -104,21 +111,25 @@ def _read_paths(paths: list[Path], options: ReadOptions, runtime: Runtime) -> Ma
     if suffix in VIDEO_SUFFIXES + IMAGE_SUFFIXES:
         options.refuse(TABLE_OPTIONS, "video")
         return read_frames(paths, options.colour, runtime)
-    if not (first.is_dir() or suffix in (".npy", ".npz", ".ord")):
+    if not (first.is_dir() or suffix in (".npy", ".npz", ".ord", ".nc")):
         return _read_tables((open_table(path, options) for path in paths), options, runtime)
     if len(paths) > 1:
         raise InputError(f"only tables and frames can be read from several files, and {first} is neither")
     if suffix == ".ord":
         return read_ord(first, options, runtime)
+    if suffix == ".nc":
+        return netcdf_matrix(first, options)
     if first.is_dir() and not kind_of(first):
         return _read_foreign_zarr(first, options, runtime)
     options.refuse(TABLE_OPTIONS, "a stored array; give it when the file is ingested")
+    if suffix != ".npy":
+        options.refuse(["sample_dim"], "a store; give it when the data are ingested")
     if suffix == ".npz":
         try:
             return sparse_matrix(scipy.sparse.load_npz(first), options, runtime)
         except (ValueError, OSError, KeyError) as error:
             raise InputError(f"{first} is not a sparse matrix saved by scipy.sparse.save_npz: {error}") from None
-    return npy_matrix(first) if suffix == ".npy" else read_matrix(first)
+    return npy_matrix(first, options) if suffix == ".npy" else read_matrix(first)
 
 
 def _read_foreign_zarr(path: Path, options: ReadOptions, runtime: Runtime) -> Matrix:
@@ -140,7 +151,7 @@ def _read_foreign_zarr(path: Path, options: ReadOptions, runtime: Runtime) -> Ma
 
 
 def open_table(path: Path, options: ReadOptions) -> Table:
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".zip", ".nc", ".h5", ".h5ad", ".mtx", ".rds", ".rdata"):
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".zip", ".h5", ".h5ad", ".mtx", ".rds", ".rdata"):
         raise InputError(f"{path.suffix} files are not supported; save {path.name} as CSV, Parquet, .npy or Zarr")
     return parquet_table(path) if path.suffix.lower() in (".parquet", ".pq") else text_table(path, options)
 

@@ -38,7 +38,8 @@ def read_frames(paths: Iterable[Path], colour: bool, runtime: Runtime) -> DenseM
                         shape, spool = pixels.shape, Spool(pixels.dtype, runtime.budget.room // 4, (pixels.size,))
                     if pixels.shape != shape or pixels.dtype != spool.dtype:
                         raise InputError(
-                            f"{path} has a {pixels.dtype} frame of {pixels.shape}, but earlier ones are {spool.dtype} of {shape}"
+                            f"{path} has a {pixels.dtype} frame of {pixels.shape}, but earlier ones are "
+                            f"{spool.dtype} of {shape}"
                         )
                     spool.append(pixels.reshape(1, -1))
                     report("frames read", count := count + 1)

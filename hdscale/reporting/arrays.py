@@ -10,9 +10,10 @@ import xarray as xr
 
 from hdscale.errors import InputError
 from hdscale.reporting.files import TABLE_SUFFIXES, replacing, write_tables
+from hdscale.reporting.video import VIDEO_CODECS, write_video
 from hdscale.runtime.progress import report
 
-ARRAY_SUFFIXES = (".npy", *TABLE_SUFFIXES)
+ARRAY_SUFFIXES = (".npy", *TABLE_SUFFIXES, *VIDEO_CODECS)
 
 
 def _chunks(array: xr.DataArray) -> Iterator[xr.DataArray]:
@@ -23,7 +24,10 @@ def _chunks(array: xr.DataArray) -> Iterator[xr.DataArray]:
 
 
 def write_array_file(array: xr.DataArray, path: Path) -> None:
-    if path.suffix.lower() == ".npy":
+    """In a video, values count by their size, and `array.attrs["white"]` is the one shown as white."""
+    if path.suffix.lower() in VIDEO_CODECS:
+        write_video((np.abs(chunk.values) for chunk in _chunks(array)), array.shape, array.attrs.get("white"), path)
+    elif path.suffix.lower() == ".npy":
         with replacing(path) as draft, draft.open("wb") as file:
             np.lib.format.write_array_header_1_0(
                 file, {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}

@@ -18,9 +18,9 @@ def _table(fit: xr.Dataset, dim: str) -> pd.DataFrame:
         variable = fit[name]
         if variable.dims == (dim,):
             columns[name] = variable.values
-        elif variable.dims in ((dim, "time"), (dim, "group")):
+        elif variable.dims in ((dim, "time"), (dim, "group"), (dim, "factor")):
             columns |= {
-                f"{name} {label}": variable.values[:, at] for at, label in enumerate(fit.indexes[variable.dims[1]])
+                f"{name} {label}": variable.values[:, at] for at, label in enumerate(fit.get_index(variable.dims[1]))
             }
     return pd.DataFrame(columns)
 

@@ -46,9 +46,14 @@ def connected(cluster: str) -> Iterator[Any]:
             target = config.get("address")
             if config["kind"] == "local":
                 local = LocalCluster(
-                    n_workers=config.get("workers"), threads_per_worker=config.get("threads", 1), memory_limit=config.get("memory", "auto"),
-                    host="127.0.0.1", protocol="tcp", dashboard_address="127.0.0.1:0", worker_dashboard_address="127.0.0.1:0",
-                )  # fmt: skip
+                    n_workers=config.get("workers"),
+                    threads_per_worker=config.get("threads", 1),
+                    memory_limit=config.get("memory", "auto"),
+                    host="127.0.0.1",
+                    protocol="tcp",
+                    dashboard_address="127.0.0.1:0",
+                    worker_dashboard_address="127.0.0.1:0",
+                )
                 target = stack.enter_context(local)
             client = stack.enter_context(
                 Client(target, scheduler_file=config.get("scheduler_file"), timeout=config.get("timeout", 30))

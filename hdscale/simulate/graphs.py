@@ -45,9 +45,18 @@ def _model(
 
 
 def ising(
-    samples: int = 1000, nodes: int = 50, *, graph: str = "random", degree: int = 3, weight: float = 0.4, mixed_signs: bool = True,
-    sweeps: int = 60, out: Any = None, memory_limit: Any = None, seed: int = 0,
-) -> Simulation:  # fmt: skip
+    samples: int = 1000,
+    nodes: int = 50,
+    *,
+    graph: str = "random",
+    degree: int = 3,
+    weight: float = 0.4,
+    mixed_signs: bool = True,
+    sweeps: int = 60,
+    out: Any = None,
+    memory_limit: Any = None,
+    seed: int = 0,
+) -> Simulation:
     """Samples of -1 and +1 from `P(x) ~ exp(sum over edges of weight * x_s * x_t)`, each from its own Gibbs chain.
 
     `degree` is the mean degree of a random graph, and the degree of each star's hub or each clique's members.
@@ -65,9 +74,17 @@ def ising(
 
 
 def gaussian(
-    samples: int = 1000, nodes: int = 50, *, graph: str = "random", degree: int = 3, weight: float = 0.2, mixed_signs: bool = True,
-    out: Any = None, memory_limit: Any = None, seed: int = 0,
-) -> Simulation:  # fmt: skip
+    samples: int = 1000,
+    nodes: int = 50,
+    *,
+    graph: str = "random",
+    degree: int = 3,
+    weight: float = 0.2,
+    mixed_signs: bool = True,
+    out: Any = None,
+    memory_limit: Any = None,
+    seed: int = 0,
+) -> Simulation:
     """Gaussian samples whose partial correlations are the edges' weights: the precision matrix is `I - W`."""
     from scipy.sparse.linalg import eigsh
 
@@ -76,11 +93,12 @@ def gaussian(
     radius = abs(eigsh(couplings, 1, v0=start, tol=1e-4, return_eigenvectors=False)[0]) if couplings.nnz else 0.0
     if radius >= 0.99:
         raise InputError(
-            f"no Gaussian has partial correlations of {weight} on this graph; keep weight under {0.99 * weight / radius:.3g}"
+            f"no Gaussian has partial correlations of {weight} on this graph; keep weight under "
+            f"{0.99 * weight / radius:.3g}"
         )
     # The inverse square root of I - W as a Chebyshev series in W, which needs only sparse products.
     radius, degree = max(1.001 * radius, 1e-3), int(4 + 10 / np.sqrt(2 * (1 - radius)))
-    series = np.polynomial.chebyshev.chebinterpolate(lambda x: (1 - radius * x) ** -0.5, degree).tolist()
+    series = np.polynomial.Chebyshev.interpolate(lambda x: (1 - radius * x) ** -0.5, degree).coef.tolist()
     scaled = (couplings / radius).astype(np.float32)
 
     def make(rows: slice) -> np.ndarray:

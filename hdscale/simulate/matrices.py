@@ -39,9 +39,20 @@ def _row_counts(activity: np.ndarray, entries: int, most: int) -> np.ndarray:
 
 
 def ratings(
-    rows: int = 2000, columns: int = 500, entries: int = 100_000, *, rank: int = 10, noise: float = 0.7, skew: float = 1.0,
-    stars: bool = True, held_out: float = 0.1, out: Any = None, held_out_to: Any = None, memory_limit: Any = None, seed: int = 0,
-) -> Simulation:  # fmt: skip
+    rows: int = 2000,
+    columns: int = 500,
+    entries: int = 100_000,
+    *,
+    rank: int = 10,
+    noise: float = 0.7,
+    skew: float = 1.0,
+    stars: bool = True,
+    held_out: float = 0.1,
+    out: Any = None,
+    held_out_to: Any = None,
+    memory_limit: Any = None,
+    seed: int = 0,
+) -> Simulation:
     """`entries` ratings to train on, and `held_out` times as many again: 3.5, plus offsets, a low-rank part and noise.
 
     Rows' and columns' counts are log-normal, with `skew` 1 about as uneven as Netflix's and 0 even. With
@@ -103,15 +114,25 @@ def ratings(
                 rows=axis(rows), columns=axis(columns), indptr=indptr, indices=indices, data=data, absent="missing"
             )
             views.append(deliver(matrix, target, runtime.budget))
-    truth = {"left": (("row", "component"), left), "right": (("column", "component"), right)}
+    truth: dict[str, Any] = {"left": (("row", "component"), left), "right": (("column", "component"), right)}
     truth |= {"row_offset": ("row", row_offset), "column_offset": ("column", column_offset)}
     return Simulation(views[0], xr.Dataset(truth, attrs={"mean": 3.5, "noise": noise}), views[1])
 
 
 def low_rank_sparse(
-    rows: int = 1000, columns: int = 200, *, rank: int = 5, outliers: float = 0.1, size: float = 10.0, noise: float = 0.0,
-    condition: float = 1.0, sparsity: str = "entries", out: Any = None, memory_limit: Any = None, seed: int = 0,
-) -> Simulation:  # fmt: skip
+    rows: int = 1000,
+    columns: int = 200,
+    *,
+    rank: int = 5,
+    outliers: float = 0.1,
+    size: float = 10.0,
+    noise: float = 0.0,
+    condition: float = 1.0,
+    sparsity: str = "entries",
+    out: Any = None,
+    memory_limit: Any = None,
+    seed: int = 0,
+) -> Simulation:
     """`left @ right.T`, with entries of variance 1, plus Gaussian noise, plus outliers uniform on `(-size, size)`.
 
     `outliers` is the share of the entries, columns or rows that are corrupted. The truth marks such columns or rows.

@@ -34,7 +34,10 @@ def deliver(matrix: Matrix, out: Any, budget: Budget) -> xr.DataArray:
 def dense_rows(
     make: Callable[[slice], np.ndarray], shape: tuple[int, int], dtype: Any, out: Any, memory_limit: Any
 ) -> xr.DataArray:
-    """The matrix whose rows `make` returns. The cuts depend only on the shape, so a seed gives the same data anywhere."""
+    """The matrix whose rows `make` returns.
+
+    The cuts depend only on the shape, so a seed gives the same data anywhere.
+    """
     if out is not None:
         check_target(out, matrix=True)
     step = max(16, 2**21 // shape[1])

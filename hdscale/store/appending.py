@@ -22,7 +22,10 @@ def appended(old: Matrix, new: Matrix, runtime: Runtime) -> SparseMatrix:
     for batch in batches(new):
         entries.add(batch._replace(rows=row_place[batch.rows], columns=column_place[batch.columns]))
     merged = entries.matrix(rows, columns, old.absent)
-    note = f"appended {new.entries:,} entries, with {len(rows) - len(old.rows):,} new rows and {len(columns) - len(old.columns):,} new columns"
+    note = (
+        f"appended {new.entries:,} entries, with {len(rows) - len(old.rows):,} new rows and "
+        f"{len(columns) - len(old.columns):,} new columns"
+    )
     return replace(merged, notes=(*new.notes, note, *merged.notes))
 
 

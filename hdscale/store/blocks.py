@@ -40,7 +40,13 @@ def row_blocks(matrix: Matrix, runtime: Runtime, row_bytes: int = 0) -> Blocks:
         size = matrix.entries * (4 + matrix.data.dtype.itemsize)
         return Blocks(runtime, loaders, 0 if matrix.in_memory else size)
     size = matrix.shape[0] * matrix.shape[1] * matrix.dtype.itemsize
-    allowance = runtime.budget.per_task
+    budget = runtime.budget
+    if size > 4 * budget.room:
+        # Holding so small a share would save little; larger blocks, which read each chunk only once, save more.
+        return Blocks(
+            runtime, dense_loaders(matrix, runtime, (budget.per_task + budget.per_task_at_most) // 2, row_bytes), 0
+        )
+    allowance = budget.per_task
     return Blocks(runtime, dense_loaders(matrix, runtime, allowance, row_bytes), 0 if matrix.sliced_free else size)
 
 

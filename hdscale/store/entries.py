@@ -74,7 +74,7 @@ class Entries:
         most = min(self._runtime.budget.per_task // 64, max(BATCH, total // 256, len(columns)))
         cuts = spans(np.cumsum(counts), most, BATCH // 4, self._runtime.workers)
         buckets = self._distribute(cuts, row_place, column_place)
-        dtypes = [np.int32, self._dtype] + [np.float64] * self._timed
+        dtypes: list[Any] = [np.int32, self._dtype] + [np.float64] * self._timed
         share = self._allowance if total * sum(np.dtype(d).itemsize for d in dtypes) < self._allowance else 0
         spools, sizes = [Spool(dtype, share) for dtype in dtypes], []
         calls = [(buckets, span, len(columns)) for span in cuts]
@@ -89,9 +89,15 @@ class Entries:
         latest = "latest" if self._timed else "last"
         notes = (f"{repeats:,} entries repeat a pair; the {latest} of each pair was kept",) if repeats else ()
         return SparseMatrix(
-            rows=rows, columns=columns, indptr=indptr, indices=indices, data=data, absent=absent,
-            times=times[0] if times else None, notes=notes,
-        )  # fmt: skip
+            rows=rows,
+            columns=columns,
+            indptr=indptr,
+            indices=indices,
+            data=data,
+            absent=absent,
+            times=times[0] if times else None,
+            notes=notes,
+        )
 
     def _distribute(self, cuts: list[slice], row_place: np.ndarray, column_place: np.ndarray | None) -> dict[int, Any]:
         """The entries of each run of rows, keyed by its first row, in the order they came."""
@@ -160,9 +166,14 @@ def observed_entries(matrix: DenseMatrix, runtime: Runtime, zeros: bool = True) 
         indices.append(np.flatnonzero(seen) % block.shape[1])
         data.append(block[seen])
     return SparseMatrix(
-        rows=matrix.rows, columns=matrix.columns, indptr=np.cumsum(np.concatenate(sizes), dtype=np.int64),
-        indices=indices.finish(), data=data.finish(), absent="missing", notes=matrix.notes,
-    )  # fmt: skip
+        rows=matrix.rows,
+        columns=matrix.columns,
+        indptr=np.cumsum(np.concatenate(sizes), dtype=np.int64),
+        indices=indices.finish(),
+        data=data.finish(),
+        absent="missing",
+        notes=matrix.notes,
+    )
 
 
 def densified(matrix: SparseMatrix, runtime: Runtime) -> DenseMatrix:
@@ -170,3 +181,15 @@ def densified(matrix: SparseMatrix, runtime: Runtime) -> DenseMatrix:
     for span in matrix.dense_spans(runtime.budget.per_task // 16, BATCH, 1):
         spool.append(matrix.dense(span)())
     return DenseMatrix(array=spool.finish(), rows=matrix.rows, columns=matrix.columns, notes=matrix.notes)
+
+
+def restricted(
+    matrix: SparseMatrix, runtime: Runtime, rows: np.ndarray | None = None, columns: np.ndarray | None = None
+) -> SparseMatrix:
+    """The same shape, with only the entries in the rows and columns marked."""
+    entries = Entries(runtime)
+    for row, column, values, _ in batches(matrix):
+        kept = np.ones(len(row), bool) if rows is None else rows[row]
+        kept &= True if columns is None else columns[column]
+        entries.add(Batch(row[kept], column[kept], values[kept]))
+    return replace(entries.matrix(matrix.rows, matrix.columns, matrix.absent), notes=matrix.notes)

@@ -97,7 +97,7 @@ class DenseMatrix(_Labelled):
         count, width = self.shape
         chunks = getattr(self.array, "chunks", (None, None))[self.transposed]
         edges = _edges(chunks, count)
-        if chunks is None or np.diff(edges).max() * width > most:
+        if chunks is None or np.diff(edges).max() * width > 1.3 * most:
             edges = np.append(np.arange(0, count, max(1, min(most // width, count // 4096))), count)
         return [slice(int(edges[s.start]), int(edges[s.stop])) for s in spans(edges * width, most, least, workers)]
 

@@ -79,5 +79,5 @@ def read_matrix(path: Any) -> Matrix:
     indptr = arrays["X/indptr"][:]
     if indptr[-1] != len(arrays["X/indices"]):
         raise StoreError(f"{path} is damaged: its row pointers do not match its entries")
-    parts = {name: arrays.get(f"X/{name}") for name in ("indices", "data", "times")}
+    parts: dict[str, Any] = {name: arrays.get(f"X/{name}") for name in ("indices", "data", "times")}
     return SparseMatrix(indptr=indptr, absent=attrs["absent"], **parts, **common)

@@ -20,9 +20,13 @@ _EAGER_BYTES = 2**24
 
 
 def make_result(
-    kind: str, variables: Mapping[str, Any], coords: Mapping[str, Any], fingerprint: str, notes: Sequence[str],
+    kind: str,
+    variables: Mapping[str, Any],
+    coords: Mapping[str, Any],
+    fingerprint: str,
+    notes: Sequence[str],
     attributes: Mapping[str, Any],
-) -> xr.Dataset:  # fmt: skip
+) -> xr.Dataset:
     """Attributes that are None are left out, and the rest become plain Python values."""
     attrs = {"kind": kind, "hdscale_format": FORMAT_VERSION, "hdscale_version": __version__}
     attrs |= {"fingerprint": fingerprint, "notes": list(notes)}

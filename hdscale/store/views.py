@@ -26,6 +26,8 @@ class _Origin:
 def as_dataarray(matrix: Matrix) -> xr.DataArray:
     """Chunks are dense, with NaN or 0 for a sparse matrix's absent entries, and are made only when computed."""
     attrs: dict[str, Any] = {"notes": list(matrix.notes)}
+    dims: tuple[str, ...]
+    shape: tuple[int, ...]
     dims, shape, step, source = DIMS, matrix.shape, 0, matrix
     if isinstance(matrix, DenseMatrix):
         dims, shape = matrix.dims, (shape[0], *(matrix.row_shape or shape[1:]))

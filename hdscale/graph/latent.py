@@ -1,0 +1,143 @@
+"""A Gaussian graph with hidden common causes: from a table to its correlations, and from those to a labelled result."""
+
+import warnings
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from hdscale.errors import HdscaleWarning, InputError, listing
+from hdscale.graph.correlation import correlations
+from hdscale.graph.design import Design, surveyed
+from hdscale.graph.inputs import correlation_design, given_correlations, normal_scores
+from hdscale.graph.latent_solver import LatentSolver, Point
+from hdscale.graph.study import node_coords, strongest_first
+from hdscale.graph.survey import Coding
+from hdscale.linalg.bases import RandomVectors, leading_signs, thin_svd
+from hdscale.runtime.executor import Runtime
+from hdscale.store.fingerprint import fingerprint
+from hdscale.store.labels import keys, plain_values
+from hdscale.store.matrix import Matrix
+from hdscale.store.results import make_result
+
+# Each step factorises a dense p x p matrix, and about ten are held.
+MOST_NODES = 10_000
+# The trace penalty biases a covariance by about itself times the two nodes' overlap in the factors' space.
+_REMAINDER = 2.0
+
+
+@dataclass(frozen=True)
+class Options:
+    penalty: float | None
+    latent_penalty: float | None
+    transform: str
+    n_samples: int | None
+    tol: float
+    max_iter: int
+    seed: int
+
+
+@dataclass(frozen=True)
+class Moments:
+    matrix: Matrix
+    correlations: np.ndarray
+    coding: Coding
+    fingerprint: str
+
+
+def read_moments(matrix: Matrix, runtime: Runtime, options: Options) -> Moments:
+    width = matrix.shape[1]
+    if width > MOST_NODES:
+        raise InputError(
+            f"latent_graph takes up to {MOST_NODES:,} nodes, not {width:,}; select_graph has no such limit"
+        )
+    runtime.local.budget.require(96 * width**2, f"a latent graph on {width:,} nodes")
+    if (given := given_correlations(matrix, runtime, options.n_samples)) is not None and options.n_samples:
+        design: Design = correlation_design(matrix, given, options.n_samples)
+        return Moments(matrix, given, design.coding, design.fingerprint)
+    matrix = normal_scores(matrix, runtime) if options.transform == "rank" else matrix
+    raw, _, coding, shares = surveyed(matrix, runtime, "gaussian")
+    return Moments(matrix, correlations(raw, coding), coding, fingerprint(shares))
+
+
+def fit_latent(moments: Moments, options: Options) -> xr.Dataset:
+    matrix, coding = moments.matrix, moments.coding
+    labels, usable, notes = (
+        plain_values(matrix.columns.index),
+        np.flatnonzero(coding.usable),
+        [*matrix.notes, *coding.notes],
+    )
+    if len(usable) < 2:
+        raise InputError("a graph needs at least 2 columns that vary")
+    if len(usable) < len(labels):
+        notes.append(
+            f"{len(labels) - len(usable):,} node(s) not estimable, being constant or nearly: "
+            f"{listing(labels[~coding.usable], 20)}"
+        )
+        warnings.warn(notes[-1], HdscaleWarning, stacklevel=3)
+    samples = options.n_samples or matrix.shape[0]
+    solver = LatentSolver(
+        moments.correlations[np.ix_(usable, usable)], RandomVectors(keys(matrix.columns.index)[usable], options.seed)
+    )
+    # With gaps, a pair has fewer rows than the table.
+    pairs = samples * (coding.seen[usable].mean() / samples) ** 2
+    penalties = _penalties(options, len(usable), pairs, 1.0)
+    if options.penalty is None or options.latent_penalty is None:
+        # Noise in the correlations scales with the variance that the hidden factors leave, which a rough fit shows.
+        rough, _ = solver.solve(*penalties, 1e-2, min(options.max_iter, 50))
+        penalties = _penalties(options, len(usable), pairs, float(np.quantile(rough.variance, 0.75)))
+    point, gap = solver.solve(*penalties, options.tol, options.max_iter)
+    figures = {
+        "penalty": penalties[0],
+        "latent_penalty": penalties[1],
+        "objective": point.objective,
+        "gap": gap,
+        "n_samples": samples,
+    }
+    figures |= {"converged": gap <= options.tol, "certified": gap <= options.tol, "missing": coding.missing}
+    # The factors' shrinkage leaves a faint dense remainder in S, which automatic mode does not report as edges.
+    bias = 0.0 if options.penalty else _REMAINDER * penalties[1]
+    variables = _variables(point, labels, usable, coding, bias) | {
+        "history_objective": ("iteration", np.array(solver.history))
+    }
+    attributes = asdict(options) | figures | {"family": "gaussian"}
+    return make_result(
+        "latent graph", variables, node_coords(matrix, variables), moments.fingerprint, notes, attributes
+    )
+
+
+def _penalties(options: Options, nodes: int, samples: float, variance: float) -> tuple[float, float]:
+    """Just above the noise's largest entry; and above its spectral norm plus that of the edges' shrinkage."""
+    penalty = options.penalty or 2.3 * variance * np.sqrt(np.log(max(nodes, 10)) / samples)
+    noise = variance * (2 * np.sqrt(nodes / samples) + nodes / samples)
+    return float(penalty), float(options.latent_penalty or min(1.6 * noise + 3 * penalty, 0.6 * nodes * penalty))
+
+
+def _variables(point: Point, labels: np.ndarray, usable: np.ndarray, coding: Coding, bias: float) -> dict[str, Any]:
+    low, high = np.nonzero(np.triu(point.sparse, 1))
+    root = np.sqrt(np.diag(point.sparse))
+    weight = -point.sparse[low, high] / root[low] / root[high]
+    order = strongest_first(weight)
+    low, high, vectors, sizes = low[order], high[order], *thin_svd(point.loadings)[:2]
+    loadings, diagonal = np.zeros((len(labels), len(sizes))), np.ones(len(labels))
+    loadings[usable], diagonal[usable] = vectors * sizes * leading_signs(vectors), root**2
+    edges = {
+        "source": labels[usable[low]],
+        "target": labels[usable[high]],
+        "weight": weight[order],
+        "precision": point.sparse[low, high],
+    }
+    overlap = np.abs(np.einsum("ij,ij->i", vectors[low], vectors[high]))
+    strong = np.abs(edges["weight"]) > bias * overlap * root[low] * root[high]
+    weak = {f"weak_{name}": values[~strong] for name, values in edges.items()}
+    edges, low, high = {name: values[strong] for name, values in edges.items()}, low[strong], high[strong]
+    nodes = {"diagonal": diagonal, "mean": coding.center, "scale": coding.scale}
+    nodes |= {"status": np.where(coding.usable, "ok", "not estimable").astype(object)}
+    nodes |= {"degree": np.bincount(usable[np.append(low, high)], minlength=len(labels))}
+    along = {
+        name: (dim, values)
+        for dim, group in (("edge", edges), ("weak", weak), ("node", nodes))
+        for name, values in group.items()
+    }
+    return {**along, "loadings": (("node", "factor"), loadings)}

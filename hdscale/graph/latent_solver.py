@@ -1,0 +1,137 @@
+"""The sparse minus low-rank precision matrix.
+
+`-logdet(S - L) + tr(C (S - L)) + penalty * |S off its diagonal|_1 + latent_penalty * tr(L)`, over L positive
+semidefinite.
+
+For a given `S = R R'`, the best L is known from the eigenvalues d > 1 of `R' (C - latent_penalty) R`. What is left
+is smooth in S, and proximal gradient steps on it cost one Cholesky factor and its inverse, not two eigendecompositions.
+"""
+
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg
+from scipy.linalg import blas, lapack
+
+from hdscale.kernels.precision import proximal_step, secant
+from hdscale.linalg.bases import RandomVectors
+from hdscale.linalg.krylov import refine
+from hdscale.runtime import progress
+
+_SPARE, _EIGEN_PASSES, _MEMORY = 6, 30, 10
+
+
+class Point(NamedTuple):
+    """`L = loadings @ loadings.T`. `covariance` is the inverse of `S - L`, and `variance` the diagonal of S's."""
+
+    sparse: np.ndarray
+    loadings: np.ndarray
+    covariance: np.ndarray
+    variance: np.ndarray
+    objective: float
+
+
+@dataclass
+class _Whitened:
+    """`R' (C - shift) R` as `refine` wants it."""
+
+    correlations: np.ndarray
+    root: np.ndarray
+    shift: float
+    dtype: Any = np.float64
+
+    def gram(self, right: np.ndarray) -> np.ndarray:
+        inner = blas.dtrmm(1.0, self.root, right, lower=True)
+        outer = blas.dsymm(1.0, self.correlations.T, inner, -self.shift, inner)
+        return blas.dtrmm(1.0, self.root, outer, lower=True, trans_a=True)
+
+
+class LatentSolver:
+    """Keeps its point between calls, so that other penalties start warm. `history` holds each step's objective."""
+
+    def __init__(self, correlations: np.ndarray, random: RandomVectors) -> None:
+        self._c, self._random = correlations, random
+        self._sparse, self._vectors = np.eye(len(correlations)), random.fill(None, min(1 + _SPARE, len(correlations)))
+        self.history: list[float] = []
+
+    def solve(self, penalty: float, latent_penalty: float, tol: float, max_iter: int) -> tuple[Point, float]:
+        """The point reached and its duality gap for each node."""
+        size, accuracy = len(self._c), 1e-3
+        point = self._evaluate(self._sparse, penalty, latent_penalty, accuracy)
+        assert point is not None
+        step, recent, due = 0.5, [point.objective], 10 * tol
+        for done in range(1, max_iter + 1):
+            for _ in range(40):
+                trial = np.empty_like(self._c)
+                move, violation = proximal_step(
+                    point.sparse, self._c, point.covariance, point.variance, step, penalty, trial
+                )
+                accuracy = float(np.clip(0.1 * violation, 1e-10, accuracy))
+                moved = self._evaluate(trial, penalty, latent_penalty, accuracy)
+                # Steps of Barzilai and Borwein's length need only beat the worst of the last few objectives.
+                if moved and moved.objective <= max(recent) - 1e-4 * move / step + 1e-13 * size:
+                    break
+                step /= 3
+            moved = moved or point
+            curvature, change = secant(point.sparse, moved.sparse, point.covariance, moved.covariance, moved.variance)
+            step = (
+                float(np.clip((move / curvature if done % 2 else curvature / change), 1e-8, 1e4))
+                if curvature > 0
+                else 1.0
+            )
+            point, self._sparse = moved, moved.sparse
+            recent = [*recent[1 - _MEMORY :], point.objective]
+            self.history.append(point.objective)
+            progress.report(
+                "steps", len(self.history), detail=f"{point.loadings.shape[1]} factors, violation {violation:.1e}"
+            )
+            if violation <= due or done == max_iter:
+                gap = max(point.objective - self._dual(point, penalty, latent_penalty), 0) / size
+                if gap <= tol:
+                    break
+                due = violation * max(0.1, 0.5 * tol / gap)
+        return point, gap
+
+    def _evaluate(self, sparse: np.ndarray, penalty: float, latent_penalty: float, accuracy: float) -> Point | None:
+        """None if `sparse` is not positive definite."""
+        root, failed = lapack.dpotrf(sparse.T, lower=True)
+        if failed:
+            return None
+        values, vectors = self._eigenpairs(_Whitened(self._c, root, latent_penalty), accuracy)
+        objective = np.vdot(self._c, sparse) - 2 * np.log(np.diag(root)).sum() + (np.log(values) - values + 1).sum()
+        objective += penalty * (blas.dasum(sparse.ravel()) - np.trace(sparse))
+        loadings = root @ vectors * np.sqrt(1 - 1 / values)
+        effects = scipy.linalg.solve_triangular(root, vectors, trans="T", lower=True, check_finite=False) * np.sqrt(
+            values - 1
+        )
+        inverse = lapack.dpotri(root, lower=True, overwrite_c=True)[0]
+        variance = np.diag(inverse).copy()
+        if len(values):
+            inverse = blas.dsyrk(1.0, effects, beta=1.0, c=inverse, lower=True, overwrite_c=True)
+        # Fortran's lower triangle is the upper one in C order, which is all that the kernels read.
+        return Point(sparse, loadings, inverse.T, variance, float(objective))
+
+    def _eigenpairs(self, operator: Any, accuracy: float) -> tuple[np.ndarray, np.ndarray]:
+        """Those above 1, from a start that is the last call's answer with a few to spare."""
+        while True:
+            for ritz in islice(refine(operator, self._vectors, goal=accuracy), _EIGEN_PASSES):
+                wanted = ritz.values + ritz.errors > 1
+                if (ritz.errors[wanted] <= accuracy * np.maximum(ritz.values[wanted], 1)).all():
+                    break
+            count, size = int((ritz.values > 1).sum()), len(self._c)
+            full = count == len(ritz.values) < size
+            width = min(2 * count if full else count + _SPARE, size)
+            self._vectors = self._random.fill(ritz.vectors[:, :width], width)
+            if not full:
+                return ritz.values[:count], ritz.vectors[:, :count]
+
+    def _dual(self, point: Point, penalty: float, latent_penalty: float) -> float:
+        """`logdet(C + D) + p`, at the misfit D clipped to the penalty and scaled until `D + latent_penalty` is
+        semidefinite.
+        """
+        misfit = np.triu(np.clip(point.covariance - self._c, -penalty, penalty), 1)
+        least = scipy.linalg.eigh(misfit, lower=False, eigvals_only=True, subset_by_index=(0, 0), check_finite=False)[0]
+        root, failed = lapack.dpotrf((self._c + misfit * (latent_penalty / max(-least, latent_penalty))).T, lower=True)
+        return -np.inf if failed else 2 * float(np.log(np.diag(root)).sum()) + len(root)
