@@ -102,13 +102,13 @@ def held_out_error():
         f"Automatic penalty {fit.attrs['penalty']:.3g}: {automatic:.3g} s, or {automatic / single:.1f} single "
         f"fits; RMSE {rmse(fit):.4f}"
     )
-    settings = np.array(list(itertools.product((24, 48), (0.02, 0.035, 0.05), (10, 20, 40))))
+    settings = np.array(list(itertools.product((24, 48), (0.015, 0.03, 0.05), (10, 20, 40))))
     inputs = {
         f"{part}{name}": values
         for part, matrix in (("", train.tocoo()), ("test_", test.tocoo()))
         for name, values in (("rows", matrix.row), ("columns", matrix.col), ("values", matrix.data))
     }
-    libmf = peer("r", "with_r.R", "libmf", threads=2, settings=settings, **inputs)
+    libmf = peer("peers", "with_python.py", "libmf", threads=2, settings=settings, **inputs)
     near = np.flatnonzero(libmf["rmse"] <= libmf["rmse"].min() + 0.0005)
     best = near[libmf["seconds"][near].argmin()]
     ours, tuned = best_time(lambda: hdscale.complete(train, penalty=fit.attrs["penalty"], max_rank=32, tol=0.03))

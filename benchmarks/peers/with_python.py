@@ -1,3 +1,5 @@
+import ctypes
+import sys
 import time
 
 import numpy as np
@@ -63,6 +65,33 @@ def cmfrec(rows, columns, values, penalty, rank, sweeps):
     return {"seconds": time.perf_counter() - start, "left": model.A_, "right": model.B_}
 
 
+def libmf(rows, columns, values, test_rows, test_columns, test_values, settings):
+    """Each row of `settings` is a rank, an l2 cost and a number of epochs."""
+    integer, real, pointer = ctypes.c_int, ctypes.c_float, ctypes.c_void_p
+
+    def structure(*kinds):
+        return type("Structure", (ctypes.Structure,), {"_fields_": [(f"f{at}", kind) for at, kind in enumerate(kinds)]})
+
+    library = ctypes.CDLL(f"{sys.prefix}/libmf.so")
+    library.mf_train.restype = ctypes.POINTER(structure(*[integer] * 4, real, *[ctypes.POINTER(real)] * 2))
+    nodes = np.rec.fromarrays([rows, columns, values], formats="i4,i4,f4")
+    shape = int(max(rows.max(), test_rows.max())) + 1, int(max(columns.max(), test_columns.max())) + 1
+    problem = structure(integer, integer, ctypes.c_longlong, pointer)(*shape, len(nodes), nodes.ctypes.data)
+    parameters, seconds, errors = structure(*[integer] * 5, *[real] * 5, *[ctypes.c_bool] * 3), [], []
+    for rank, cost, epochs in settings:
+        start = time.perf_counter()
+        chosen = parameters(0, int(rank), 2, 20, int(epochs), 0, cost, 0, cost, 0.1, False, True, True)
+        model = library.mf_train(ctypes.byref(problem), chosen).contents
+        seconds.append(time.perf_counter() - start)
+        left, right = (
+            np.ctypeslib.as_array(side, (size, model.f3))
+            for side, size in zip((model.f5, model.f6), shape, strict=True)
+        )
+        predicted = np.einsum("ij,ij->i", left[test_rows.astype(int)], right[test_columns.astype(int)])
+        errors.append(np.sqrt(np.mean((np.nan_to_num(predicted, nan=model.f4).clip(1, 5) - test_values) ** 2)))
+    return {"seconds": seconds, "rmse": errors}
+
+
 def pyrpca(y, tol=1e-7):
     from pyrpca import rpca_pcp_ialm
 
@@ -97,4 +126,4 @@ def gglasso(sample, penalty, latent_penalty, tol):
     return {"seconds": seconds, "objective": objective + penalty * (np.abs(sparse).sum() - np.trace(sparse))}
 
 
-serve(skglm_ising, sklearn_gaussian, cmfrec, pyrpca, altproj, gglasso)
+serve(skglm_ising, sklearn_gaussian, cmfrec, libmf, pyrpca, altproj, gglasso)

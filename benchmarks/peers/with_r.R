@@ -40,20 +40,6 @@ tasks <- list(
     seconds <- clock(fit <- suppressWarnings(softImpute(x, input("rank"), input("penalty"), thresh = 0, maxit = input("sweeps"))))
     list(seconds = seconds, left = t(fit$u) * fit$d, right = t(fit$v))
   },
-  # Each row of `settings` is a rank, an l2 cost, a number of epochs and a learning rate. Ratings are centred.
-  libmf = function() {
-    suppressMessages(library(recosystem))
-    centre <- mean(input("values"))
-    train <- data_memory(input("rows"), input("columns"), input("values") - centre)
-    test <- data_memory(input("test_rows"), input("test_columns"))
-    results <- apply(input("settings"), 1, function(setting) {
-      model <- Reco()
-      options <- list(dim = setting[1], costp_l2 = setting[2], costq_l2 = setting[2], niter = setting[3], lrate = setting[4], nthread = 2, verbose = FALSE)
-      seconds <- clock(model$train(train, opts = options))
-      c(seconds, sqrt(mean((pmin(pmax(centre + model$predict(test, out_memory()), 1), 5) - input("test_values"))^2)))
-    })
-    list(seconds = results[1, ], rmse = results[2, ])
-  },
   rrpca = function() {
     suppressMessages(library(rsvd))
     y <- input("y")
