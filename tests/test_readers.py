@@ -137,8 +137,9 @@ def test_a_late_decimal_is_not_rounded(read, monkeypatch):
         ("row,column,value\n1,2,3\n", "--absent"),
         ("user,item,rating\n", "no entries"),
         ("a,b\n", "no rows"),
+        ("0,1,2\n1,0,2\n2,1,5\n", "--header or --no-header"),
         ("", "is empty"),
-        ("just one column\n" * 0 + "x\n1\n2\n", "only one column"),
+        ("x\n1\n2\n", "only one column"),
         (VOTES + "109,Senate,3,7,12\n", "cast_code 12"),
     ],
 )
@@ -158,6 +159,11 @@ def test_wide_tables_without_a_header_or_with_rs_row_names(read):
     assert read("yes,no\nno,no\n").values.tolist() == [[1, 0], [0, 0]]
     assert read("2019,2020,2021\n1.5,2.5,3.5\n0.5,1.5,2.5\n")["column"].values.tolist() == ["2019", "2020", "2021"]
     xr.testing.assert_equal(read(WIDE.removeprefix("name,")), CLEAN[WIDE])
+
+
+def test_a_lone_word_in_the_first_line_is_an_id_and_not_a_header(read):
+    for first in ("abc,12,4.5", "7,abc,4.5"):
+        assert read(f"{first}\n1,2,3\n2,2,1\n", layout="long", absent="missing").attrs["entries"] == 3
 
 
 def test_options_drop_keep_recode_and_transpose(read):

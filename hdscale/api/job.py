@@ -58,6 +58,9 @@ def settled(matrix: Matrix, runtime: Runtime, by_columns: bool) -> Matrix:
 def finish(result: xr.Dataset, out: Any) -> xr.Dataset:
     if out is not None:
         write_result(result, out)
+        # Lazy variables read from the input or from scratch files, which may not last as long as the output.
+        if lazy := [name for name, variable in result.data_vars.items() if variable.chunks]:
+            result = result.assign(read_result(out)[lazy].data_vars)
     if not result.attrs["converged"]:
         warnings.warn(verdict(result), ConvergenceWarning, stacklevel=3)
     return result

@@ -66,7 +66,10 @@ def sniff(head: bytes, source: str, options: ReadOptions) -> Dialect:
     (line, first), body = rows[start], [row for _, row in rows[start + 1 :] if len(row) == width]
     # R leaves the row names' column out of the header.
     first = [""] * (len(first) == width - 1 and not any(is_value(cell, recode) for cell in first)) + first
-    if len(first) == width and (_is_header(first, body, recode) if options.header is None else options.header):
+    header = len(first) == width and (_is_header(first, body, recode) if options.header is None else options.header)
+    if header is None:
+        raise InputError(f"{source}, line {line} could be column names or data; say which with --header or --no-header")
+    if header:
         return Dialect(delimiter, [name.strip() for name in first], body, line, start)
     return Dialect(delimiter, None, [first] * (len(first) == width) + body, rows[start - 1][0] if start else 0, start)
 
@@ -82,27 +85,29 @@ def _is_title(row: list[str], following: list[str], width: int, recode: dict[str
     return len(filled) == 1 or not is_value(following[-1], recode) or len(following) != width
 
 
-def _is_header(first: list[str], body: list[list[str]], recode: dict[str, float]) -> bool:
+def _is_header(first: list[str], body: list[list[str]], recode: dict[str, float]) -> bool | None:
+    """None if the line could as well be either."""
     cells = [cell.strip() for cell in first]
-    columns = list(zip(*body[:50], strict=True)) or [()] * len(cells)
+    columns = [[cell.strip() for cell in column] for column in zip(*body[:50], strict=True)] or [[]] * len(cells)
     wordy = [at for at, cell in enumerate(cells) if not is_value(cell, recode)]
-    if any(all(is_value(cell, recode) for cell in columns[at]) for at in wordy[-20:] if at or len(wordy) > 1):
+    # One word among numbers is an id like any other.
+    lone = len(wordy) == 1 and any(cell[-1:].isdigit() for at, cell in enumerate(cells) if at not in wordy)
+    if not lone and any(all(is_value(cell, recode) for cell in columns[at]) for at in wordy[-20:]):
         return True
     if len(wordy) == len(cells):
         return not any(cell in column for cell, column in zip(cells, columns, strict=True))
-    # A header of numbers: years, ids, or the 0, 1, 2, ... that pandas writes.
     corner = not cells[0] or wordy == [0]
-    names = cells[corner:]
-    if len(set(names)) < len(names) or len(names) < 2 or not all(name.isdigit() for name in names):
-        return bool(wordy == [0] and body and all(is_value(cell, recode) for cell in columns[0]))
-    numbers, below = list(map(int, names)), {cell.strip() for row in body[:50] for cell in row[corner:]} - set(MISSING)
-    counting = numbers == list(range(numbers[0], numbers[0] + len(numbers))) and (len(numbers) > 4 or not numbers[0])
-    decimals = all(not all(cell.strip().isdigit() for cell in column) for column in columns[corner:][:20])
-    return (
-        (not cells[0] and any(map(str.strip, columns[0])))
-        or counting
-        or (
-            bool(body)
-            and (decimals or (len(names) > 4 and len(below - set(names)) >= len(below) - 1 and len(below) <= 12))
-        )
-    )
+    return (not cells[0] and bool(body) and all(columns[0])) or _names_by_number(cells[corner:], columns[corner:])
+
+
+def _names_by_number(names: list[str], columns: list[list[str]]) -> bool | None:
+    """Whether whole numbers are a header: years, ids, or the 0, 1, 2, ... that pandas writes."""
+    if len(set(names)) < max(len(names), 2) or not all(name.isdigit() for name in names) or not columns[0]:
+        return False
+    below = {cell for column in columns for cell in column} - set(MISSING)
+    if all(any("." in cell or "," in cell for cell in column) for column in columns[:20]):
+        return True
+    numbers = list(map(int, names))
+    if numbers == list(range(numbers[0], numbers[0] + len(numbers))) and (len(numbers) > 4 or not numbers[0]):
+        return True if len(numbers) > 5 or not below >= set(names) else None
+    return len(names) > 4 and len(below) <= 12 and len(below & set(names)) <= 1
