@@ -1,6 +1,7 @@
 """complete beside its peers, to within 1e-5 of the objective of a long reference run."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import scipy.sparse
@@ -102,7 +103,7 @@ def held_out_error():
         f"Automatic penalty {fit.attrs['penalty']:.3g}: {automatic:.3g} s, or {automatic / single:.1f} single "
         f"fits; RMSE {rmse(fit):.4f}"
     )
-    settings = np.array(list(itertools.product((24, 48), (0.015, 0.03, 0.05), (10, 20, 40))))
+    settings = np.array(list(itertools.product((20, 32, 48), (0.02, 0.035), (6, 10, 20))))
     inputs = {
         f"{part}{name}": values
         for part, matrix in (("", train.tocoo()), ("test_", test.tocoo()))
@@ -111,10 +112,13 @@ def held_out_error():
     libmf = peer("peers", "with_python.py", "libmf", threads=2, settings=settings, **inputs)
     near = np.flatnonzero(libmf["rmse"] <= libmf["rmse"].min() + 0.0005)
     best = near[libmf["seconds"][near].argmin()]
-    ours, tuned = best_time(lambda: hdscale.complete(train, penalty=fit.attrs["penalty"], max_rank=32, tol=0.03))
-    remark = (
-        f"RMSE {rmse(tuned):.4f} against {libmf['rmse'][best]:.4f} (rank, cost and epochs {settings[best].tolist()})"
-    )
+    close = []
+    for rank, share, tol in itertools.product((16, 20, 24), (0.45, 0.65), (0.03, 0.06)):
+        options = {"penalty": round(share * fit.attrs["penalty"], 1), "max_rank": rank, "tol": tol}
+        seconds, tuned = best_time(partial(hdscale.complete, train, **options), 0)
+        close += [(seconds, rmse(tuned), options)] * (rmse(tuned) <= libmf["rmse"].min() + 0.002)
+    ours, error, options = min(close, key=lambda trial: trial[0])
+    remark = f"RMSE {error:.4f} with {options}, against {libmf['rmse'][best]:.4f} with {settings[best].tolist()}"
     compare("10M ratings, both tuned", ours, {"LIBMF": libmf["seconds"][best]}, remark)
 
 
