@@ -141,6 +141,7 @@ def test_a_late_decimal_is_not_rounded(read, monkeypatch):
         ("", "is empty"),
         ("x\n1\n2\n", "only one column"),
         (VOTES + "109,Senate,3,7,12\n", "cast_code 12"),
+        (VOTES + "109,Senate.,3,7,1\n", "'Senate.' where a number, House or Senate should be"),
     ],
 )
 def test_errors_name_the_cause_and_the_line(read, tmp_path, content, message):
@@ -164,6 +165,13 @@ def test_wide_tables_without_a_header_or_with_rs_row_names(read):
 def test_a_lone_word_in_the_first_line_is_an_id_and_not_a_header(read):
     for first in ("abc,12,4.5", "7,abc,4.5"):
         assert read(f"{first}\n1,2,3\n2,2,1\n", layout="long", absent="missing").attrs["entries"] == 3
+
+
+def test_totals_grouped_digits_and_labels_in_a_later_column(read):
+    xr.testing.assert_equal(read(WIDE + "Total,2.75,7,8\n"), CLEAN[WIDE])
+    xr.testing.assert_equal(read(LONG + "Total,,11.5,\n"), CLEAN[LONG])
+    for content in ('a,name,b\n1.5,x,"1,200.5"\n2,y,3\n', "a;name;b\n1,5;x;1.200,5\n2;y;3\n"):
+        assert read(content).sel(row="x").values.tolist() == [1.5, 1200.5]
 
 
 def test_options_drop_keep_recode_and_transpose(read):

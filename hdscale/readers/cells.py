@@ -14,7 +14,7 @@ from hdscale.readers.options import ReadOptions
 
 MISSING = ("", "na", "n/a", "nan", "null", "none", "#n/a", "<na>", ".", "?", "missing")
 _WORDS = {"yes": 1, "y": 1, "true": 1, "t": 1, "yea": 1, "no": 0, "n": 0, "false": 0, "f": 0, "nay": 0}
-_NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)")
+_NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.ASCII)
 _GROUPED = r"^[-+]?[1-9]\d{0,2}(,\d{3})+$"
 Where = Callable[[int], str]
 
@@ -78,6 +78,10 @@ def _untidy_numbers(cells: pa.Array, recode: dict[str, float], decimal: str | No
     known = pc.index_in(text, value_set=pa.array(list(words), text.type))
     text = pc.if_else(known.is_valid(), "0", pc.replace_substring(text, "\N{MINUS SIGN}", "-"))
     commas = pc.match_substring(text, ",")
+    # A number with both marks shows which is the decimal.
+    for mark, pattern in ((".", r",\d{3}\.\d"), (",", r"\.\d{3},\d")):
+        if decimal is None and pc.any(pc.match_substring_regex(text, pattern)).as_py():
+            decimal = mark
     if decimal is None and pc.any(commas).as_py():
         grouped = pc.match_substring_regex(text, _GROUPED)
         if pc.sum(grouped).as_py() == pc.sum(commas).as_py():

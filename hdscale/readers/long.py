@@ -167,6 +167,10 @@ class LongReader:
         if not len(rows) or not len(columns):
             raise InputError(f"{source} holds no entries")
         matrix = self.entries.matrix(axis(rows), axis(columns), absent, (row_place, column_place))
+        if self._no_id and absent == "missing":
+            # Such as "Total". Where absent means zero, a row with no entry is still a sample.
+            filled = np.diff(matrix.indptr) > 0
+            matrix = replace(matrix, rows=matrix.rows[filled], indptr=matrix.indptr[np.append(True, filled)])
         notes = [
             f"{count:,} lines with no {what} were left out"
             for what, count in (("id", self._no_id), ("value", self._no_value))

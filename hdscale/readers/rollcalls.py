@@ -46,6 +46,9 @@ def read_voteview(tables: Iterable[Table], options: ReadOptions, runtime: Runtim
     if (bad := ~np.isin(block.data, np.arange(10))).any():
         raise InputError(f"{sources[0]} has the cast_code {block.data[bad][0]:g}; Voteview's codes are 0 to 9")
     keys = [_vote_key(str(label).split("/")) for label in casts.rows.index]
+    odd = [part for key in keys for part in key if isinstance(part, str) and part not in ("House", "Senate")]
+    if odd := odd + [label for label in casts.columns.index.astype(str) if not label.isdigit()]:
+        raise InputError(f"{sources[0]} has {odd[0]!r} where a number, House or Senate should be")
     distinct = sorted(set(keys))
     place = {key: at for at, key in enumerate(distinct)}
     rows = axis(

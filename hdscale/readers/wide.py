@@ -34,6 +34,7 @@ _LABEL_NAMES = (
     "date",
     "time",
 )
+_TOTALS = ("total", "totals", "sum", "grandtotal")
 # Small whole numbers are kept as int8, with this for missing.
 _HOLE = -128
 
@@ -43,7 +44,14 @@ def _label_column(table: Table, options: ReadOptions, candidates: list[int]) -> 
         return table.position(options.row, "row")
     if (index := table.find("indexlevel0")) is not None:
         return index
-    first, recode = candidates[0], recoding(options)
+    recode = recoding(options)
+    # A column of text that is named like a label need not come first.
+    named_text = (
+        at
+        for at in candidates
+        if plain_name(table.names[at]) in _LABEL_NAMES and not all(is_value(cell, recode) for cell in table.head[at])
+    )
+    first = next(named_text, candidates[0])
     cells = [str(cell) for cell in table.head[first]]
     text = not all(is_value(cell, recode) for cell in cells)
     named = table.named and plain_name(table.names[first]) in _LABEL_NAMES
@@ -148,10 +156,20 @@ def read_wide(tables: Iterable[Table], options: ReadOptions, runtime: Runtime) -
     rows = axis(_labels(joined.pop()) if labelled else len(array))
     for name, cells in zip(wanted, joined, strict=True):
         rows[attribute_name(name)] = tidy_attribute(cells).to_numpy()
+    if labelled and len(array) > 2 and plain_name(str(rows.index[-1])) in _TOTALS:
+        array, rows = _without_last_row(array), rows[:-1]
+        notes.append("the last line, a total, was left out")
     notes += [f"{skipped:,} empty lines were left out"] * bool(skipped)
     columns = axis(names if first.named else len(names))
     missing_code = _HOLE if holes and array.dtype == np.int8 else None
     return DenseMatrix(array=array, rows=rows, columns=columns, missing_code=missing_code, notes=tuple(notes[:8]))
+
+
+def _without_last_row(array: Any) -> Any:
+    if isinstance(array, np.ndarray):
+        return array[:-1]
+    array.shape = (len(array) - 1, *array.shape[1:])
+    return array
 
 
 def _labels(cells: pd.Series) -> Any:
