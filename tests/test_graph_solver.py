@@ -140,7 +140,7 @@ def test_whole_weights_equal_repeated_rows(make):
     )
     assert_same_graph(weighted, repeated)
     np.testing.assert_allclose(
-        weighted[["mean", "scale"]].to_array(), repeated[["mean", "scale"]].to_array(), atol=1e-5
+        weighted[["mean", "scale"]].to_dataarray(), repeated[["mean", "scale"]].to_dataarray(), atol=1e-5
     )
 
 

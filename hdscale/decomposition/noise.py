@@ -134,7 +134,7 @@ def _settle(iterate: Iterate, most: int, start: _Stage, opening: _Stage, stop: i
     """
     problem, noise, edge = iterate.problem, start.noise, start.edge
     rows, columns = problem.shape
-    iterate.max_rank = most
+    iterate.max_rank, calm = most, 0
     for done in range(max(1, min(_STAGE_PASSES, stop - len(iterate.history)))):
         rank, inner = iterate.rank, noise * (1.5 * np.sqrt(problem.observed / rows) if problem.grouped else 1)
         iterate.restart()
@@ -146,10 +146,12 @@ def _settle(iterate: Iterate, most: int, start: _Stage, opening: _Stage, stop: i
         size = np.sqrt(np.square(iterate.values).sum() / (rows * columns))
         floor = max(size, opening.noise) * (_GROUP_FLOOR if problem.grouped else _FLOOR)
         change = float(np.clip(max(seen / np.sqrt(free), floor) / noise, SHRINK, 1.5))
+        calm = calm + 1 if done and iterate.rank == rank and abs(change - 1) < 0.05 else 0
         # The first pass measures the rank before, and a level that falls ahead of the fit leaves it stranded.
         change = change if done and iterate.stride < 0.8 * np.sqrt(rank + 1) else max(change, 1.0)
         noise, edge = noise * change, _edge(iterate, max(np.sqrt(clipped / free) * min(change, 1), floor))
-        if done and iterate.rank == rank and abs(change - 1) < 0.05 and iterate.stride < 0.5 * np.sqrt(rank + 1):
+        # A newcomer that keeps growing while the noise stays put is eating outliers, and need not finish.
+        if calm and (iterate.stride < 0.5 * np.sqrt(rank + 1) or (start.rank and calm >= 4)):
             break
     following = iterate.spectrum[iterate.rank :].max(initial=0)
     return _Stage(iterate.rank, noise, edge, float(following), iterate.values)

@@ -25,9 +25,10 @@ def write_video(chunks: Iterable[np.ndarray], shape: tuple[int, ...], white: flo
     with replacing(path) as draft, av.open(str(draft), "w") as container:
         stream = container.add_stream(codec, rate=FRAME_RATE)
         assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width = shape[1:3]
+        encoder = stream.codec_context
+        encoder.height, encoder.width = shape[1:3]
         even = not (shape[1] % 2 or shape[2] % 2)
-        stream.pix_fmt = ("gray" if grey else "bgr0") if codec == "ffv1" else "yuv420p" if even else "yuv444p"
+        encoder.pix_fmt = ("gray" if grey else "bgr0") if codec == "ffv1" else "yuv420p" if even else "yuv444p"
         for chunk in chunks:
             white = white or float(chunk.max()) or None
             for frame in np.rint(np.clip(chunk * (255 / (white or 1)), 0, 255)).astype(np.uint8):
