@@ -1,3 +1,4 @@
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,6 +39,22 @@ def test_stored_gap_is_the_true_one(seed, rows, columns, penalty, weighting, off
     assert gap - 3e-6 <= fit.attrs["gap"] <= 1.1 * gap + tol / 3
     for vectors in (fit["u"].values, fit["v"].values):
         np.testing.assert_allclose(vectors.T @ vectors, np.eye(fit.sizes["component"]), atol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["factors", "proximal"])
+@pytest.mark.parametrize("form", ["table", "sparse"])
+def test_repeated_observations_can_all_be_kept(method, form):
+    random = np.random.default_rng(0)
+    rows, columns = random.integers(0, [[6], [20]], (2, 400))
+    values = np.sin(rows) * np.cos(columns) + 0.3 * random.standard_normal(400)
+    m = cp.Variable((6, 20))
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(values - m[rows, columns]) / 2 + 3 * cp.normNuc(m)))
+    problem.solve(solver=cp.SCS, eps=1e-9)
+    table = pd.DataFrame({"row": rows, "column": columns, "value": values})
+    data = table if form == "table" else scipy.sparse.coo_array((values, (rows, columns)))
+    fit = hdscale.complete(data, repeats="all", penalty=3, weighting=0, offsets=False, tol=1e-7, method=method)
+    assert fit.attrs["objective"] == pytest.approx(problem.value, rel=1e-6)
+    np.testing.assert_allclose(completed(fit), m.value, atol=1e-3)
 
 
 def test_gap_is_not_flattered_where_singular_values_crowd():

@@ -46,6 +46,8 @@ def complete(
         method: "factors", or "proximal" for the textbook iteration, which is far slower.
         validation: Hold out a "random" tenth of the entries, or the "latest".
         warm_start: An earlier model to begin from, matched by id.
+        reading: The options on the manual's page on input. With `repeats="all"`, each observation of a repeated
+            pair is a term of the loss, so the pair weighs as often as it was seen.
     """
     check_choice("method", method, METHODS)
     check_choice("validation", validation, VALIDATIONS)

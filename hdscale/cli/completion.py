@@ -28,6 +28,7 @@ _table = options.combine(
 @option("--max-iter", int, "Most sweeps. [1000]")
 @option("--method", ("factors", "proximal"), "The fast solver, or the textbook one. [factors]")
 @option("--validation", ("random", "latest"), "Which entries to hold out. [random]")
+@option("--repeats", ("latest", "all"), "Which observations of a repeated pair enter the loss. [latest]")
 @option("--warm-start", "MODEL", "Earlier model to begin from.")
 @options.combine(options.running, options.reading, options.timed)
 def complete(data: tuple[str, ...], **given: Any) -> None:

@@ -1,7 +1,7 @@
 """The textbook iteration: a gradient step, an SVD, and soft-thresholding of the singular values.
 
 It runs on `N = Dr M Dc`, whose penalty is a plain nuclear norm. The loss's curvature in N is at most
-`1 / min(Dr_i Dc_j)^2` over the observed entries, which gives the safe step. Offsets take exact steps in between.
+`max(count_ij / (Dr_i Dc_j)^2)` over the observed pairs, which gives the safe step. Offsets take exact steps in between.
 """
 
 from collections.abc import Iterator
@@ -72,7 +72,10 @@ class ProximalSolver(Solver):
 
 
 def _least_weight(block: RatingBlock, _: None, model: Model, column_weights: np.ndarray) -> list[float]:
-    products = model.scaling.row_weights(block.train)[block.train.rows] * column_weights[block.train.indices]
+    train = block.train
+    pairs, counts = np.unique(train.rows * np.int64(len(column_weights)) + train.indices, return_counts=True)
+    rows, columns = np.divmod(pairs, len(column_weights))
+    products = model.scaling.row_weights(train)[rows] * column_weights[columns] / counts
     return [float(products.min(initial=np.inf))]
 
 

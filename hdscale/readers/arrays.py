@@ -142,7 +142,7 @@ def sparse_matrix(array: Any, options: ReadOptions, runtime: Runtime) -> SparseM
                 for side, corner in ((block.row, corners[0][i]), (block.col, corners[1][j]))
             )
             entries.add(Batch(row, column, block.data[part][kept]))
-    return entries.matrix(rows, columns, absent)
+    return entries.matrix(rows, columns, absent, repeats=options.repeats)
 
 
 def netcdf_matrix(path: Path, options: ReadOptions) -> DenseMatrix:

@@ -160,13 +160,13 @@ class LongReader:
                 batch = Batch(*(part if part is None else part[kept] for part in batch))  # type: ignore[arg-type]
             self.entries.add(batch)
 
-    def matrix(self, source: str, absent: str) -> SparseMatrix:
+    def matrix(self, source: str, absent: str, repeats: str = "latest") -> SparseMatrix:
         (rows, row_place, row_decimal), (columns, column_place, column_decimal) = (
             v.finish() for v in self._vocabularies
         )
         if not len(rows) or not len(columns):
             raise InputError(f"{source} holds no entries")
-        matrix = self.entries.matrix(axis(rows), axis(columns), absent, (row_place, column_place))
+        matrix = self.entries.matrix(axis(rows), axis(columns), absent, (row_place, column_place), repeats=repeats)
         if self._no_id and absent == "missing":
             # Such as "Total". Where absent means zero, a row with no entry is still a sample.
             filled = np.diff(matrix.indptr) > 0
@@ -199,7 +199,7 @@ def read_long(tables: Iterable[Table], options: ReadOptions, runtime: Runtime) -
         notes += table.notes
         reader.read(table, roles, options)
     assert first is not None
-    matrix = reader.matrix(first.source, absent)
+    matrix = reader.matrix(first.source, absent, options.repeats)
     return replace(matrix, notes=(*notes[:8], *matrix.notes))
 
 

@@ -23,6 +23,7 @@ class ReadOptions:
     value: str | None = None
     time: str | None = None
     absent: str | None = None
+    repeats: str = "latest"
     drop: Sequence[str] = ()
     attributes: Sequence[str] = ()
     recode: Mapping[Any, Any] | None = None
@@ -50,6 +51,9 @@ class ReadOptions:
         )
         check_choice("layout", options.layout, LAYOUTS)
         check_choice("absent", options.absent or "missing", ABSENT)
+        check_choice("repeats", options.repeats, ("latest", "all"))
+        if job != "complete":
+            options.refuse(["repeats"], "anything but a completion")
         check_choice("decimal", options.decimal or ".", (".", ","))
         check_choice("absence", options.absence, ("missing", "nay"))
         check_number("min_minority", options.min_minority, zero=True, most=0.5)

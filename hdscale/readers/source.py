@@ -122,6 +122,8 @@ def _read_paths(paths: list[Path], options: ReadOptions, runtime: Runtime) -> Ma
     if first.is_dir() and not kind_of(first):
         return _read_foreign_zarr(first, options, runtime)
     options.refuse(TABLE_OPTIONS, "a stored array; give it when the file is ingested")
+    if first.is_dir():
+        options.refuse(["repeats"], "a store, which holds one value for each pair; give the table itself")
     if suffix != ".npy":
         options.refuse(["sample_dim"], "a store; give it when the data are ingested")
     if suffix == ".npz":

@@ -65,8 +65,10 @@ class Entries:
         columns: pd.DataFrame,
         absent: str,
         places: tuple[np.ndarray, np.ndarray] | None = None,
+        *,
+        repeats: str = "latest",
     ) -> SparseMatrix:
-        """Sort, keeping the latest of a repeated pair. `places` maps the batches' positions to final ones."""
+        """Sort, keeping the "latest" of a repeated pair or "all". `places` maps batches' positions to final ones."""
         row_place, column_place = places or (np.arange(len(rows), dtype=np.int32), None)
         counts, known = np.zeros(len(rows) + 1, np.int64), self._counts[: len(rows)]
         np.add.at(counts, row_place[: len(known)] + 1, known)
@@ -77,7 +79,7 @@ class Entries:
         dtypes: list[Any] = [np.int32, self._dtype] + [np.float64] * self._timed
         share = self._allowance if total * sum(np.dtype(d).itemsize for d in dtypes) < self._allowance else 0
         spools, sizes = [Spool(dtype, share) for dtype in dtypes], []
-        calls = [(buckets, span, len(columns)) for span in cuts]
+        calls = [(buckets, span, len(columns), repeats == "latest") for span in cuts]
         for done, (row_sizes, *arrays) in enumerate(self._runtime.map(_sort, calls), 1):
             sizes.append(row_sizes)
             for spool, array in zip(spools, arrays, strict=True):
@@ -85,9 +87,9 @@ class Entries:
             report("sorting", done, len(cuts))
         indptr = np.cumsum(np.concatenate([[0], *sizes]), dtype=np.int64)
         indices, data, *times = (spool.finish() for spool in spools)
-        repeats = total - indptr[-1]
+        dropped = total - indptr[-1]
         latest = "latest" if self._timed else "last"
-        notes = (f"{repeats:,} entries repeat a pair; the {latest} of each pair was kept",) if repeats else ()
+        notes = (f"{dropped:,} entries repeat a pair; the {latest} of each pair was kept",) if dropped else ()
         return SparseMatrix(
             rows=rows,
             columns=columns,
@@ -132,11 +134,12 @@ def _partition(
     return start, [array.take(order) for array in arrays]
 
 
-def _sort(buckets: dict[int, list[Spool]], span: slice, width: int) -> list[np.ndarray]:
+def _sort(buckets: dict[int, list[Spool]], span: slice, width: int, thin: bool) -> list[np.ndarray]:
     rows, columns, *rest = (spool.finish()[:] for spool in buckets.pop(span.start))
     order, _ = counting_order(columns, np.arange(len(rows), dtype=np.int32), width)
     order, start = counting_order(rows - np.int32(span.start), order, span.stop - span.start)
-    order = order[: keep_latest(order, start, columns, rest[1] if len(rest) > 1 else np.zeros(0))]
+    if thin:
+        order = order[: keep_latest(order, start, columns, rest[1] if len(rest) > 1 else np.zeros(0))]
     return [np.diff(start), *(array.take(order) for array in (columns, *rest))]
 
 
@@ -151,7 +154,7 @@ def transposed(matrix: SparseMatrix, runtime: Runtime) -> SparseMatrix:
     entries = Entries(runtime)
     for batch in batches(matrix):
         entries.add(batch._replace(rows=batch.columns, columns=batch.rows))
-    return replace(entries.matrix(matrix.columns, matrix.rows, matrix.absent), notes=matrix.notes)
+    return replace(entries.matrix(matrix.columns, matrix.rows, matrix.absent, repeats="all"), notes=matrix.notes)
 
 
 def observed_entries(matrix: DenseMatrix, runtime: Runtime, zeros: bool = True) -> SparseMatrix:
@@ -192,4 +195,4 @@ def restricted(
         kept = np.ones(len(row), bool) if rows is None else rows[row]
         kept &= True if columns is None else columns[column]
         entries.add(Batch(row[kept], column[kept], values[kept]))
-    return replace(entries.matrix(matrix.rows, matrix.columns, matrix.absent), notes=matrix.notes)
+    return replace(entries.matrix(matrix.rows, matrix.columns, matrix.absent, repeats="all"), notes=matrix.notes)

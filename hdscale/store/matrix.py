@@ -18,7 +18,10 @@ DIMS = ("row", "column")
 
 
 class Csr(NamedTuple):
-    """Some rows of a sparse matrix: int64 `indptr` from 0, and int32 `indices` with no repeats in a row."""
+    """Some rows of a sparse matrix: int64 `indptr` from 0, and int32 `indices`, sorted within a row.
+
+    A pair repeats only in the input of a completion that keeps all its repeats.
+    """
 
     indptr: np.ndarray
     indices: np.ndarray
