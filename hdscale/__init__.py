@@ -13,18 +13,23 @@ _HOMES = {
     "api.graph_change": ("compare_graphs", "graph_over_time"),
     "api.graphs": ("describe_nodes", "latent_graph", "select_graph", "to_networkx"),
     "api.prediction": ("evaluate", "fill", "fold_in", "predict", "recommend"),
+    "api.report": ("report",),
     "api.stores": ("info", "ingest", "open_matrix", "open_result"),
     "api.svd": ("partial_svd",),
     "errors": ("ConvergenceWarning", "HdscaleError", "HdscaleWarning", "InputError", "StoreError"),
+    "experiments.power": ("power",),
+    "experiments.reproduce": ("reproduce",),
+    "pipeline.runner": ("run_pipeline",),
     "reporting.summary": ("summarise",),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
-__all__ = ["simulate", *_HOME_OF]
+_MODULES = ("plot", "simulate")
+__all__ = [*_MODULES, *_HOME_OF]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "simulate":
-        return import_module("hdscale.simulate")
+    if name in _MODULES:
+        return import_module(f"hdscale.{name}")
     if name not in _HOME_OF:
         raise AttributeError(f"module 'hdscale' has no attribute {name!r}")
     return getattr(import_module(f"hdscale.{_HOME_OF[name]}"), name)

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Collection, Iterable
+from importlib import import_module
 from itertools import islice
 from numbers import Integral, Real
+from typing import Any
 
 
 class HdscaleError(Exception):
@@ -30,6 +32,14 @@ def listing(values: Iterable[object], most: int = 6) -> str:
     """The first few values, quoted, for a message."""
     first = [repr(str(value)[:40]) for value in islice(values, most + 1)]
     return ", ".join(first[:most]) + (", ..." if len(first) > most else "")
+
+
+def optional(module: str, extra: str, purpose: str) -> Any:
+    """A library that comes with an extra."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise InputError(f"{purpose} needs {module}: in hdscale's folder, run pip install '.[{extra}]'") from None
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

@@ -6,7 +6,17 @@ import gc
 import click
 
 from hdscale import __version__
-from hdscale.cli import completion, decomposition, graphs, simulation, stores
+from hdscale.cli import (
+    completion,
+    decomposition,
+    experiments,
+    graphs,
+    inference,
+    pipelines,
+    reports,
+    simulation,
+    stores,
+)
 from hdscale.cli.running import OneLineErrors
 
 
@@ -19,7 +29,7 @@ def main() -> None:
     """
 
 
-for _module in (stores, graphs, completion, decomposition, simulation):
+for _module in (stores, graphs, completion, decomposition, inference, reports, simulation, experiments, pipelines):
     for _command in _module.COMMANDS:
         main.add_command(_command)
 

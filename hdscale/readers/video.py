@@ -3,9 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from hdscale.errors import InputError
+from hdscale.errors import InputError, optional
 from hdscale.readers.arrays import dense_matrix
 from hdscale.runtime.executor import Runtime
 from hdscale.runtime.progress import report
@@ -16,17 +15,9 @@ VIDEO_SUFFIXES = (".avi", ".mp4", ".mpg", ".mpeg", ".mov", ".mkv", ".webm", ".m4
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm")
 
 
-def require_av() -> Any:
-    try:
-        import av
-    except ImportError:
-        raise InputError("video and images need PyAV; install the 'video' extra, or run: pip install av") from None
-    return av
-
-
 def read_frames(paths: Iterable[Path], colour: bool, runtime: Runtime) -> DenseMatrix:
     """The frames of each video or image in turn, as uint8, or as uint16 where the source has more than 8 bits."""
-    av, spool, count = require_av(), None, 0
+    av, spool, count = optional("av", "video", "reading video or images"), None, 0
     for path in paths:
         try:
             # An open file, so that FFmpeg reads no meaning into the name and follows no link inside it.

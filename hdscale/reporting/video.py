@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hdscale.errors import InputError
+from hdscale.errors import InputError, optional
 from hdscale.reporting.files import replacing
 
 # MP4 is for watching; the others keep every pixel.
@@ -17,14 +17,10 @@ def write_video(chunks: Iterable[np.ndarray], shape: tuple[int, ...], white: flo
     """`white` is the value shown as white; by default the first chunk's largest."""
     if len(shape) != 3 and shape[3:] != (3,):
         raise InputError(f"a video needs frames of height x width, or height x width x 3, not the shape {shape[1:]}")
-    try:
-        import av
-    except ImportError:
-        raise InputError("writing video needs PyAV; install the 'video' extra, or run: pip install av") from None
+    av = optional("av", "video", "writing video")
     codec, grey = VIDEO_CODECS[path.suffix.lower()], len(shape) == 3
     with replacing(path) as draft, av.open(str(draft), "w") as container:
         stream = container.add_stream(codec, rate=FRAME_RATE)
-        assert isinstance(stream, av.VideoStream)
         encoder = stream.codec_context
         encoder.height, encoder.width = shape[1:3]
         even = not (shape[1] % 2 or shape[2] % 2)

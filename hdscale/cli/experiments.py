@@ -1,0 +1,3 @@
+"""Commands that run the theory's experiments."""
+
+COMMANDS = ()

@@ -1,0 +1,3 @@
+"""Commands that compute with a graphical model."""
+
+COMMANDS = ()

@@ -1,0 +1,3 @@
+"""Commands for batch jobs."""
+
+COMMANDS = ()

@@ -1,0 +1,3 @@
+"""Commands that draw results."""
+
+COMMANDS = ()
