@@ -65,32 +65,41 @@ def xml_safe(graph: Any) -> Any:
 
 
 def describe(fit: xr.Dataset, communities: int | None, seed: int) -> xr.Dataset:
-    import networkx
-    from networkx import community
-
     if fit["weight"].dims != ("edge",):
         raise InputError("select one time or group first, as in fit.isel(time=0)")
     labels, weight = fit.indexes["node"], fit["weight"].values
+    ends = np.array([labels.get_indexer(fit[end].values) for end in ("source", "target")])
+    found = dict(zip(("degree", "strength", "hub"), connections(len(labels), ends, weight), strict=True))
+    found["community"] = communities_of(labels, ends, weight, communities, seed)
+    coords = {name: coord for name, coord in fit.coords.items() if coord.dims == ("node",) and name not in found}
+    return xr.Dataset({name: ("node", values) for name, values in found.items()}, coords)
+
+
+def connections(count: int, ends: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each node's degree and strength, and whether it is a hub. `ends` is 2 x edges, and a weight of 0 is no edge."""
+    degree, strength = (
+        np.bincount(ends.ravel(), np.tile(values, 2), count) for values in (weight != 0, np.abs(weight))
+    )
+    return degree.astype(int), strength, degree > degree.mean() + 2 * degree.std()
+
+
+def communities_of(labels: pd.Index, ends: np.ndarray, weight: np.ndarray, most: int | None, seed: int) -> np.ndarray:
+    """Louvain's on the positive edges, numbered by size; -1 for a node with no such edge."""
+    import networkx
+    from networkx import community
+
     # Numbered in label order, so that the communities do not depend on the order of the columns.
     rank = np.argsort(np.argsort(labels.astype(str)))
-    ends = np.array([labels.get_indexer(fit[end].values) for end in ("source", "target")])[:, weight != 0]
-    weight = weight[weight != 0]
-    degree, strength = (
-        np.bincount(ends.ravel(), np.tile(values, 2), len(labels)) for values in (weight != 0, np.abs(weight))
-    )
     graph = networkx.Graph()
     low, high = np.sort(rank[ends], axis=0)[:, weight > 0].tolist()
     graph.add_weighted_edges_from(sorted(zip(low, high, weight[weight > 0].round(4).clip(1e-4).tolist(), strict=True)))
     groups = community.louvain_communities(graph, seed=seed) if len(graph) else []
-    if communities is not None and len(groups) > communities:
-        groups = _merged(graph, groups, communities)
+    if most is not None and len(groups) > most:
+        groups = _merged(graph, groups, most)
     member = np.full(len(labels), -1)
     for number, group in enumerate(sorted(groups, key=lambda group: (-len(group), min(group)))):
         member[list(group)] = number
-    hub = degree > degree.mean() + 2 * degree.std()
-    found = {"degree": degree.astype(int), "strength": strength, "hub": hub, "community": member[rank]}
-    coords = {name: coord for name, coord in fit.coords.items() if coord.dims == ("node",) and name not in found}
-    return xr.Dataset({name: ("node", values) for name, values in found.items()}, coords)
+    return member[rank]
 
 
 def _merged(graph: Any, groups: list[set[int]], count: int) -> list[set[int]]:

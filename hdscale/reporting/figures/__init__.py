@@ -1,0 +1,1 @@
+"""What each figure shows, computed once for both the page and matplotlib."""

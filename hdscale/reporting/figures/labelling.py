@@ -1,0 +1,39 @@
+"""Names beside points, as many as fit without touching one another or a point. Units are pixels, with y downwards."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hdscale.reporting.figures.text import width
+
+FONT = 12.0
+_HEIGHT = 1.2 * FONT
+# Below, above, right, left, then the corners.
+_SIDES = np.array([(0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, 1), (1, -1), (-1, -1)])
+
+
+def label_sizes(names: Sequence[str]) -> np.ndarray:
+    return np.array([(width(name) * FONT + 3, _HEIGHT) for name in names]).reshape(-1, 2)
+
+
+def place(xy: np.ndarray, radius: np.ndarray, names: Sequence[str], canvas: np.ndarray) -> np.ndarray:
+    """The offset from each point to the centre of its name, or NaN if there is no room. Larger points go first."""
+    taken, sizes = np.zeros(np.ceil(canvas).astype(int), bool), label_sizes(names)
+    for left, top, right, bottom in _boxes(xy, 1.6 * radius[:, None]).clip(0).tolist():
+        taken[left:right, top:bottom] = True
+    reach = radius[:, None, None] * np.where(_SIDES.all(axis=1), 0.85, 1)[:, None] + 1 + sizes[:, None] / 2
+    candidates = _SIDES * reach
+    boxes = _boxes(xy[:, None] + candidates, sizes[:, None])
+    inside = (boxes[..., :2] >= 0).all(axis=-1) & (boxes[..., 2:] <= canvas).all(axis=-1)
+    offsets = np.full(xy.shape, np.nan)
+    for point in np.argsort(-radius, kind="stable"):
+        for side in np.flatnonzero(inside[point]):
+            left, top, right, bottom = boxes[point, side]
+            if not taken[left:right, top:bottom].any():
+                taken[left:right, top:bottom], offsets[point] = True, candidates[point, side]
+                break
+    return offsets
+
+
+def _boxes(centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return np.rint(np.concatenate([centres - sizes / 2, centres + sizes / 2], axis=-1)).astype(int)
