@@ -47,10 +47,10 @@ def multiply_transposed(
     for i in range(len(indptr) - 1):
         first, stop, width = u8(indptr[i]), u8(indptr[i + 1]), out.shape[1]
         paired = stop - (stop - first) % u8(2)
-        # Two entries' loads go ahead of their stores, which is safe because a row's columns are distinct.
+        # Two entries' loads go ahead of their stores, so if they share a column the second adds both.
         for e in range(first, paired, u8(2)):
             a, b = indices[e] * width, indices[e + u8(1)] * width
-            for_a, for_b = splat(out, data[e]), splat(out, data[e + u8(1)])
+            for_a, for_b = splat(out, data[e]), splat(out, data[e + u8(1)] + (data[e] if a == b else 0))
             for lane in range(0, width, LANES):
                 row, at_a, at_b = load(dense, i * width + lane), load(out, a + lane), load(out, b + lane)
                 store(out, a + lane, at_a + for_a * row)
