@@ -1,6 +1,7 @@
 """The exceptions and warnings that hdscale raises on purpose."""
 
 import math
+import re
 from collections.abc import Collection, Iterable
 from importlib import import_module
 from itertools import islice
@@ -20,6 +21,18 @@ class StoreError(InputError):
     """A store is absent, incomplete, damaged or from a later release."""
 
 
+class Busy(HdscaleError):
+    """Another run holds the lock on the output or the pipeline."""
+
+
+class GateFailed(HdscaleError):
+    """A pipeline's result did not converge or is not good enough to publish."""
+
+
+class Restart(HdscaleError):
+    """The job must begin again from its checkpoint. Public functions do so themselves."""
+
+
 class HdscaleWarning(UserWarning):
     """The result is usable, but the user should know something about it."""
 
@@ -32,6 +45,12 @@ def listing(values: Iterable[object], most: int = 6) -> str:
     """The first few values, quoted, for a message."""
     first = [repr(str(value)[:40]) for value in islice(values, most + 1)]
     return ", ".join(first[:most]) + (", ..." if len(first) > most else "")
+
+
+def redacted(text: object) -> str:
+    """The text without the password, token or query of any URL in it."""
+    text = re.sub(r"""(://[^\s'"/@:]*:[^\s'"@]*|(?:(?<=http)|(?<=https))://[^\s'"/@]+)@""", "://***@", str(text))
+    return re.sub(r"""(://[^\s'"?]*)\?[^\s'"=]*=[^\s'"]*""", r"\1?***", text)
 
 
 def optional(module: str, extra: str, purpose: str) -> Any:

@@ -7,7 +7,7 @@ from references import assert_same_graph, edges, normals, spins
 import hdscale
 from hdscale.graph import tasks
 from hdscale.graph.weighting import Bootstrap, Rows, Subsample
-from hdscale.store import checkpoint
+from hdscale.runtime import checkpoint
 from hdscale.store.labels import keys
 
 
@@ -125,7 +125,7 @@ def test_exports_are_named_and_signed_and_labels_stay_text(tmp_path):
 
 
 def test_finished_blocks_are_not_fitted_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoint, "PATIENCE", 0)
+    monkeypatch.setattr(checkpoint, "INTERVAL", 0)
     monkeypatch.setattr(tasks, "_BLOCK_NODES", 1)
     table, out, fitted, real = spins(300, 60), tmp_path / "graph.zarr", [], tasks.fit_nodes
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import hdscale
 from hdscale.runtime.blocks import Blocks, spans
-from hdscale.runtime.executor import running
 from hdscale.runtime.progress import listening
+from hdscale.runtime.running import running
 
 
 @given(st.lists(st.integers(0, 50), min_size=1, max_size=200), st.integers(1, 500), st.integers(1, 5))
@@ -31,15 +31,15 @@ def test_blocks_load_once_only_if_they_fit_and_state_can_spill(tmp_path, size, l
         return value
 
     with dask.config.set({"temporary-directory": str(tmp_path), "num_workers": 2}), running() as runtime:
-        blocks = Blocks(runtime, [partial(load, value) for value in range(6)], size)
+        blocks = Blocks(runtime, [(slice(value, value + 1), partial(load, value)) for value in range(6)], size)
         state, total = blocks.update(lambda block, _, power: (block**power, (block, [block])), None, 2, spill=True)
-        assert (total[0], sorted(total[1]), len(list(tmp_path.iterdir()))) == (15, list(range(6)), 6)
+        assert (total[0], sorted(total[1]), len(list(tmp_path.glob("*/tmp*")))) == (15, list(range(6)), 6)
         assert blocks.sum(lambda block, square: square - block, state) == 40
         assert list(blocks.stream(lambda _, square: square, state)) == [0, 1, 4, 9, 16, 25]
     assert len(loaded) == loads
     del state
     gc.collect()
-    assert not list(tmp_path.iterdir())
+    assert not list(tmp_path.glob("*/tmp*"))
 
 
 def test_progress_reaches_a_listener():

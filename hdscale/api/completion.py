@@ -8,10 +8,12 @@ from hdscale.api.job import Size, as_result, finish, job
 from hdscale.completion.fit import METHODS, VALIDATIONS, Completion, Options, default_max_rank, default_tol
 from hdscale.errors import InputError, check_choice, check_count, check_number, number_or_auto
 from hdscale.runtime.executor import Runtime
+from hdscale.runtime.running import restarting
 from hdscale.store.entries import observed_entries
 from hdscale.store.matrix import DenseMatrix, Matrix, SparseMatrix
 
 
+@restarting
 def complete(
     data: Any,
     *,
@@ -71,9 +73,7 @@ def complete(
         options = Options(
             chosen, weighting, bool(offsets), offset_penalty, max_rank, tol, max_iter, method, validation, seed
         )
-        completion = Completion(observed, runtime, options)
-        if start is not None:
-            completion.start_from(start)
+        completion = Completion(observed, runtime, options, start)
         return finish(completion.result(completion.solve()), out)
 
 

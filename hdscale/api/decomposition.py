@@ -14,10 +14,12 @@ from hdscale.decomposition.fit import SPARSITIES, Options, fit_decomposition
 from hdscale.decomposition.parts import low_rank_array, sparse_array
 from hdscale.errors import InputError, check_choice, check_count, check_number, number_or_auto
 from hdscale.runtime.executor import Runtime
+from hdscale.runtime.running import restarting
 from hdscale.store.entries import densified
 from hdscale.store.matrix import DenseMatrix, Matrix, SparseMatrix
 
 
+@restarting
 def decompose(
     data: Any,
     *,
@@ -80,6 +82,7 @@ def decompose(
         return finish(fit_decomposition(_dense(matrix, runtime), runtime, options), out)
 
 
+@restarting
 def apply_background(fit: Any, data: Any, *, out: Any = None, memory_limit: Size = None, **reading: Any) -> xr.Dataset:
     """Split new rows, such as later frames, by a decomposition's fitted components, in one read and with no refit."""
     result = as_result(fit, "decomposition")
@@ -87,6 +90,7 @@ def apply_background(fit: Any, data: Any, *, out: Any = None, memory_limit: Size
         return finish(apply_fit(result, _dense(matrix, runtime), runtime), out)
 
 
+@restarting
 def robust_pca(
     data: Any,
     *,

@@ -12,9 +12,11 @@ from hdscale.errors import InputError, check_count, check_number, listing
 from hdscale.graph import change
 from hdscale.readers.annotations import row_values
 from hdscale.readers.cells import MISSING, to_times
+from hdscale.runtime.running import restarting
 from hdscale.store.labels import plain_values
 
 
+@restarting
 def graph_over_time(
     data: Any,
     *,
@@ -59,6 +61,7 @@ def graph_over_time(
         )
 
 
+@restarting
 def compare_graphs(
     data: Any, groups: Any, *, permutations: int = 200, out: Any = None, memory_limit: Size = None, **options: Any
 ) -> xr.Dataset:

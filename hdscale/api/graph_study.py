@@ -1,10 +1,8 @@
 """The options that all neighbourhood regressions share, checked and turned into a study."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +15,6 @@ from hdscale.graph.inputs import TRANSFORMS
 from hdscale.graph.study import PENALTIES, Options, Study
 from hdscale.graph.survey import FAMILIES
 from hdscale.readers.annotations import pair_table, row_values, with_attributes
-from hdscale.store.checkpoint import Checkpoint
 from hdscale.store.matrix import Matrix
 
 Penalty = str | float | Sequence[float]
@@ -49,7 +46,7 @@ def opened(
     seed: int = 0,
     **reading: Any,
 ) -> Iterator[tuple[Matrix, Any]]:
-    """The matrix, and a function that begins its study. The checkpoint is dropped once the block has succeeded."""
+    """The matrix, and a function that begins its study."""
     for name, value, choices in (
         ("family", family, FAMILIES),
         ("rule", rule, RULES),
@@ -73,7 +70,6 @@ def opened(
     if tol < 5e-7:
         raise InputError(f"tol must be at least 5e-7, which is what float32 products can prove, not {tol:g}")
     reading["optional_attributes"] = [name for name in (covariate, weights) if isinstance(name, str)]
-    checkpoint = Checkpoint(None if out is None else Path(f"{os.fspath(out).rstrip('/')}.checkpoint").expanduser())
     with job("graph", data, out, memory_limit, reading) as (matrix, runtime):
         matrix = matrix if nodes is None else with_attributes(matrix, nodes, reading.get("encoding") or "utf-8")
         constraints = (
@@ -87,7 +83,7 @@ def opened(
             if given is not None
         ]
         tables = [table for table in tables if len(table)]
-        study = partial(Study, matrix, runtime, options, checkpoint, factors=pd.concat(tables) if tables else None)
+        study = partial(Study, matrix, runtime, options, factors=pd.concat(tables) if tables else None)
 
         def begin(single: bool = False, **arguments: Any) -> Study:
             if single and not isinstance(penalties, str) and len(penalties) > 1:
@@ -97,7 +93,6 @@ def opened(
             )
 
         yield matrix, begin
-    checkpoint.clear()
 
 
 def _penalties(penalty: Penalty) -> str | tuple[float, ...]:

@@ -12,10 +12,12 @@ from hdscale.graph.inputs import TRANSFORMS
 from hdscale.graph.selection import select
 from hdscale.readers.annotations import with_attributes
 from hdscale.reporting import network
+from hdscale.runtime.running import restarting
 
 GRAPH_KINDS = ("graph", "graph over time", "graph difference", "latent graph")
 
 
+@restarting
 def select_graph(
     data: Any,
     *,
@@ -97,6 +99,7 @@ def select_graph(
         )
 
 
+@restarting
 def latent_graph(
     data: Any,
     *,
@@ -134,7 +137,7 @@ def latent_graph(
     )
     with job("graph", data, out, memory_limit, reading) as (matrix, runtime):
         matrix = matrix if nodes is None else with_attributes(matrix, nodes, reading.get("encoding") or "utf-8")
-        return finish(latent.fit_latent(latent.read_moments(matrix, runtime, options), options), out)
+        return finish(latent.fit_latent(latent.read_moments(matrix, runtime, options), runtime, options), out)
 
 
 def describe_nodes(fit: Any, *, communities: int | None = None, seed: int = 0) -> xr.Dataset:

@@ -1,9 +1,8 @@
 """The steps that every public function shares."""
 
-import os
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -14,11 +13,14 @@ from hdscale.errors import ConvergenceWarning, InputError
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.source import as_matrix
 from hdscale.reporting.summary import verdict
-from hdscale.runtime.executor import Runtime, running
+from hdscale.runtime.executor import Runtime
+from hdscale.runtime.running import running
 from hdscale.store.folder import check_target
+from hdscale.store.locations import is_place
 from hdscale.store.matrix import DenseMatrix, Matrix
 from hdscale.store.results import read_result, write_result
 from hdscale.store.spool import FileArray
+from hdscale.store.workspace import claimed
 
 Size = int | str | None
 
@@ -27,14 +29,26 @@ Size = int | str | None
 def job(
     name: str, data: Any, out: Any, memory_limit: Size, reading: Mapping[str, Any]
 ) -> Iterator[tuple[Matrix, Runtime]]:
-    """Refuse a bad destination before any work, then give the input as a matrix and the runtime to fit it on."""
+    """Refuse a bad destination before any work, then give the input as a matrix and the runtime to fit it on.
+
+    The destination is locked meanwhile, and the runtime keeps its checkpoints beside it.
+    """
     options = ReadOptions.parse(name, reading)
     if out is not None:
         check_target(out, matrix=name == "ingest", inputs=(data,))
-    with running(memory_limit) as runtime:
+    with working(out, memory_limit) as runtime:
         matrix = as_matrix(data, options, runtime)
         runtime.recount()
         yield settled(matrix, runtime, by_columns=name in ("decompose", "svd")), runtime
+
+
+@contextmanager
+def working(out: Any, memory_limit: Size) -> Iterator[Runtime]:
+    with (
+        nullcontext() if out is None else claimed(out) as workspace,
+        running(memory_limit, workspace.checkpoint if workspace else None) as runtime,
+    ):
+        yield runtime
 
 
 def settled(matrix: Matrix, runtime: Runtime, by_columns: bool) -> Matrix:
@@ -62,13 +76,13 @@ def finish(result: xr.Dataset, out: Any) -> xr.Dataset:
         if lazy := [name for name, variable in result.data_vars.items() if variable.chunks]:
             result = result.assign(read_result(out)[lazy].data_vars)
     if not result.attrs["converged"]:
-        warnings.warn(verdict(result), ConvergenceWarning, stacklevel=3)
+        warnings.warn(verdict(result), ConvergenceWarning, stacklevel=4)
     return result
 
 
 def as_result(fit: Any, *kinds: str) -> xr.Dataset:
     """A result given as a Dataset or a path, if it is of one of these kinds."""
-    result = read_result(fit) if isinstance(fit, str | os.PathLike) else fit
+    result = read_result(fit) if is_place(fit) else fit
     kind = result.attrs.get("kind") if isinstance(result, xr.Dataset) else None
     if kind is None or (kinds and kind not in kinds):
         raise InputError(

@@ -24,7 +24,7 @@ from hdscale.readers.options import ReadOptions
 from hdscale.readers.source import list_files, open_table
 from hdscale.readers.table import frame_table
 from hdscale.reporting.files import TABLE_SUFFIXES, check_file, write_tables
-from hdscale.runtime.executor import running
+from hdscale.runtime.running import restarting, running
 from hdscale.store.labels import as_labels, locate, plain_values
 from hdscale.store.matrix import DenseMatrix
 from hdscale.store.results import by_rows
@@ -78,6 +78,7 @@ def predict(
         return _delivered(predicted(id_pairs(tables, options, runtime.local)), "pair", path, counts)
 
 
+@restarting
 def recommend(
     fit: Any,
     k: int = 10,

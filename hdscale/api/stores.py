@@ -7,11 +7,12 @@ import xarray as xr
 from hdscale.api.job import Size, job
 from hdscale.errors import InputError
 from hdscale.store.appending import appended
-from hdscale.store.folder import kind_of, local_path
+from hdscale.store.folder import check_target, kind_of
 from hdscale.store.matrix import SparseMatrix
 from hdscale.store.matrix_store import read_matrix, write_matrix
 from hdscale.store.results import read_result
 from hdscale.store.views import as_dataarray, as_sparse_chunks
+from hdscale.store.workspace import claimed
 
 
 def ingest(source: Any, out: Any, *, append: bool = False, memory_limit: Size = None, **reading: Any) -> xr.DataArray:
@@ -20,13 +21,15 @@ def ingest(source: Any, out: Any, *, append: bool = False, memory_limit: Size = 
     With `append`, the entries of a long table are added to the sparse store at `out`, if there is one. A pair
     that is there already keeps its latest value. `reading` takes the options on the manual's page on input.
     """
-    old = read_matrix(out) if append and kind_of(local_path(out)) else None
-    if isinstance(old, SparseMatrix):
-        if reading.get("absent") not in (None, old.absent):
-            raise InputError(f"in {out} an absent entry is {old.absent}, not {reading['absent']}")
-        reading["absent"] = old.absent
-    with job("ingest", source, out, memory_limit, reading) as (matrix, runtime):
-        write_matrix(appended(old, matrix, runtime.local) if old else matrix, out, runtime.local.budget)
+    # Locked from before the old store is read, so that no other run's entries are lost.
+    with claimed(check_target(out, matrix=True, inputs=(source,))):
+        old = read_matrix(out) if append and kind_of(out) else None
+        if isinstance(old, SparseMatrix):
+            if reading.get("absent") not in (None, old.absent):
+                raise InputError(f"in {out} an absent entry is {old.absent}, not {reading['absent']}")
+            reading["absent"] = old.absent
+        with job("ingest", source, out, memory_limit, reading) as (matrix, runtime):
+            write_matrix(appended(old, matrix, runtime.local) if old else matrix, out, runtime.local.budget)
     return open_matrix(out)
 
 
@@ -51,4 +54,4 @@ def open_result(path: Any) -> xr.Dataset:
 
 def info(path: Any) -> xr.DataArray | xr.Dataset:
     """Whichever of a matrix and a result is stored at `path`, opened."""
-    return open_matrix(path) if kind_of(local_path(path)) == "matrix" else open_result(path)
+    return open_matrix(path) if kind_of(path) == "matrix" else open_result(path)

@@ -8,11 +8,13 @@ import xarray as xr
 from hdscale.api.job import Size, as_result, finish, job
 from hdscale.errors import InputError, check_count, check_number
 from hdscale.linalg.svd import Pair, leading_triplets
+from hdscale.runtime.running import restarting
 from hdscale.store.labels import locate
 from hdscale.store.matrix import Matrix
 from hdscale.store.results import axis_coords, make_result
 
 
+@restarting
 def partial_svd(
     data: Any,
     k: int,

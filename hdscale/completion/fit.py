@@ -50,10 +50,20 @@ def default_tol(entries: int) -> float:
 class Completion:
     """A matrix on the workers, with its solver ready at the penalty given or chosen.
 
-    `flipped` swaps the solver's sides.
+    It begins from the `earlier` model, if any. `flipped` swaps the solver's sides, and `purpose` is whatever else
+    will steer the solver.
     """
 
-    def __init__(self, matrix: SparseMatrix, runtime: Runtime, options: Options, flipped: bool | None = None) -> None:
+    def __init__(
+        self,
+        matrix: SparseMatrix,
+        runtime: Runtime,
+        options: Options,
+        earlier: xr.Dataset | None = None,
+        *,
+        flipped: bool | None = None,
+        purpose: Any = None,
+    ) -> None:
         for name, frame in (("row", matrix.rows), ("column", matrix.columns)):
             require_unique(frame.index, name)
         if not matrix.entries:
@@ -77,32 +87,37 @@ class Completion:
         if ratings.low == ratings.high == 1 and matrix.entries > 1:
             raise InputError("every value is 1, so this is a table of clicks or presences, not a ratings matrix")
         offset_penalty = options.offset_penalty if options.offsets else np.inf
-        self.solver = Solver(Factors(ratings, offset_penalty, dtype.type, spill), options.max_rank, options.seed)
+        start = None if earlier is None else (earlier.attrs["fingerprint"], earlier["s"].values)
+        checkpoint = runtime.checkpoint.within(ratings.fingerprint, ratings.arrangement, options, start, purpose)
+        factors = Factors(ratings, offset_penalty, dtype.type, spill)
+        self.solver = Solver(factors, options.max_rank, options.seed, checkpoint)
         self._variables: dict[str, Any] = {}
         self._figures: dict[str, Any] = {"automatic": options.penalty is None}
         self.penalty = options.penalty or self._choose_penalty(source)
         if options.method == "proximal":
             factors = Factors(self.solver.factors.ratings, offset_penalty, dtype.type, spill)
-            self.solver = ProximalSolver(factors, options.max_rank, options.seed)
+            self.solver = ProximalSolver(factors, options.max_rank, options.seed, checkpoint.within("proximal"))
         self.gain = self.solver.factors.ratings.scaling.gain
         self.solver.factors.penalty = self.penalty * self.gain
         self._earlier = len(self.solver.history)
+        if earlier is not None:
+            self._start_from(earlier)
 
     def solve(self) -> Outcome:
         return self.solver.solve(self.penalty * self.gain, self.options.tol, self.options.max_iter)
 
-    def start_from(self, earlier: xr.Dataset) -> None:
+    def _start_from(self, earlier: xr.Dataset) -> None:
         """Begin from an earlier model, matched by id; ids that it lacks begin at zero."""
-        factors, sides = self.solver.factors, []
+        sides = []
         rank = min(earlier.sizes["component"], self.solver.max_rank)
-        root = np.sqrt(earlier["s"].values[:rank] * self.gain).astype(factors.dtype)
+        root = np.sqrt(earlier["s"].values[:rank] * self.gain).astype(self.solver.factors.dtype)
         for name, vectors, frame in (("row", "u", self.matrix.rows), ("column", "v", self.matrix.columns)):
             at = locate(earlier.indexes[name], frame.index)
             known = at >= 0
             offset = earlier[f"{name}_offset"].values[at] * (self.gain * known * self.options.offsets)
             sides.append((earlier[vectors].values[at, :rank] * (root * known[:, None]), offset))
         (u, row_offset), (v, column_offset) = sides[::-1] if self.flipped else sides
-        factors.start_from(u, row_offset, v, column_offset)
+        self.solver.make(Factors.start_from, u, row_offset, v, column_offset)
 
     def result(self, outcome: Outcome) -> xr.Dataset:
         factors, matrix, gain = self.solver.factors, self.matrix, self.gain

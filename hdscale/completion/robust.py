@@ -10,6 +10,7 @@ import xarray as xr
 from hdscale.completion.fit import Completion, Options
 from hdscale.completion.folding import solve_new_rows
 from hdscale.errors import InputError
+from hdscale.factorization.factors import Factors
 from hdscale.runtime.executor import Runtime
 from hdscale.store.entries import restricted
 from hdscale.store.matrix import SparseMatrix
@@ -28,16 +29,16 @@ def fit_robust(
 ) -> xr.Dataset:
     """A group's sparse part costs `sparse_penalty * sqrt(count) * norm`: it has one if its RMS residual passes that."""
     dim = "column" if sparsity == "columns" else "row"
-    search = Completion(matrix, runtime, options, flipped=dim == "column")
+    search = Completion(matrix, runtime, options, flipped=dim == "column", purpose=(sparsity, sparse_penalty, refit))
     factors, penalty, counts = search.solver.factors, search.penalty, np.diff(search.tall.indptr)
     search.penalty *= _CAUTION if options.penalty is None and refit else 1
     automatic, rated = sparse_penalty is None, np.maximum(counts, 1) * search.gain**2
     if sparse_penalty is None:
         search.solve()
-        sparse_penalty = _cutoff(np.sqrt(factors.row_errors()[0] / rated)[counts > 0], sparsity)
+        sparse_penalty = _cutoff(np.sqrt(search.solver.make(Factors.row_errors)[0] / rated)[counts > 0], sparsity)
     factors.sparse_penalty, factors.grouped = sparse_penalty * search.gain, sparsity != "entries"
     outcome = search.solve()
-    fitted, left_out = factors.row_errors() / rated
+    fitted, left_out = search.solver.make(Factors.row_errors) / rated
     typical = np.median(left_out[counts > 0])
     score = np.sqrt((counts * left_out + _PRIOR_COUNT * typical) / (counts + _PRIOR_COUNT))
     flagged = score > _cutoff(score[counts > 0], sparsity) if automatic else np.sqrt(fitted) > sparse_penalty
@@ -66,8 +67,7 @@ def _without(
     if flagged.sum() == (robust[f"{dim}_count"] > 0).sum():
         raise InputError(f"every {dim} is flagged; raise sparse_penalty")
     runtime.budget.kept = 0
-    completion = Completion(restricted(matrix, runtime.local, **{f"{dim}s": ~flagged}), runtime, options)
-    completion.start_from(robust)
+    completion = Completion(restricted(matrix, runtime.local, **{f"{dim}s": ~flagged}), runtime, options, robust)
     fit = completion.result(completion.solve())
     if dim == "row":
         block = restricted(matrix, runtime.local, rows=flagged).sparse(slice(0, len(flagged)))()

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hdscale.factorization.factors import Factors
 from hdscale.factorization.solver import Solver
 from hdscale.runtime import progress
 
@@ -26,16 +27,15 @@ class Curve(NamedTuple):
 
 
 def validate(solver: Solver) -> Curve:
-    factors = solver.factors
     largest = solver.largest_penalty()
     first = int(np.ceil(np.log(max(largest, 1e-6)) / np.log(_GRID)))
-    errors, ranks = [factors.held_out_rmse()], [0]
+    errors, ranks = [solver.make(Factors.held_out_rmse)], [0]
     for step in range(1, _LONGEST if largest > 1e-6 else 0):
         stop = len(solver.history) + _SWEEPS
         solver.grow(_GRID ** (first - _STRIDE * step), stop)
         solver.settle(_LEVEL, stop)
-        errors.append(factors.held_out_rmse())
-        ranks.append(factors.rank)
+        errors.append(solver.make(Factors.held_out_rmse))
+        ranks.append(solver.rank)
         progress.report("penalties tried", step, detail=f"held-out RMSE {errors[-1]:.4g}")
         if errors[-1] < _CLEAN * errors[0]:
             break

@@ -18,7 +18,7 @@ from hdscale.kernels.simd import padded
 from hdscale.linalg.bases import RandomVectors, leading_signs
 from hdscale.runtime.executor import Runtime
 from hdscale.store.blocks import Block, row_blocks
-from hdscale.store.fingerprint import axis_keys, block_hash, fingerprint
+from hdscale.store.fingerprint import axis_keys, block_hash, fingerprint, order_mark
 from hdscale.store.matrix import DenseMatrix
 from hdscale.store.results import axis_coords, make_result
 
@@ -46,9 +46,10 @@ def fit_decomposition(matrix: DenseMatrix, runtime: Runtime, options: Options) -
     # Blocks run along the longer axis, unless groups must lie whole within them.
     flipped = options.sparsity == "columns" or (options.sparsity == "entries" and columns > rows)
     tall = matrix.T if flipped else matrix
-    iterate, shares = _prepare(tall, runtime, options, flipped)
+    framed = bool(matrix.row_shape) or columns > rows
+    iterate, shares = _prepare(tall, runtime, options, flipped, framed)
     gain = iterate.problem.gain
-    penalties, outcome, figures = _solve(iterate, options, int(flipped) if matrix.row_shape or columns > rows else None)
+    penalties, outcome, figures = _solve(iterate, options, int(flipped) if framed else None)
     history = [(rank, gaps.exact if options.exact else gaps.noisy) for rank, gaps in iterate.history]
     if options.refit:
         noise.refit(iterate, penalties, len(iterate.history) + options.max_iter)
@@ -85,7 +86,7 @@ def fit_decomposition(matrix: DenseMatrix, runtime: Runtime, options: Options) -
     return make_result("decomposition", variables, coords, fingerprint(shares), notes, asdict(options) | figures)
 
 
-def _prepare(tall: DenseMatrix, runtime: Runtime, options: Options, flipped: bool) -> tuple[Iterate, int]:
+def _prepare(tall: DenseMatrix, runtime: Runtime, options: Options, flipped: bool, framed: bool) -> tuple[Iterate, int]:
     (rows, columns), budget = tall.shape, runtime.budget
     # The driver holds the left factors once, and about twenty arrays as wide as the basis along the columns.
     per_rank = 8 * (rows + 20 * columns)
@@ -103,7 +104,8 @@ def _prepare(tall: DenseMatrix, runtime: Runtime, options: Options, flipped: boo
     gain, grouped = np.sqrt(observed / squares) if squares else 1.0, options.sparsity != "entries"
     bound = options.spikiness and gain * options.spikiness / np.sqrt(rows if grouped else rows * columns)
     problem = Problem(blocks, tall.shape, observed, zeros, gain, grouped, bound, max_rank, spill)
-    return Iterate(problem, RandomVectors(column_keys, options.seed)), shares
+    checkpoint = runtime.checkpoint.within(fingerprint(shares), order_mark(row_keys, column_keys), options, framed)
+    return Iterate(problem, RandomVectors(column_keys, options.seed), checkpoint), shares
 
 
 def _inspect(block: Block, _: None, row_keys: np.ndarray, column_keys: np.ndarray) -> tuple[Any, ...]:

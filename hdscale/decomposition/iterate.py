@@ -4,7 +4,9 @@ Minimising over the sparse part leaves a Huber loss of `Y - L`, so the state is 
 program is the limit of the noisy one as both penalties go to zero in a fixed ratio, and shares its dual points.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,8 +19,12 @@ from hdscale.linalg.krylov import spectral_norm
 from hdscale.linalg.operators import Operator
 from hdscale.runtime import progress
 from hdscale.runtime.blocks import Blocks, State
+from hdscale.runtime.checkpoint import Checkpoint
+from hdscale.runtime.journal import Resumable, RowStates, move
 
 _SPARE = 6
+_GLANCE = ("fresh", "values", "spectrum", "sums", "saturated", "stride")
+_SAVED = ("point", "basis", "_run", "_previous_norm", "_sketches")
 
 
 class Problem(NamedTuple):
@@ -73,17 +79,32 @@ def _gaps(
     return Gaps(noisy, exact, float(smoothing))
 
 
-class Iterate:
+class Iterate(Resumable):
     """`history` holds the rank and the estimated `Gaps` of each step."""
 
-    def __init__(self, problem: Problem, random: RandomVectors) -> None:
+    def __init__(self, problem: Problem, random: RandomVectors, checkpoint: Checkpoint) -> None:
+        super().__init__(checkpoint, problem.blocks.runtime)
         self.problem, self._random, self.max_rank = problem, random, problem.max_rank
         self.history: list[tuple[int, Gaps]] = []
+        self.state: State | None
         self.clear()
+
+    def glance(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _GLANCE}
+
+    def snapshot(self) -> tuple[Any, Callable[[], RowStates]]:
+        saved = {name: getattr(self, name) for name in _SAVED}
+        return (saved, self._random.state), partial(self.problem.blocks.states, self.state)
+
+    def restore(self, saved: Any, rows: Callable[[slice], Any] | None) -> None:
+        attributes, self._random.state = saved
+        vars(self).update(attributes)
+        self.state = self.problem.blocks.restored(rows, self.problem.spill) if rows else None
 
     def clear(self) -> None:
         """Go back to L = 0."""
-        self.state: State | None = None
+        self.fresh = True
+        self.state = None
         empty = np.zeros((self.problem.shape[1], 0))
         self.point, self.values, self.spectrum = Point(np.zeros((0, 0)), empty, empty), np.zeros(0), np.zeros(0)
         self.basis = self._widened(empty, 10)
@@ -103,6 +124,7 @@ class Iterate:
         """Drop the momentum."""
         self._run = 0
 
+    @move
     def spreads(self) -> tuple[np.ndarray, np.ndarray]:
         """For each component, the share of the rows and of the columns that it really covers; a third if Gaussian."""
         rows, columns = self.problem.shape
@@ -137,7 +159,14 @@ class Iterate:
 
         `lead` is a momentum that anticipates a moving optimum. For `inner` and `fade` see `kernels.huber`.
         """
-        problem, loss = self.problem, self.loss(penalty, level, accuracy, inner, fade)
+        gaps = self._advance(self.loss(penalty, level, accuracy, inner, fade), penalty, shrink, lead)
+        self.history.append((self.rank, gaps))
+        progress.report("passes", len(self.history), detail=f"rank {self.rank}")
+        return gaps
+
+    @move
+    def _advance(self, loss: Loss, penalty: float, shrink: bool, lead: float) -> Gaps:
+        problem, level, self.fresh = self.problem, loss.level, False
         # Momentum starts late, as it slows a run that is converging fast. It makes the bound's multiplier ring.
         momentum = (self._run - 1) / (self._run + 2) if self._run > 5 and problem.bound is None else lead
         point = self.point._replace(momentum=momentum)
@@ -162,13 +191,12 @@ class Iterate:
         # Inner products of sketched differences stand in for the true ones, which would cancel in Gram matrices.
         before, last = self._sketches
         new = found.sketch @ self.point.transform @ self.point.v.T
-        move = new - last - momentum * (last - before)
-        self._run = 1 if np.vdot(move, new - last) < 0 else self._run + 1
-        self._sketches, self.stride = [last, new], float(np.linalg.norm(move) / np.sqrt(passes.SKETCH) / penalty)
-        self.history.append((rank, gaps))
-        progress.report("passes", len(self.history), detail=f"rank {rank}")
+        change = new - last - momentum * (last - before)
+        self._run = 1 if np.vdot(change, new - last) < 0 else self._run + 1
+        self._sketches, self.stride = [last, new], float(np.linalg.norm(change) / np.sqrt(passes.SKETCH) / penalty)
         return gaps
 
+    @move
     def certify(self, penalty: float, level: float, tol: float) -> tuple[Gaps, float]:
         """The true gaps of the iterate times a factor, also returned, that brings it within the spikiness bound."""
         problem, loss = self.problem, self.loss(penalty, level, tol / 2)

@@ -15,7 +15,7 @@ SKETCH = 8
 
 
 class RowState(NamedTuple):
-    """The last pass's `Z Q`, the left factors it started from, the sketch's random rows, and the spikiness bound's
+    """The last pass's `Z Q`, the left factors it started from, the sketch's random weights, and the spikiness bound's
     multiplier.
     """
 
@@ -122,10 +122,10 @@ def step(block: Block, state: RowState | None, point: Point, loss: Loss, basis: 
         image[rows] += length * response[rows]
         piece.add_transposed(image[rows].astype(loss.dtype), product)
     image, product, response = (part[:, : basis.shape[1]] for part in (image, product, response))
-    probes = state.probes if state else np.random.default_rng(block.rows.start).standard_normal((SKETCH, len(image)))
+    probes = state.probes if state else np.random.default_rng(block.rows.start).standard_normal((SKETCH, len(image))).T
     moments = image.T @ image, right @ (beyond.T @ image) + length * product, (response.T @ response).astype(float)
     multiplier = scipy.sparse.vstack(multipliers, format="csr") if multipliers else None
-    return RowState(image, left, probes, multiplier), Step(*moments, probes @ image, sums, multiplier_norm)
+    return RowState(image, left, probes, multiplier), Step(*moments, probes.T @ image, sums, multiplier_norm)
 
 
 def step_length(loss: Loss) -> float:

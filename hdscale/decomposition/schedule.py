@@ -31,7 +31,7 @@ def _at_cap(iterate: Iterate, tol: float) -> bool:
 
 def solve_noisy(iterate: Iterate, penalty: float, level: float, tol: float, stop: int) -> Outcome:
     """Run until the gap is under `tol`, or until `stop` steps have been made in all."""
-    scale = opening_penalty(iterate) / penalty if iterate.state is None else 1.0
+    scale = opening_penalty(iterate) / penalty if iterate.fresh else 1.0
     falls = 0
     while scale > 1 and len(iterate.history) < stop - 1:
         iterate.restart()

@@ -5,6 +5,7 @@ once the rank is enough. Everything here is in the solver's units (see `Scaling`
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +17,11 @@ from hdscale.kernels.simd import in_lanes
 from hdscale.linalg.bases import balance, orthonormal
 from hdscale.linalg.operators import Operator
 from hdscale.runtime.blocks import State
+from hdscale.runtime.journal import RowStates
 
 # Steps a little longer than the exact line search's converge sooner.
 RELAX = 1.2
+_UNSAVED = ("ratings", "state", "spill", "_weights")
 
 
 class Measurement(NamedTuple):
@@ -44,7 +47,7 @@ class Factors:
         self.rotation, self.transfer = np.zeros((1, 0)), np.zeros(1)
         self._weights = ratings.column_weights
         self._motion, self._offset_motion = self.v, self.offset
-        self._run, self._objective = 0, np.inf
+        self._run, self._objective, self._measured = 0, np.inf, False
 
     @property
     def rank(self) -> int:
@@ -64,6 +67,17 @@ class Factors:
             self.grouped,
         )
 
+    def snapshot(self) -> tuple[dict[str, Any], Callable[[], RowStates]]:
+        """The residuals are left out, being larger than all the rest and one pass away."""
+        saved = {name: value for name, value in vars(self).items() if name not in _UNSAVED}
+        return saved, partial(self.ratings.blocks.states, self.state, passes.without_residuals)
+
+    def restore(self, saved: dict[str, Any], rows: Callable[[slice], Any] | None) -> None:
+        vars(self).update(saved)
+        self.state = self.ratings.blocks.restored(rows, self.spill) if rows else None
+        if self._measured:
+            self.measure()
+
     def move_to(self, ratings: Ratings) -> None:
         """Carry on with other entries in the same blocks."""
         self.ratings, self._weights = ratings, ratings.column_weights
@@ -80,6 +94,7 @@ class Factors:
         self.offset = column_offset
         self.update(passes.seed_rows, u.astype(self.dtype), row_offset)
         self._rebalance(self.update(passes.measure, self.model())[-1])
+        self._measured = False
 
     def singular_form(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """`(u, s, v, row offsets)`, where `(u * s) @ v.T` is the plain, unweighted SVD of `U V'`."""
@@ -201,6 +216,7 @@ class Factors:
         """A pass that leaves the row side up to date."""
         self.state, result = self.ratings.blocks.update(step, self.state, *arguments, spill=self.spill)
         self.rotation, self.transfer = np.eye(self.rank + 1, self.rank), np.zeros(self.rank + 1)
+        self._measured = step is passes.measure
         return result
 
     def _ridges(self, rows: RowMoments) -> float:

@@ -57,6 +57,10 @@ def current(block: RatingBlock, state: RowState | None, model: Model) -> RowStat
     return RowState(u, offset, state.motion[:, :rank] @ rotation[:-1], state.offset_motion)
 
 
+def without_residuals(state: RowState) -> RowState:
+    return RowState(*state[:4])
+
+
 def moments(block: RatingBlock, state: RowState, rank: int, scaling: Scaling) -> RowMoments:
     weights, counts = scaling.row_weights(block.train), np.diff(block.train.indptr)
     weighted, plain = np.zeros((2, rank + 2, rank + 2))

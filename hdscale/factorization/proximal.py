@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from hdscale.factorization import passes
+from hdscale.factorization.factors import Factors, Measurement
 from hdscale.factorization.passes import Model, RowState
 from hdscale.factorization.ratings import RatingBlock
 from hdscale.factorization.solver import Outcome, Solver
@@ -19,6 +20,7 @@ from hdscale.kernels.simd import in_lanes, padded
 from hdscale.linalg.krylov import refine
 from hdscale.linalg.operators import PlusLowRank, SparsePiece
 from hdscale.runtime import progress
+from hdscale.runtime.journal import move
 
 _SVD_PASSES = 8
 
@@ -33,18 +35,13 @@ class ProximalSolver(Solver):
         factors.penalty = penalty
         weights = factors.ratings.column_weights
         step = min(factors.ratings.blocks.sum(_least_weight, None, factors.model(), weights))
-        measured, vectors, due = factors.measure(), None, 1
+        measured, due = self.make(Factors.measure), 1
         for iteration in range(1, max_iter + 1):
-            vectors = self._threshold(step, vectors, weights, tol)
-            if factors.offset_penalty < np.inf:
-                pull = factors.update(_step_offsets, factors.model()) - factors.offset_penalty * factors.offset
-                factors.offset = factors.offset + pull / (factors.ratings.column_counts + factors.offset_penalty)
-            factors.refine_precision(tol)
-            before, measured = measured, factors.measure()
+            before, measured = measured, self._iterate(step, weights, tol)
             decrease = max(before.objective - measured.objective, 0)
             stationarity = float(np.sqrt(decrease / (min(step, 1) * measured.objective))) if decrease else 0.0
-            self.history.append((measured.objective, stationarity, factors.rank))
-            progress.report("proximal steps", iteration, detail=f"rank {factors.rank}, residual {stationarity:.1e}")
+            self.history.append((measured.objective, stationarity, self.rank))
+            progress.report("proximal steps", iteration, detail=f"rank {self.rank}, residual {stationarity:.1e}")
             if (stationarity <= tol and iteration >= due) or iteration == max_iter:
                 outcome = self.judge(measured, stationarity, tol)
                 if outcome.converged:
@@ -52,7 +49,17 @@ class ProximalSolver(Solver):
                 due = iteration + 1 + iteration // 10
         return outcome
 
-    def _threshold(self, step: float, vectors: np.ndarray | None, weights: np.ndarray, tol: float) -> np.ndarray:
+    @move
+    def _iterate(self, step: float, weights: np.ndarray, tol: float) -> Measurement:
+        factors = self.factors
+        self._directions = self._threshold(step, self._directions, weights, tol)
+        if factors.offset_penalty < np.inf:
+            pull = factors.update(_step_offsets, factors.model()) - factors.offset_penalty * factors.offset
+            factors.offset = factors.offset + pull / (factors.ratings.column_counts + factors.offset_penalty)
+        factors.refine_precision(tol)
+        return factors.measure()
+
+    def _threshold(self, step: float, vectors: np.ndarray, weights: np.ndarray, tol: float) -> np.ndarray:
         """Replace the iterate by the thresholded SVD of its gradient step; returns a start for the next SVD."""
         factors = self.factors
         right = (factors.v * weights[:, None]).astype(factors.dtype)

@@ -12,7 +12,7 @@ from hdscale.kernels.hashing import draw_entries
 from hdscale.runtime.blocks import Blocks
 from hdscale.runtime.executor import Runtime
 from hdscale.store.blocks import sparse_cuts
-from hdscale.store.fingerprint import axis_keys, block_hash, fingerprint
+from hdscale.store.fingerprint import axis_keys, block_hash, fingerprint, order_mark
 from hdscale.store.labels import salted
 from hdscale.store.matrix import Csr, SparseMatrix
 
@@ -52,6 +52,8 @@ class Ratings:
     low: float
     high: float
     fingerprint: str
+    # What a checkpoint depends on beside the fingerprint: the held-out entries, and the order of the labels.
+    arrangement: str
 
     @property
     def column_weights(self) -> np.ndarray:
@@ -94,12 +96,12 @@ class RatingSource:
 
     def _load(self, chooser: Callable[[slice], Any]) -> Ratings:
         matrix = self.matrix
-        loaders = [partial(_split, span, matrix.sparse(span), chooser(span)) for span in self._cuts]
+        loaders = [(span, partial(_split, span, matrix.sparse(span), chooser(span))) for span in self._cuts]
         free = matrix.in_memory and matrix.data.dtype.kind == "f" and chooser(self._cuts[0]) is None
         blocks = Blocks(
             self._runtime, loaders, 0 if free else matrix.entries * (4 + max(4, matrix.data.dtype.itemsize))
         )
-        counts, moments, shares = blocks.sum(_describe, None, self.row_keys, self.column_keys)
+        counts, moments, shares, held_out_shares = blocks.sum(_describe, None, self.row_keys, self.column_keys)
         sizes, means, variances, lows, highs = np.array(moments or [(1, 0, 0, 0, 0)]).T
         if not np.isfinite([lows, highs]).all():
             raise InputError(
@@ -119,6 +121,7 @@ class RatingSource:
             float(lows.min()),
             float(highs.max()),
             fingerprint(shares),
+            fingerprint(held_out_shares) + order_mark(self.row_keys, self.column_keys),
         )
 
 
@@ -146,4 +149,5 @@ def _describe(block: RatingBlock, _: None, row_keys: np.ndarray, column_keys: np
         np.add.at(counts, block.train.indices[at : at + 2**16], 1)
         with np.errstate(invalid="ignore"):
             moments.append((len(values), values.mean(), values.var(), values.min(), values.max()))
-    return counts, moments, block_hash(block.train, row_keys[block.rows], column_keys)
+    hashes = (block_hash(part, row_keys[block.rows], column_keys) if part else 0 for part in block[1:])
+    return counts, moments, *hashes

@@ -1,7 +1,8 @@
 """When to sweep, when to look for more rank, and when to stop."""
 
+from collections.abc import Callable
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from hdscale.kernels.simd import LANES, padded
 from hdscale.linalg.bases import RandomVectors
 from hdscale.linalg.krylov import refine, spectral_norm
 from hdscale.runtime import progress
+from hdscale.runtime.checkpoint import Checkpoint
+from hdscale.runtime.journal import Resumable, RowStates, move
 
 
 class Outcome(NamedTuple):
@@ -22,22 +25,41 @@ class Outcome(NamedTuple):
     certified: bool
 
 
-class Solver:
+class Solver(Resumable):
     """`history` holds the objective, the stationarity residual and the rank after each sweep."""
 
-    def __init__(self, factors: Factors, max_rank: int, seed: int) -> None:
-        self.factors, self.max_rank = factors, max_rank
+    def __init__(self, factors: Factors, max_rank: int, seed: int, checkpoint: Checkpoint) -> None:
+        super().__init__(checkpoint, factors.ratings.blocks.runtime)
+        self.factors, self.max_rank, self.rank = factors, max_rank, 0
         self.history: list[tuple[float, float, int]] = []
         self.random = RandomVectors(factors.ratings.column_keys, seed)
         # The residuals' leading directions outside the factors, which warm-start the next search.
         self._spare: np.ndarray | None = None
         # Whether the last search found so many directions that there are surely more.
         self._hungry = False
+        # What that search found.
+        self._directions = np.zeros((len(factors.v), 0))
+
+    def glance(self) -> dict[str, Any]:
+        return {"rank": self.factors.rank, "_hungry": self._hungry}
+
+    def snapshot(self) -> tuple[Any, Callable[[], RowStates]]:
+        factors, rows = self.factors.snapshot()
+        return (factors, self._spare, self._directions, self.random.state), rows
+
+    def restore(self, saved: Any, rows: Callable[[slice], Any] | None) -> None:
+        factors, self._spare, self._directions, self.random.state = saved
+        self.factors.restore(factors, rows)
+
+    @move
+    def make(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a method of `Factors` that passes over the data."""
+        return method(self.factors, *arguments)
 
     def sweep(self) -> float:
-        objective, stationarity = self.factors.sweep()
-        self.history.append((objective, stationarity, self.factors.rank))
-        progress.report("sweeps", len(self.history), detail=f"rank {self.factors.rank}, residual {stationarity:.1e}")
+        objective, stationarity = self.make(Factors.sweep)
+        self.history.append((objective, stationarity, self.rank))
+        progress.report("sweeps", len(self.history), detail=f"rank {self.rank}, residual {stationarity:.1e}")
         return stationarity
 
     def settle(self, level: float, stop: int) -> float:
@@ -51,12 +73,12 @@ class Solver:
         factors = self.factors
         factors.penalty = penalty
         factors.restart()
-        if not self.history and (factors.rank or factors.offset_penalty < np.inf):
+        if not self.history and (self.rank or factors.offset_penalty < np.inf):
             self.sweep()
-        self._hungry |= not factors.rank
-        while factors.rank < self.max_rank and len(self.history) < stop:
-            factors.measure()
-            factors.rescale(self._search(0.02, 2))
+        self._hungry |= not self.rank
+        while self.rank < self.max_rank and len(self.history) < stop:
+            self.make(Factors.measure)
+            self._rescale(self._search(0.02, 2))
             factors.restart()
             self.settle(0, min(stop, len(self.history) + 1 + self._hungry))
             if not self._hungry:
@@ -66,7 +88,11 @@ class Solver:
         """Fit the offsets alone, and return the least penalty at which that is the optimum."""
         if self.factors.offset_penalty < np.inf:
             self.settle(2e-3, 20)
-        self.factors.measure()
+        self.make(Factors.measure)
+        return self._residual_norm()
+
+    @move
+    def _residual_norm(self) -> float:
         start = self.random.fill(None, LANES)
         for ritz in islice(refine(self.factors.residual_operator(), start), 20):
             if ritz.errors[0] <= 0.01 * ritz.values[0]:
@@ -75,23 +101,24 @@ class Solver:
         return float(ritz.singular_values[0])
 
     def solve(self, penalty: float, tol: float, max_iter: int) -> Outcome:
-        factors, stop = self.factors, len(self.history) + max_iter
+        stop = len(self.history) + max_iter
         self.grow(penalty, stop)
         level, ripe = max(0.03, tol), tol / 2
         while True:
             stationarity = self.settle(level, min(stop, len(self.history) + 5 + len(self.history) // 2))
-            measured, out_of_time = factors.measure(), len(self.history) >= stop
-            capped = factors.rank >= self.max_rank
-            directions = np.zeros((len(factors.v), 0)) if capped else self._search(max(tol / 2, stationarity), 3)
-            if out_of_time or (stationarity <= (2 * ripe if capped else ripe) and not directions.shape[1]):
+            measured, out_of_time = self.make(Factors.measure), len(self.history) >= stop
+            capped = self.rank >= self.max_rank
+            found = 0 if capped else self._search(max(tol / 2, stationarity), 3)
+            if out_of_time or (stationarity <= (2 * ripe if capped else ripe) and not found):
                 outcome = self.judge(measured, stationarity, tol)
                 if outcome.converged or out_of_time:
                     return outcome
                 ripe = min(ripe, stationarity * max(0.7 * tol / outcome.gap, 0.2))
-            level = max(2 * ripe if capped else ripe, stationarity / (2 if directions.shape[1] else 5))
-            factors.rescale(directions)
-            factors.refine_precision(tol)
+            level = max(2 * ripe if capped else ripe, stationarity / (2 if found else 5))
+            self._rescale(found)
+            self.make(Factors.refine_precision, tol)
 
+    @move
     def judge(self, measured: Measurement, stationarity: float, tol: float) -> Outcome:
         """The duality gap of the iterate just measured, at its residuals scaled down until they are dual feasible."""
         factors, basis = self.factors, self.factors.right_basis()
@@ -103,8 +130,9 @@ class Solver:
         stuck = factors.rank >= self.max_rank and bool(outside[0]) and stationarity <= tol
         return Outcome(measured.objective, gap, stationarity, gap <= tol or stuck, gap <= tol)
 
-    def _search(self, margin: float, passes: int) -> np.ndarray:
-        """Directions outside the factors in which the measured residuals pass the penalty, as many as may join."""
+    @move
+    def _search(self, margin: float, passes: int) -> int:
+        """Find and count directions outside the factors in which the measured residuals pass the penalty."""
         factors = self.factors
         room = self.max_rank - factors.rank
         width = padded(min(max(2 * LANES, factors.rank), room)) if self._hungry else LANES
@@ -112,4 +140,10 @@ class Solver:
         *_, ritz = islice(refine(factors.residual_operator(), start, outside=factors.right_basis()), passes)
         count = min(room, int((ritz.singular_values > factors.penalty * (1 + margin)).sum()))
         self._spare, self._hungry = ritz.vectors[:, count:], count > width // 2
-        return ritz.vectors[:, :count]
+        self._directions = ritz.vectors[:, :count]
+        return count
+
+    @move
+    def _rescale(self, found: int) -> None:
+        self.factors.rescale(self._directions[:, :found])
+        self._directions = np.zeros((len(self._directions), 0))

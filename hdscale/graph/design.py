@@ -59,7 +59,8 @@ def surveyed(matrix: Matrix, runtime: Runtime, family: str) -> tuple[Blocks, lis
     size = rows * width * matrix.dtype.itemsize
     raw = Blocks(runtime, loaders, size if size < budget.room // 3 else 0)
     survey: Survey = raw.sum(_survey, None, *axis_keys(matrix))
-    return raw, loaders, choose_coding(survey, family, matrix.columns.index.to_numpy(), rows, matrix.dtype), survey.hash
+    coding = choose_coding(survey, family, matrix.columns.index.to_numpy(), rows, matrix.dtype)
+    return raw, [load for _, load in loaders], coding, survey.hash
 
 
 def build_design(matrix: Matrix, runtime: Runtime, family: str, *, condense: bool) -> Design:

@@ -61,7 +61,7 @@ def read_moments(matrix: Matrix, runtime: Runtime, options: Options) -> Moments:
     return Moments(matrix, correlations(raw, coding), coding, fingerprint(shares))
 
 
-def fit_latent(moments: Moments, options: Options) -> xr.Dataset:
+def fit_latent(moments: Moments, runtime: Runtime, options: Options) -> xr.Dataset:
     matrix, coding = moments.matrix, moments.coding
     labels, usable, notes = (
         plain_values(matrix.columns.index),
@@ -77,17 +77,20 @@ def fit_latent(moments: Moments, options: Options) -> xr.Dataset:
         )
         warnings.warn(notes[-1], HdscaleWarning, stacklevel=3)
     samples = options.n_samples or matrix.shape[0]
+    nodes = keys(matrix.columns.index)[usable]
+    checkpoint = runtime.checkpoint.within(moments.fingerprint, nodes, samples, options)
     solver = LatentSolver(
-        moments.correlations[np.ix_(usable, usable)], RandomVectors(keys(matrix.columns.index)[usable], options.seed)
+        moments.correlations[np.ix_(usable, usable)], RandomVectors(nodes, options.seed), runtime.local, checkpoint
     )
     # With gaps, a pair has fewer rows than the table.
     pairs = samples * (coding.seen[usable].mean() / samples) ** 2
     penalties = _penalties(options, len(usable), pairs, 1.0)
     if options.penalty is None or options.latent_penalty is None:
         # Noise in the correlations scales with the variance that the hidden factors leave, which a rough fit shows.
-        rough, _ = solver.solve(*penalties, 1e-2, min(options.max_iter, 50))
-        penalties = _penalties(options, len(usable), pairs, float(np.quantile(rough.variance, 0.75)))
-    point, gap = solver.solve(*penalties, options.tol, options.max_iter)
+        _, variance = solver.solve(*penalties, 1e-2, min(options.max_iter, 50))
+        penalties = _penalties(options, len(usable), pairs, float(np.quantile(variance, 0.75)))
+    gap, _ = solver.solve(*penalties, options.tol, options.max_iter)
+    point = solver.point
     figures = {
         "penalty": penalties[0],
         "latent_penalty": penalties[1],

@@ -7,6 +7,7 @@ For a given `S = R R'`, the best L is known from the eigenvalues d > 1 of `R' (C
 is smooth in S, and proximal gradient steps on it cost one Cholesky factor and its inverse, not two eigendecompositions.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
@@ -19,6 +20,9 @@ from hdscale.kernels.precision import proximal_step, secant
 from hdscale.linalg.bases import RandomVectors
 from hdscale.linalg.krylov import refine
 from hdscale.runtime import progress
+from hdscale.runtime.checkpoint import Checkpoint
+from hdscale.runtime.executor import Runtime
+from hdscale.runtime.journal import Resumable, RowStates, move
 
 _SPARE, _EIGEN_PASSES, _MEMORY = 6, 30, 10
 
@@ -48,51 +52,76 @@ class _Whitened:
         return blas.dtrmm(1.0, self.root, outer, lower=True, trans_a=True)
 
 
-class LatentSolver:
-    """Keeps its point between calls, so that other penalties start warm. `history` holds each step's objective."""
+class LatentSolver(Resumable):
+    """Keeps its `point` between calls, so that other penalties start warm. `history` holds each step's objective."""
 
-    def __init__(self, correlations: np.ndarray, random: RandomVectors) -> None:
-        self._c, self._random = correlations, random
-        self._sparse, self._vectors = np.eye(len(correlations)), random.fill(None, min(1 + _SPARE, len(correlations)))
+    def __init__(
+        self, correlations: np.ndarray, random: RandomVectors, runtime: Runtime, checkpoint: Checkpoint
+    ) -> None:
+        super().__init__(checkpoint, runtime)
+        size = len(correlations)
+        self._c, self._random, self._vectors = correlations, random, random.fill(None, min(1 + _SPARE, size))
+        self.point = Point(np.eye(size), np.zeros((size, 0)), np.zeros((0, 0)), np.ones(size), np.inf)
+        self._step, self._accuracy, self.factors = 0.0, 0.0, 0
         self.history: list[float] = []
 
-    def solve(self, penalty: float, latent_penalty: float, tol: float, max_iter: int) -> tuple[Point, float]:
-        """The point reached and its duality gap for each node."""
-        size, accuracy = len(self._c), 1e-3
-        point = self._evaluate(self._sparse, penalty, latent_penalty, accuracy)
-        assert point is not None
-        step, recent, due = 0.5, [point.objective], 10 * tol
+    def glance(self) -> dict[str, Any]:
+        return {"factors": self.point.loadings.shape[1]}
+
+    def snapshot(self) -> tuple[Any, Callable[[], RowStates]]:
+        return (self.point, self._vectors, self._step, self._accuracy, self._random.state), tuple
+
+    def restore(self, saved: Any, rows: Callable[[slice], Any] | None) -> None:
+        self.point, self._vectors, self._step, self._accuracy, self._random.state = saved
+
+    def solve(self, penalty: float, latent_penalty: float, tol: float, max_iter: int) -> tuple[float, np.ndarray]:
+        """The duality gap for each node at the point reached, and that point's `variance`."""
+        recent, due = [self._begin(penalty, latent_penalty)], 10 * tol
         for done in range(1, max_iter + 1):
-            for _ in range(40):
-                trial = np.empty_like(self._c)
-                move, violation = proximal_step(
-                    point.sparse, self._c, point.covariance, point.variance, step, penalty, trial
-                )
-                accuracy = float(np.clip(0.1 * violation, 1e-10, accuracy))
-                moved = self._evaluate(trial, penalty, latent_penalty, accuracy)
-                # Steps of Barzilai and Borwein's length need only beat the worst of the last few objectives.
-                if moved and moved.objective <= max(recent) - 1e-4 * move / step + 1e-13 * size:
-                    break
-                step /= 3
-            moved = moved or point
-            curvature, change = secant(point.sparse, moved.sparse, point.covariance, moved.covariance, moved.variance)
-            step = (
-                float(np.clip((move / curvature if done % 2 else curvature / change), 1e-8, 1e4))
-                if curvature > 0
-                else 1.0
-            )
-            point, self._sparse = moved, moved.sparse
-            recent = [*recent[1 - _MEMORY :], point.objective]
-            self.history.append(point.objective)
-            progress.report(
-                "steps", len(self.history), detail=f"{point.loadings.shape[1]} factors, violation {violation:.1e}"
-            )
+            objective, violation = self._advance(penalty, latent_penalty, max(recent), bool(done % 2))
+            recent = [*recent[1 - _MEMORY :], objective]
+            self.history.append(objective)
+            progress.report("steps", len(self.history), detail=f"{self.factors} factors, violation {violation:.1e}")
             if violation <= due or done == max_iter:
-                gap = max(point.objective - self._dual(point, penalty, latent_penalty), 0) / size
+                gap, variance = self._judge(penalty, latent_penalty)
                 if gap <= tol:
                     break
                 due = violation * max(0.1, 0.5 * tol / gap)
-        return point, gap
+        return gap, variance
+
+    @move
+    def _begin(self, penalty: float, latent_penalty: float) -> float:
+        self._step, self._accuracy = 0.5, 1e-3
+        point = self._evaluate(self.point.sparse, penalty, latent_penalty, self._accuracy)
+        assert point is not None
+        self.point = point
+        return point.objective
+
+    @move
+    def _advance(self, penalty: float, latent_penalty: float, worst: float, long: bool) -> tuple[float, float]:
+        """One step of Barzilai and Borwein's length, which need only beat the `worst` of the last few objectives."""
+        point, step = self.point, self._step
+        for _ in range(40):
+            trial = np.empty_like(self._c)
+            stride, violation = proximal_step(
+                point.sparse, self._c, point.covariance, point.variance, step, penalty, trial
+            )
+            self._accuracy = float(np.clip(0.1 * violation, 1e-10, self._accuracy))
+            moved = self._evaluate(trial, penalty, latent_penalty, self._accuracy)
+            if moved and moved.objective <= worst - 1e-4 * stride / step + 1e-13 * len(trial):
+                break
+            step /= 3
+        self.point = moved = moved or point
+        curvature, change = secant(point.sparse, moved.sparse, point.covariance, moved.covariance, moved.variance)
+        self._step = 1.0
+        if curvature > 0:
+            self._step = float(np.clip(stride / curvature if long else curvature / change, 1e-8, 1e4))
+        return moved.objective, violation
+
+    @move
+    def _judge(self, penalty: float, latent_penalty: float) -> tuple[float, np.ndarray]:
+        gap = max(self.point.objective - self._dual(self.point, penalty, latent_penalty), 0) / len(self._c)
+        return gap, self.point.variance
 
     def _evaluate(self, sparse: np.ndarray, penalty: float, latent_penalty: float, accuracy: float) -> Point | None:
         """None if `sparse` is not positive definite."""

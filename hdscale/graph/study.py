@@ -17,7 +17,6 @@ from hdscale.graph.resampling import stars
 from hdscale.graph.tasks import Tasks
 from hdscale.graph.weighting import Rows
 from hdscale.runtime.executor import Runtime
-from hdscale.store.checkpoint import Checkpoint
 from hdscale.store.labels import keys, plain_values
 from hdscale.store.matrix import Matrix
 from hdscale.store.results import axis_coords, make_result
@@ -50,7 +49,6 @@ class Study:
         matrix: Matrix,
         runtime: Runtime,
         options: Options,
-        checkpoint: Checkpoint,
         *,
         factors: pd.DataFrame | None,
         weights: np.ndarray | None,
@@ -82,7 +80,6 @@ class Study:
             runtime,
             design,
             Rows(keys(matrix.rows.index) if drawn else None, weights, covariate, options.seed),
-            checkpoint,
         )
         self.notes = [*self.matrix.notes, *design.coding.notes]
         self.samples = options.n_samples or matrix.shape[0]

@@ -10,7 +10,6 @@ from hdscale.graph.sample import Sample
 from hdscale.graph.weighting import Everything, Recipe, Rows
 from hdscale.runtime import progress
 from hdscale.runtime.executor import Runtime
-from hdscale.store.checkpoint import Checkpoint
 
 FOLDS = 10
 # Beyond this many nodes the matrix product gains nothing more, unless the data must be read again for each block.
@@ -20,44 +19,29 @@ _BLOCK_NODES = 512
 class Tasks:
     """Sends the design to the workers once, and fits it under any number of row weightings."""
 
-    def __init__(self, runtime: Runtime, design: Design, rows: Rows, checkpoint: Checkpoint) -> None:
-        self.design, self.rows = design, rows
-        self._runtime, self._checkpoint = (
-            runtime,
-            checkpoint.within(design.fingerprint, design.coding, design.order, rows),
-        )
+    def __init__(self, runtime: Runtime, design: Design, rows: Rows) -> None:
+        self.design, self.rows, self._runtime = design, rows, runtime
+        self._checkpoint = runtime.checkpoint.within(design.fingerprint, design.coding, design.order, rows)
         self._shared = runtime.share(design), runtime.share(rows)
         self._allowance = runtime.budget.per_task_at_most // 2
 
     def fit(self, recipes: Sequence[Recipe], settings: Settings, stage: str) -> Iterator[Regressions]:
         """Every node's fit under each recipe, in order. Finished blocks are checkpointed."""
-        checkpoint = self._checkpoint.within(settings)
-        plan, count = checkpoint.within(recipes), self._block_count(len(recipes))
+        plan, count = self._checkpoint.within(settings, recipes), self._block_count(len(recipes))
         # The budget varies a little from run to run; a resumed one keeps its blocks unless they no longer fit.
-        if plan.exists() and (saved_count := int(plan.load()["count"])) >= 0.75 * count:
+        if (saved_count := plan.load() or 0) >= 0.75 * count:
             count = saved_count
+        plan.keep(count)
         blocks = np.array_split(np.arange(self.design.shape[1]), count)
-        jobs = [
-            (checkpoint.within(recipe, block[0], len(block)), recipe, block) for recipe in recipes for block in blocks
-        ]
-        finished = [saved.exists() for saved, _, _ in jobs]
-        calls = [
-            (*self._shared, recipe, block, settings, self._allowance)
-            for (_, recipe, block), skip in zip(jobs, finished, strict=True)
-            if not skip
-        ]
+        calls = [(*self._shared, recipe, block, settings, self._allowance) for recipe in recipes for block in blocks]
         # Many short tasks go out together; long ones come back one round at a time, to be saved.
         rows, width = self.design.shape
         ahead = int(np.clip(2**34 // (rows * (width + 2000) * len(blocks[0])), 1, 16))
-        results = self._runtime.map(_fit, calls, ahead=ahead)
         parts = []
-        for done, ((saved, _, _), skip) in enumerate(zip(jobs, finished, strict=True), 1):
-            parts.append(Regressions(**saved.load()) if skip else next(results))
-            if not skip:
-                saved.save(parts[-1]._asdict())
-                if not plan.exists():
-                    plan.save({"count": count})
-            progress.report(stage, done, len(jobs))
+        results = plan.within(count).resumed(lambda done: self._runtime.map(_fit, calls[done:], ahead=ahead))
+        for done, part in enumerate(results, 1):
+            parts.append(part)
+            progress.report(stage, done, len(calls))
             if len(parts) == len(blocks):
                 yield Regressions.join(parts)
                 parts = []

@@ -1,5 +1,7 @@
 """Orthonormal bases and SVDs of tall thin matrices, through their small Gram matrices."""
 
+from typing import Any
+
 import numpy as np
 
 
@@ -61,6 +63,14 @@ class RandomVectors:
     def __init__(self, keys: np.ndarray, seed: int) -> None:
         self._rank = np.argsort(np.argsort(keys, kind="stable"))
         self._generator = np.random.default_rng(seed)
+
+    @property
+    def state(self) -> Any:
+        return self._generator.bit_generator.state
+
+    @state.setter
+    def state(self, saved: Any) -> None:
+        self._generator.bit_generator.state = saved
 
     def fill(self, block: np.ndarray | None, width: int) -> np.ndarray:
         """`block` with random columns added until it has `width`."""

@@ -12,10 +12,11 @@ from hdscale.linalg.bases import RandomVectors, leading_signs
 from hdscale.linalg.krylov import Ritz, basis_size, refine, rounding
 from hdscale.linalg.operators import DensePiece, Operator, Piece, PlusLowRank, SparsePiece, tile_rows
 from hdscale.runtime import progress
+from hdscale.runtime.checkpoint import Checkpoint
 from hdscale.runtime.executor import Runtime
 from hdscale.store.blocks import Block, row_blocks
 from hdscale.store.entries import transposed
-from hdscale.store.fingerprint import axis_keys, block_hash, fingerprint
+from hdscale.store.fingerprint import axis_keys, block_hash, fingerprint, order_mark
 from hdscale.store.matrix import Csr, DenseMatrix, Matrix
 
 Pair = tuple[np.ndarray, np.ndarray]
@@ -63,11 +64,14 @@ def leading_triplets(
     single = tol > 1e-5 and 1e-24 < squares < 1e24
     operator = Operator(blocks, _pieces, np.float32 if single else np.float64, arguments=(plus,))
     guess = RandomVectors(column_keys, seed).fill(start and start[1][:, :width], width)
-    history: list[float] = []
-    ritz = _iterate(operator, guess, k, tol, max_iter, history)
+    # The best vectors so far are a small part of the Krylov space, and nearly as good a start.
+    checkpoint = runtime.checkpoint.within(fingerprint(shares), order_mark(row_keys, column_keys), k, tol, plus, guess)
+    guess, history = checkpoint.load() or (guess, [])
+    del history[max_iter - 1 :]
+    ritz = _iterate(operator, guess, k, tol, max_iter, history, checkpoint)
     if single and history[-1] > tol and len(history) < max_iter:
         operator = replace(operator, dtype=np.float64)
-        ritz = _iterate(operator, ritz.vectors, k, tol, max_iter, history)
+        ritz = _iterate(operator, ritz.vectors, k, tol, max_iter, history, checkpoint)
 
     v = ritz.vectors[:, :k].astype(operator.dtype)
     u, at = np.empty((matrix.shape[0], k), operator.dtype), 0
@@ -91,9 +95,18 @@ def _relative(ritz: Ritz, k: int) -> np.ndarray:
     return ritz.errors[:k] / np.maximum(ritz.values[:k], max(1e-10 * ritz.values[0], 1e-300))
 
 
-def _iterate(operator: Operator, guess: np.ndarray, k: int, tol: float, max_iter: int, history: list[float]) -> Ritz:
+def _iterate(
+    operator: Operator,
+    guess: np.ndarray,
+    k: int,
+    tol: float,
+    max_iter: int,
+    history: list[float],
+    checkpoint: Checkpoint,
+) -> Ritz:
     for ritz in refine(operator, guess, goal=tol):
         history.append(float(_relative(ritz, k).max()))
+        checkpoint.keep((ritz.vectors, history.copy()))
         progress.report("SVD passes", len(history), detail=f"residual {history[-1]:.1e}")
         # The products' own rounding does not show in the residuals, so it is checked apart.
         if operator.dtype == np.float32 and rounding(operator) * ritz.values[0] > 4 * tol * ritz.values[k - 1]:

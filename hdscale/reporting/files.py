@@ -1,8 +1,7 @@
 """Tables and other files that appear whole or not at all."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,31 +11,42 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from hdscale.errors import InputError, listing
-from hdscale.store.folder import local_path
+from hdscale.runtime.scratch import scratch_folder
+from hdscale.store.folder import check_apart
+from hdscale.store.locations import located, reaching, remove, sync
+from hdscale.store.workspace import claimed
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 
 
-def check_file(out: Any, suffixes: tuple[str, ...], overwrite: bool, inputs: tuple[Any, ...] = ()) -> Path:
-    path = local_path(out)
-    if path.suffix.lower() not in suffixes:
+def check_file(out: Any, suffixes: tuple[str, ...], overwrite: bool, inputs: tuple[Any, ...] = ()) -> Any:
+    if (path := located(out)).suffix.lower() not in suffixes:
         raise InputError(f"the output must end in {listing(suffixes, 12)}, not {path.name!r}")
-    if any(
-        isinstance(source, str | Path) and path.resolve().is_relative_to(Path(source).resolve()) for source in inputs
-    ):
-        raise InputError(f"the output {out} would overwrite the input; choose another path")
-    if path.is_dir() or (path.exists() and not overwrite):
-        raise InputError(f"{out} exists; choose another path" + ", or replace it with --overwrite" * path.is_file())
+    check_apart(out, inputs)
+    with reaching(path):
+        if path.is_dir() or (path.exists() and not overwrite):
+            remedy = ", or replace it with --overwrite" * path.is_file()
+            raise InputError(f"{out} exists; choose another path{remedy}")
     return path
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{path.name}.partial-", dir=path.parent) as workspace:
-        yield Path(workspace, path.name)
-        Path(workspace, path.name).replace(path)
+def replacing(path: Any) -> Iterator[Path]:
+    """A local path to write to, which takes the place of `path` if the block succeeds."""
+    with claimed(path) as workspace, ExitStack() as stack:
+        local = isinstance(path, Path)
+        folder = workspace.draft if local else scratch_folder(stack)
+        stack.callback(remove, folder)
+        folder.mkdir(exist_ok=True)
+        yield folder / path.name
+        if local:
+            sync(folder / path.name)
+            (folder / path.name).replace(workspace.target)
+        else:
+            with reaching(path):
+                workspace.check_lock()
+                # Object storage shows an upload only once it is whole.
+                path.fs.put_file(str(folder / path.name), path.path)
 
 
 def as_plain_text(table: pa.Table) -> pa.Table:

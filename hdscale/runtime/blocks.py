@@ -6,7 +6,7 @@ A block's own state, such as its row factors, stays in its lane.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -16,6 +16,8 @@ from hdscale.runtime.executor import Runtime
 from hdscale.runtime.scratch import Spilled
 
 Loader = Callable[[], Any]
+# Each block's rows and its loader.
+Loaders = Sequence[tuple[slice, Loader]]
 
 
 class State(NamedTuple):
@@ -30,15 +32,14 @@ class Blocks:
     A step is `step(block, its state, *arguments)`. It must not change what it is given.
     """
 
-    def __init__(self, runtime: Runtime, loaders: Sequence[Loader], size: int) -> None:
-        self.runtime = runtime
+    def __init__(self, runtime: Runtime, loaders: Loaders, size: int) -> None:
+        self.runtime, self.cuts = runtime, [rows for rows, _ in loaders]
         count = min(runtime.workers, len(loaders))
-        self._count = len(loaders)
-        self._lanes = runtime.place([list(loaders[lane::count]) for lane in range(count)])
+        self._lanes = runtime.place([[load for _, load in loaders[lane::count]] for lane in range(count)])
         self._held = min(size, runtime.budget.room)
         runtime.budget.keep(self._held)
         if self._held:
-            self._lanes = runtime.start(_hold, [(lane, self._held / size) for lane in self._lanes])
+            self._lanes = self._finished(_hold, [(lane, self._held / size) for lane in self._lanes])
 
     def release(self) -> None:
         """Give the blocks' memory back to the budget."""
@@ -47,8 +48,7 @@ class Blocks:
 
     def sum(self, step: Callable[..., Any], state: State | None, *arguments: Any) -> Any:
         """The sum of what `step` returns; tuples add field by field, and lists are joined."""
-        handles = self.runtime.start(_sum_lane, self._calls(step, state, arguments))
-        return reduce(add, self.runtime.fetch(handles))
+        return reduce(add, self.runtime.fetch(self.runtime.start(_sum_lane, self._calls(step, state, arguments))))
 
     def update(
         self, step: Callable[..., Any], state: State | None, *arguments: Any, spill: bool = False
@@ -61,7 +61,28 @@ class Blocks:
     def stream(self, step: Callable[..., Any], state: State | None, *arguments: Any) -> Iterator[Any]:
         """What `step` returns for each block, in order, a few blocks at a time."""
         calls = self._calls(step, state, arguments)
-        return self.runtime.map(_one_block, [(*calls[i % len(calls)], i // len(calls)) for i in range(self._count)])
+        places = (divmod(at, len(calls)) for at in range(len(self.cuts)))
+        return self.runtime.map(_one_block, [(*calls[lane], index) for index, lane in places])
+
+    def states(self, state: State | None, trim: Callable[[Any], Any] | None = None) -> Iterator[tuple[slice, Any]]:
+        """Each block's rows and state, or `trim` of it, one at a time and without loading the block."""
+        for at, rows in enumerate(self.cuts if state else ()):
+            assert state
+            index, lane = divmod(at, len(state.lanes))
+            yield rows, self.runtime.fetch([state.lanes[lane]], partial(_one_state, index, trim))[0]
+
+    def restored(self, value: Callable[[slice], Any], spill: bool) -> State:
+        """The state that has `value(rows)` for each block."""
+        lanes = self.runtime.place([([], None) for _ in self._lanes])
+        for at, rows in enumerate(self.cuts):
+            lane = at % len(lanes)
+            (lanes[lane],) = self._finished(_appended, [(lanes[lane], self.runtime.share(value(rows)), spill)])
+        return State(lanes)
+
+    def _finished(self, function: Callable[..., Any], calls: list[tuple[Any, ...]]) -> list[Any]:
+        handles = self.runtime.start(function, calls)
+        self.runtime.fetch(handles, len)
+        return handles
 
     def _calls(self, step: Callable[..., Any], state: State | None, arguments: Any) -> list[tuple[Any, ...]]:
         shared = self.runtime.share(arguments)
@@ -96,6 +117,14 @@ def _value(held: Any) -> Any:
 def _hold(lane: list[Loader], share: float) -> list[Any]:
     count = int(share * len(lane))
     return [load() for load in lane[:count]] + lane[count:]
+
+
+def _one_state(index: int, trim: Callable[[Any], Any] | None, states: Any) -> Any:
+    return (trim or _value)(_value(states[0][index]))
+
+
+def _appended(states: Any, value: Any, spill: bool) -> Any:
+    return [*states[0], Spilled(value) if spill else value], None
 
 
 def _one_block(step: Callable[..., Any], lane: list[Any], states: Any, arguments: Any, index: int) -> Any:

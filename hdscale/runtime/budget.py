@@ -1,5 +1,6 @@
 """The memory budget, which sets block sizes and decides what stays in memory."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ MIB = 2**20
 # Left free for libraries and kernels that load after the budget is drawn up, and for the allocator's slack.
 _MARGIN = 160 * MIB
 _LEAST = 48 * MIB
+_SLURM_MEMORY = ("SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_CPUS_ON_NODE")
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -77,6 +79,10 @@ def free_memory(limit: int | str | None, used: int) -> int:
         for path in map(Path, _CGROUP_LIMITS):
             if path.exists() and (text := path.read_text().strip()).isdigit():
                 available = min(available, int(text) - used)
+        # Slurm keeps a job's limit in a control group of its own, and states it in MiB.
+        per_node, per_cpu, cpus = (int(os.environ.get(name) or 0) for name in _SLURM_MEMORY)
+        if allotted := MIB * (per_node or per_cpu * cpus):
+            available = min(available, allotted - used)
         return max(_LEAST, int(0.7 * available))
     try:
         allowed = parse_bytes(limit)

@@ -9,8 +9,8 @@ from hdscale.errors import InputError, check_choice, check_count, check_number
 from hdscale.kernels.factors import pair_products
 from hdscale.kernels.sampling import distinct_draws
 from hdscale.runtime.blocks import spans
-from hdscale.runtime.executor import running
 from hdscale.runtime.progress import report
+from hdscale.runtime.running import running
 from hdscale.simulate.output import Simulation, deliver, dense_rows
 from hdscale.store.folder import check_target
 from hdscale.store.labels import axis

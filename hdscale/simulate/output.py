@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from hdscale.runtime.budget import Budget
-from hdscale.runtime.executor import running
 from hdscale.runtime.progress import report
+from hdscale.runtime.running import running
 from hdscale.store.folder import check_target
 from hdscale.store.labels import axis
 from hdscale.store.matrix import DenseMatrix, Matrix

@@ -1,7 +1,8 @@
 """Zarr arrays as hdscale writes them: blosc-lz4 with a checksum on every chunk, and no chunk left out."""
 
 import itertools
-from pathlib import Path
+import socket
+import zlib
 from typing import Any
 
 import google_crc32c
@@ -9,6 +10,7 @@ import numcodecs
 import numpy as np
 
 from hdscale.errors import StoreError
+from hdscale.store.locations import read_file, read_files
 
 CHUNK_BYTES = 2**21
 _TIME_UNITS = "nanoseconds since 1970-01-01"
@@ -39,6 +41,7 @@ def create_array(
         dimension_names=dims,
         attributes=attributes | ({"units": _TIME_UNITS} if kind == "M" else {}),
         config={"write_empty_chunks": True},
+        overwrite=True,
     )
 
 
@@ -58,16 +61,16 @@ class StoredArray:
     """Reads slices straight from the chunk files, in the calling thread.
 
     Zarr's own reader fills a missing chunk in silence and does not say which chunk failed its checksum.
+    `stamp` is the CRC-32 of the store's root document, which no other store shares.
     """
 
-    def __init__(self, store: Path, name: str, metadata: dict[str, Any]) -> None:
-        self.store, self.name = store, name
+    def __init__(self, store: Any, name: str, metadata: dict[str, Any], stamp: int) -> None:
+        self.store, self.name, self._stamp = store, name, stamp
         self.shape, self.ndim = tuple(metadata["shape"]), len(metadata["shape"])
         self.chunks = tuple(metadata["chunk_grid"]["configuration"]["chunk_shape"])
         self.dims = tuple(metadata["dimension_names"])
         timed, kind = metadata["attributes"].get("units") == _TIME_UNITS, metadata["data_type"]
         self.dtype = np.dtype("M8[ns]" if timed else object if kind == "string" else kind)
-        self._identity = self._stamp()
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -79,7 +82,9 @@ class StoredArray:
         touched = [
             range(side.start // size, -(-side.stop // size)) for side, size in zip(box, self.chunks, strict=True)
         ]
-        for index in itertools.product(*touched) if out.size else ():
+        indices = list(itertools.product(*touched)) if out.size else []
+        names = ["/".join([self.name, "c", *map(str, index)]) for index in indices]
+        for index, name, content in zip(indices, names, read_files(self.store, names), strict=True):
             inside, target = [], []
             for i, size, side in zip(index, self.chunks, box, strict=True):
                 low, high = max(side.start, i * size), min(side.stop, (i + 1) * size)
@@ -87,27 +92,30 @@ class StoredArray:
                 target.append(slice(low - side.start, high - side.start))
             place = out[tuple(target)]
             if place.shape == self.chunks and place.flags.c_contiguous and self.dtype.kind in "iuf":
-                self._chunk(index, place)
+                self._decode(name, content, place)
             else:
-                place[...] = self._chunk(index, None)[tuple(inside)]
-        if self._stamp() != self._identity:
-            raise StoreError(f"{self.store} was replaced after it was opened; open it again")
+                place[...] = self._decode(name, content, None)[tuple(inside)]
+        self._check_unchanged()
         return out
 
-    def _stamp(self) -> int | None:
-        marker = self.store / "zarr.json"
-        return marker.stat().st_mtime_ns if marker.exists() else None
+    def _check_unchanged(self) -> None:
+        root = read_file(self.store, "zarr.json")
+        if root is None:
+            raise StoreError(f"{self.store} was removed after it was opened, or {socket.gethostname()} cannot see it")
+        if zlib.crc32(root) != self._stamp:
+            raise StoreError(f"{self.store} was replaced after it was opened; open it again")
 
-    def _chunk(self, index: tuple[int, ...], out: np.ndarray | None) -> np.ndarray:
-        key = "/".join([self.name, "c", *map(str, index)])
+    def _decode(self, name: str, content: bytes | None, out: np.ndarray | None) -> np.ndarray:
+        # A CRC that covers its own value is always this.
+        if content is None or len(content) <= 4 or google_crc32c.value(content) != 0x48674BC7:
+            self._check_unchanged()
+            state, fault = ("incomplete", "is missing") if content is None else ("damaged", "fails its checksum")
+            raise StoreError(f"{self.store} is {state}: chunk {name} {fault}")
         try:
-            with (self.store / key).open("rb") as file:
-                body, checksum = file.read(max(0, (self.store / key).stat().st_size - 4)), file.read()
-        except FileNotFoundError:
-            raise StoreError(f"{self.store} is incomplete: chunk {key} is missing") from None
-        if not body or google_crc32c.value(body).to_bytes(4, "little") != checksum:
-            raise StoreError(f"{self.store} is damaged: chunk {key} fails its checksum")
-        decoded = numcodecs.Blosc().decode(body, out)
-        if self.dtype == object:
-            return numcodecs.VLenUTF8().decode(decoded).reshape(self.chunks)
-        return np.frombuffer(decoded, self.dtype).reshape(self.chunks)
+            decoded = numcodecs.Blosc().decode(memoryview(content)[:-4], out)
+            if self.dtype == object:
+                return numcodecs.VLenUTF8().decode(decoded).reshape(self.chunks)
+            return np.frombuffer(decoded, self.dtype).reshape(self.chunks)
+        except (ValueError, RuntimeError):
+            self._check_unchanged()
+            raise StoreError(f"{self.store} is damaged: chunk {name} belongs to another array") from None

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from hdscale.runtime.blocks import Blocks
+from hdscale.runtime.blocks import Blocks, Loaders
 from hdscale.runtime.executor import Runtime
 from hdscale.store.matrix import Matrix, SparseMatrix
 
@@ -20,12 +20,12 @@ class Block(NamedTuple):
     values: Any
 
 
-def dense_loaders(matrix: Matrix, runtime: Runtime, allowance: int, row_bytes: int = 0) -> list[Callable[[], Block]]:
+def dense_loaders(matrix: Matrix, runtime: Runtime, allowance: int, row_bytes: int = 0) -> Loaders:
     """Loaders of dense blocks, given what a task may use and what it needs for each row beside the block."""
     # Decoding a block and turning it round each take a copy.
     most = int(allowance / (2.5 * matrix.dtype.itemsize + row_bytes / matrix.shape[1]))
     cuts = matrix.dense_spans(min(most, _MOST_CELLS), _LEAST_CELLS, runtime.workers)
-    return [partial(_block, span, matrix.dense(span)) for span in cuts]
+    return [(span, partial(_block, span, matrix.dense(span))) for span in cuts]
 
 
 def sparse_cuts(matrix: SparseMatrix, runtime: Runtime, row_bytes: int) -> list[slice]:
@@ -36,17 +36,15 @@ def sparse_cuts(matrix: SparseMatrix, runtime: Runtime, row_bytes: int) -> list[
 def row_blocks(matrix: Matrix, runtime: Runtime, row_bytes: int = 0) -> Blocks:
     """The matrix in its own form, dense or sparse, held in memory as far as the budget allows."""
     if isinstance(matrix, SparseMatrix):
-        loaders = [partial(_block, span, matrix.sparse(span)) for span in sparse_cuts(matrix, runtime, row_bytes)]
+        cuts = sparse_cuts(matrix, runtime, row_bytes)
+        loaders = [(span, partial(_block, span, matrix.sparse(span))) for span in cuts]
         size = matrix.entries * (4 + matrix.data.dtype.itemsize)
         return Blocks(runtime, loaders, 0 if matrix.in_memory else size)
     size = matrix.shape[0] * matrix.shape[1] * matrix.dtype.itemsize
-    budget = runtime.budget
+    budget, allowance = runtime.budget, runtime.budget.per_task
     if size > 4 * budget.room:
         # Holding so small a share would save little; larger blocks, which read each chunk only once, save more.
-        return Blocks(
-            runtime, dense_loaders(matrix, runtime, (budget.per_task + budget.per_task_at_most) // 2, row_bytes), 0
-        )
-    allowance = budget.per_task
+        allowance, size = (budget.per_task + budget.per_task_at_most) // 2, 0
     return Blocks(runtime, dense_loaders(matrix, runtime, allowance, row_bytes), 0 if matrix.sliced_free else size)
 
 

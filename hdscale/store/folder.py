@@ -1,41 +1,58 @@
 """A store as a whole: built under another name, marked complete last, and only then moved into place."""
 
 import json
-import os
-import shutil
-import tempfile
+import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from hdscale.errors import InputError, StoreError, listing
 from hdscale.store.arrays import StoredArray
+from hdscale.store.locations import (
+    files_under,
+    is_place,
+    is_url,
+    located,
+    reaching,
+    read_file,
+    read_files,
+    remove,
+    resolved,
+    sync,
+)
+from hdscale.store.workspace import ROOT, claimed, stand_in
 
 FORMAT_VERSION = 1
-_ROOT = "zarr.json"
 
 
-def local_path(path: Any) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"expected a path, not {type(path).__name__}")
-    if "://" in os.fspath(path):
-        raise InputError("URLs are not supported; give a path on a local or mounted file system")
-    return Path(path).expanduser()
+def local_path(given: Any) -> Path:
+    if is_url(given):
+        raise InputError("URLs are not supported here; give a path on a local or mounted file system")
+    return located(given)
 
 
-def _attributes(path: Path) -> dict[str, Any]:
+def _opened(given: Any) -> tuple[Any, bytes, dict[str, Any]]:
+    """Where the store's files are, its root document, and the attributes in that."""
+    path = resolved(given)
+    if (root := read_file(path, ROOT)) is None and (draft := stand_in(path)):
+        path, root = draft, read_file(draft, ROOT)
     try:
-        return dict(json.loads((path / _ROOT).read_bytes())["attributes"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return {}
+        return path, root or b"", dict(json.loads(root or b"")["attributes"])
+    except (ValueError, KeyError, TypeError):
+        return path, b"", {}
 
 
-def kind_of(path: Path) -> str | None:
-    """ "matrix" or a kind of result, if `path` is a finished hdscale store."""
-    attributes = _attributes(path)
-    return attributes.get("kind") if "hdscale_format" in attributes else None
+def attributes_of(given: Any) -> dict[str, Any]:
+    """The attributes of a finished hdscale store, or none if there is no such store."""
+    attributes = _opened(given)[2]
+    return attributes if "hdscale_format" in attributes else {}
+
+
+def kind_of(given: Any) -> str | None:
+    """ "matrix" or a kind of result, if there is a finished hdscale store."""
+    return attributes_of(given).get("kind")
 
 
 def _checksum(attributes: dict[str, Any]) -> int:
@@ -45,85 +62,122 @@ def _checksum(attributes: dict[str, Any]) -> int:
 class Folder:
     """A finished store, opened for reading."""
 
-    def __init__(self, path: Any) -> None:
-        self.path = local_path(path).absolute()
-        if not self.path.exists():
-            raise StoreError(f"{path} does not exist")
-        self.attrs = _attributes(self.path)
+    def __init__(self, given: Any) -> None:
+        self.path, root, self.attrs = _opened(given)
+        if not root and not self.path.exists():
+            raise StoreError(f"{given} does not exist")
         version = self.attrs.get("hdscale_format")
         if not isinstance(version, int):
-            raise StoreError(f"{path} is not an hdscale store, or its writing never finished")
+            raise StoreError(f"{given} is not an hdscale store, or its writing never finished")
         if version > FORMAT_VERSION:
             raise StoreError(
-                f"{path} has format {version} but this release reads up to {FORMAT_VERSION}; upgrade hdscale"
+                f"{given} has format {version} but this release reads up to {FORMAT_VERSION}; upgrade hdscale"
             )
         if self.attrs.pop("hdscale_checksum", None) != _checksum(self.attrs):
-            raise StoreError(f"{path} is damaged: {_ROOT} fails its checksum")
-        self.arrays = {name: self._array(name, checksum) for name, checksum in self.attrs.pop("hdscale_arrays").items()}
+            raise StoreError(f"{given} is damaged: {ROOT} fails its checksum")
+        self.attrs.pop("hdscale_id", None)
+        self.arrays, checksums = {}, self.attrs.pop("hdscale_arrays")
+        documents = read_files(self.path, [f"{name}/{ROOT}" for name in checksums])
+        for (name, checksum), text in zip(checksums.items(), documents, strict=True):
+            if text is None:
+                raise StoreError(f"{self.path} is incomplete: array {name} is missing")
+            if zlib.crc32(text) != checksum:
+                raise StoreError(f"{self.path} is damaged: {name}/{ROOT} fails its checksum")
+            self.arrays[name] = StoredArray(self.path, name, json.loads(text), zlib.crc32(root))
 
-    def _array(self, name: str, checksum: int) -> StoredArray:
-        try:
-            text = (self.path / name / _ROOT).read_bytes()
-        except OSError:
-            raise StoreError(f"{self.path} is incomplete: array {name} is missing") from None
-        if zlib.crc32(text) != checksum:
-            raise StoreError(f"{self.path} is damaged: {name}/{_ROOT} fails its checksum")
-        return StoredArray(self.path, name, json.loads(text))
 
-
-def check_target(out: Any, *, matrix: bool, inputs: tuple[Any, ...] = ()) -> Path:
-    """Refuse a destination whose replacement would lose anything but an earlier output of the same sort."""
-    path = local_path(out).resolve()
+def check_apart(out: Any, inputs: tuple[Any, ...]) -> Any:
+    """The output's location, unless writing there would destroy one of the inputs."""
+    if str(out).startswith(("http://", "https://")):
+        raise InputError("an output cannot be written to an http URL")
+    path = resolved(out)
     for source in (item for given in inputs for item in (given if isinstance(given, list) else [given])):
-        if isinstance(source, str | os.PathLike) and "://" not in os.fspath(source):
-            source = local_path(source).resolve()
+        if is_place(source) and is_url(source) == is_url(path) and not str(source).startswith(("http://", "https://")):
+            source = resolved(source)
             if source.is_relative_to(path) or (path.is_relative_to(source) and kind_of(source)):
                 raise InputError(f"the output {out} would overwrite the input; choose another path")
-    if any(parent.is_file() for parent in path.parents):
+    if isinstance(path, Path) and any(parent.is_file() for parent in path.parents):
         raise InputError(f"the output {out} lies under a file, not a folder")
-    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
-        return path
-    kind = kind_of(path)
-    if kind is None or (kind == "matrix") != matrix:
-        raise InputError(f"{out} exists and is not an hdscale {'matrix' if matrix else 'result'}; choose another path")
-    own = {name.split("/")[0] for name in _attributes(path).get("hdscale_arrays", ())} | {_ROOT, ".DS_Store"}
-    if foreign := sorted({entry.name for entry in path.iterdir()} - own):
+    return path
+
+
+def check_target(out: Any, *, matrix: bool, inputs: tuple[Any, ...] = ()) -> Any:
+    """Refuse a destination whose replacement would lose anything but an earlier output of the same sort."""
+    path = check_apart(out, inputs)
+    with reaching(path):
+        attributes = attributes_of(path)
+        entries = {entry.name for entry in path.iterdir()} if path.is_dir() else set()
+        if not attributes and not entries and not path.is_file():
+            return path
+        if not attributes or (attributes.get("kind") == "matrix") != matrix:
+            sort = "matrix" if matrix else "result"
+            raise InputError(f"{out} exists and is not an hdscale {sort}; choose another path")
+    own = {name.split("/")[0] for name in attributes.get("hdscale_arrays", ())} | {ROOT, ".DS_Store"}
+    if ROOT in entries and (foreign := sorted(entries - own)):
         raise InputError(
             f"{out} holds files that hdscale did not write ({listing(foreign)}); move them or choose another path"
         )
     return path
 
 
-@contextmanager
-def building(out: Any, attributes: dict[str, Any]) -> Iterator[Any]:
-    """An empty Zarr group to fill. If the block succeeds it replaces `out`, carrying `attributes` as they then are."""
-    import zarr
+class Draft:
+    """A Zarr `group` being filled. `progress` is what an interrupted writer of the same content had recorded."""
 
-    path = check_target(out, matrix=attributes["kind"] == "matrix")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{path.name}.partial-", dir=path.parent) as workspace:
-        new, old = Path(workspace, "new"), Path(workspace, "old")
-        group = zarr.open_group(new, mode="w", zarr_format=3)
-        yield group
-        documents = {file.parent.relative_to(new).as_posix(): file.read_bytes() for file in sorted(new.rglob(_ROOT))}
+    def __init__(self, workspace: Any, content: str | None) -> None:
+        import zarr
+
+        self._path, self._slot, self._content = workspace.draft, workspace.checkpoint.within("draft"), content
+        saved, self.progress = self._slot.load() or (None, None)
+        if content is None or saved != content or read_file(self._path, ROOT) is None:
+            self.progress = None
+            self._slot.remove()
+            remove(self._path)
+        store = self._path if isinstance(self._path, Path) else zarr.storage.FsspecStore.from_url(str(self._path))
+        self.group: Any = zarr.open_group(store, mode="a", zarr_format=3)
+
+    def record(self, progress: Any) -> None:
+        def members() -> list[tuple[str, Any]]:
+            sync(self._path)
+            return [("value", (self._content, progress))]
+
+        if self._content:
+            self._slot.offer(members)
+
+    def seal(self, attributes: dict[str, Any]) -> None:
+        names = [name for name in files_under(self._path) if name.endswith(f"/{ROOT}")]
+        documents = zip(names, read_files(self._path, names), strict=True)
         arrays = {
-            name: zlib.crc32(text) for name, text in documents.items() if json.loads(text)["node_type"] == "array"
+            name.removesuffix(f"/{ROOT}"): zlib.crc32(text)
+            for name, text in documents
+            if text and json.loads(text)["node_type"] == "array"
         }
-        marked = json.loads(json.dumps(attributes | {"hdscale_format": FORMAT_VERSION, "hdscale_arrays": arrays}))
-        group.attrs.update(marked | {"hdscale_checksum": _checksum(marked)})
-        _sync(new)
-        if path.exists():
-            path.rename(old)
+        marks = {"hdscale_format": FORMAT_VERSION, "hdscale_arrays": arrays, "hdscale_id": uuid.uuid4().hex}
+        marked = json.loads(json.dumps(attributes | marks))
+        self._slot.remove()
+        sync(self._path)
+        self.group.attrs.update(marked | {"hdscale_checksum": _checksum(marked)})
+        sync(self._path / ROOT)
+
+    def discard(self) -> None:
+        self._slot.remove()
+        remove(self._path)
+
+
+@contextmanager
+def building(out: Any, attributes: dict[str, Any], content: str | None = None) -> Iterator[Draft]:
+    """If the block succeeds the draft replaces `out`, carrying `attributes` as they then are.
+
+    `content` identifies what is being written, if a later run can know it again.
+    """
+    path = check_target(out, matrix=attributes["kind"] == "matrix")
+    with claimed(path) as workspace:
+        draft = Draft(workspace, content)
         try:
-            new.rename(path)
-        except BaseException:
-            if old.exists() and not path.exists():
-                shutil.move(old, path)
+            yield draft
+            draft.seal(attributes)
+        except BaseException as error:
+            if isinstance(error, Exception) or content is None:
+                with suppress(Exception):
+                    draft.discard()
             raise
-
-
-def _sync(folder: Path) -> None:
-    for file in folder.rglob("*"):
-        if file.is_file():
-            with file.open("r+b") as handle:
-                os.fsync(handle.fileno())
+        workspace.commit()

@@ -9,22 +9,24 @@ from hdscale.errors import InputError, StoreError
 from hdscale.runtime.budget import Budget
 from hdscale.runtime.progress import report
 from hdscale.store.arrays import create_array, tile_shape, write_array
-from hdscale.store.folder import Folder, building
+from hdscale.store.folder import Draft, Folder, building
 from hdscale.store.labels import as_labels, plain_values
 from hdscale.store.matrix import DenseMatrix, Matrix, SparseMatrix
 
 _AXES = (("obs", "row"), ("var", "column"))
 
 
-def write_matrix(matrix: Matrix, out: Any, budget: Budget) -> None:
+def write_matrix(matrix: Matrix, out: Any, budget: Budget, content: str | None = None) -> None:
+    """`content` identifies the source, if it can be known again, so that an interrupted write goes on."""
     attributes: dict[str, Any] = {"kind": "matrix", "encoding-type": "anndata", "encoding-version": "0.1.0"}
     attributes |= {"shape": matrix.shape, "notes": matrix.notes}
-    with building(out, attributes) as root:
+    with building(out, attributes, content) as draft:
+        root = draft.group
         for (name, dim), frame in zip(_AXES, (matrix.rows, matrix.columns), strict=True):
             attributes[f"{dim}_attributes"] = list(frame.columns)
             attributes[f"{dim}_numbered"] = frame.index.equals(pd.RangeIndex(len(frame)))
             encoding = {"encoding-type": "dataframe", "encoding-version": "0.2.0", "_index": "_index"}
-            group = root.create_group(name, attributes=encoding | {"column-order": list(frame.columns)})
+            group = root.create_group(name, attributes=encoding | {"column-order": list(frame.columns)}, overwrite=True)
             index = frame.index
             write_array(group, "_index", index if isinstance(index, pd.RangeIndex) else plain_values(index), (dim,))
             for column in frame:
@@ -34,7 +36,7 @@ def write_matrix(matrix: Matrix, out: Any, budget: Budget) -> None:
             _write_sparse(root, matrix)
         else:
             attributes |= {"missing_code": matrix.missing_code, "dims": matrix.dims, "row_shape": matrix.row_shape}
-            _write_dense(root, matrix, budget)
+            _write_dense(draft, matrix, budget)
 
 
 def _write_sparse(root: Any, matrix: SparseMatrix) -> None:
@@ -46,16 +48,21 @@ def _write_sparse(root: Any, matrix: SparseMatrix) -> None:
             write_array(group, name, getattr(matrix, name), ("entry",))
 
 
-def _write_dense(root: Any, matrix: DenseMatrix, budget: Budget) -> None:
+def _write_dense(draft: Draft, matrix: DenseMatrix, budget: Budget) -> None:
     (count, width), dtype = matrix.shape, np.dtype(matrix.array.dtype)
     chunks = tile_shape(matrix.shape, dtype.itemsize)
     budget.require(4 * width * dtype.itemsize, f"a row of {width:,} columns")
     chunks = (max(1, min(chunks[0], budget.free // (4 * width * dtype.itemsize))), chunks[1])
-    target = create_array(root, "X", matrix.shape, dtype, ("row", "column"), chunks)
+    if draft.progress:
+        target = draft.group["X"].with_config({"write_empty_chunks": True})
+        chunks = target.chunks
+    else:
+        target = create_array(draft.group, "X", matrix.shape, dtype, ("row", "column"), chunks)
     step = chunks[0] * max(1, 2**24 // (chunks[0] * width * dtype.itemsize))
-    for at in range(0, count, step):
+    for at in range(draft.progress or 0, count, step):
         rows = slice(at, min(at + step, count))
         target[rows] = matrix.raw().dense(rows)().astype(dtype, copy=False)
+        draft.record(rows.stop)
         report("rows written", rows.stop, count)
 
 

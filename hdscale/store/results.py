@@ -68,10 +68,10 @@ def _rows_of(array: Any, rows: slice) -> np.ndarray:
 
 def write_result(result: xr.Dataset, out: Any) -> None:
     extra = [str(name) for name in result.coords if name not in result.dims]
-    with building(out, result.attrs | ({"coordinates": " ".join(extra)} if extra else {})) as root:
+    with building(out, result.attrs | ({"coordinates": " ".join(extra)} if extra else {})) as draft:
         for name, variable in result.variables.items():
             data = variable.data if variable.chunks else np.asarray(variable.values)
-            write_array(root, str(name), data, tuple(map(str, variable.dims)))
+            write_array(draft.group, str(name), data, tuple(map(str, variable.dims)))
 
 
 def read_result(path: Any) -> xr.Dataset:

@@ -1,0 +1,109 @@
+"""The folder `OUT.partial`, which holds an output's lock, its checkpoints, and its draft until that is whole."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from hdscale.errors import HdscaleError, InputError, Restart
+from hdscale.runtime.checkpoint import Checkpoint
+from hdscale.store.locations import (
+    copy_files,
+    files_under,
+    make_folder,
+    reaching,
+    read_file,
+    remove,
+    resolved,
+    sync_entry,
+)
+from hdscale.store.locks import locked
+
+ROOT = "zarr.json"
+_NEW, _OLD = "hdscale-new", "hdscale-old"
+_claimed: ContextVar[Mapping[str, "Workspace"]] = ContextVar("claimed", default=MappingProxyType({}))
+
+
+def _beside(target: Any) -> Any:
+    return target.with_name(f"{target.name}.partial")
+
+
+def stand_in(target: Any) -> Any:
+    """The finished draft of a store, if a writer has removed the old store and not yet put the new one in its place."""
+    if not target.name or read_file(target, ROOT) is not None:
+        return None
+    draft = _beside(target) / _NEW
+    return draft if b'"hdscale_checksum"' in (read_file(draft, ROOT) or b"") else None
+
+
+@dataclass(frozen=True)
+class Workspace:
+    target: Any
+    folder: Any
+    checkpoint: Checkpoint
+    check_lock: Callable[[], None]
+
+    @property
+    def draft(self) -> Any:
+        return self.folder / _NEW
+
+    def commit(self) -> None:
+        """Put the finished store at `draft` in the target's place. At every moment one of the two opens whole."""
+        self.check_lock()
+        target, draft = self.target, self.draft
+        if isinstance(target, Path):
+            remove(self.folder / _OLD)
+            if target.exists():
+                target.rename(self.folder / _OLD)
+            draft.rename(target)
+            sync_entry(target.parent)
+            remove(self.folder / _OLD)
+            return
+        # Object storage cannot rename. A store counts only while it has its root document.
+        with reaching(target):
+            for path in (target / ROOT, target):
+                remove(path)
+            for names in ([name for name in files_under(draft) if name != ROOT], [ROOT]):
+                copy_files(draft, target, names)
+            for path in (draft / ROOT, draft):
+                remove(path)
+
+
+@contextmanager
+def claimed(out: Any) -> Iterator[Workspace]:
+    """Lock an output. Its checkpoints are saved if the block is interrupted, and dropped if it succeeds."""
+    target = resolved(out)
+    if held := _claimed.get().get(str(target)):
+        yield held
+        return
+    if not target.name:
+        raise InputError(f"the output {out} needs a name of its own")
+    folder = _beside(target)
+    with reaching(target):
+        make_folder(folder)
+    try:
+        with locked(folder / "hdscale.lock", out) as check:
+            workspace = Workspace(target, folder, Checkpoint(folder), check)
+            if stand_in(target):
+                workspace.commit()
+            token = _claimed.set({**_claimed.get(), str(target): workspace})
+            try:
+                yield workspace
+            except (KeyboardInterrupt, SystemExit, Restart):
+                # What waits to be saved may have been on a worker that is gone.
+                with suppress(HdscaleError):
+                    workspace.checkpoint.flush()
+                raise
+            finally:
+                _claimed.reset(token)
+            with reaching(target):
+                workspace.checkpoint.clear()
+                for name in (_NEW, _OLD):
+                    remove(folder / name)
+    finally:
+        if isinstance(folder, Path):
+            with suppress(OSError):
+                folder.rmdir()
