@@ -1,0 +1,1 @@
+"""The theory's experiments, and the sample sizes that a graph needs."""

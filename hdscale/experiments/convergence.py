@@ -1,0 +1,83 @@
+"""The textbook proximal method, whose guarantee is 1/t but which converges linearly once samples are enough."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from hdscale.completion.fit import Completion
+from hdscale.experiments import charts
+from hdscale.experiments.completion import observe, penalty, unit_matrix
+from hdscale.experiments.curves import straight_line
+from hdscale.experiments.fitter import Fitter
+from hdscale.experiments.trials import Trials
+from hdscale.runtime import progress
+
+TRIALS = 5, 2
+# Rounding leaves about 1e-13. A curve is judged from the end of its start down to a little above that.
+FLOOR, _START = 1e-12, 10
+# The gap that certifies the optimum, which is then polished as far as rounding allows.
+_TOL, _POLISH = 1e-12, 100
+
+
+def _iterate(begun: Completion) -> np.ndarray:
+    u, s, v, _ = begun.solver.factors.singular_form()
+    return (u * s) @ v.T / begun.gain
+
+
+def _convergence_trials(fitter: Fitter, generator: np.random.Generator, case: tuple[int, ...]) -> dict[str, Any]:
+    """The optimum comes from the other solver, so that the method is not measured against its own end."""
+    side, rank, size, steps = case
+    observed = observe(generator, unit_matrix(generator, side, rank), size)
+    reference = fitter.completion(observed, penalty=penalty(observed), tol=_TOL, max_iter=5000)
+    fitter.proofs.append(reference.solve().certified)
+    for _ in range(_POLISH):
+        reference.solver.sweep()
+    optimum = _iterate(reference)
+    # No gap meets a negative tolerance, so the method takes every step.
+    method = fitter.completion(observed, penalty=penalty(observed), method="proximal", tol=-1.0, max_iter=steps)
+    distances = []
+    with progress.listening(lambda _: distances.append(np.linalg.norm(_iterate(method) - optimum) / side)):
+        method.solve()
+    return {"log_distance": np.log10(distances)}
+
+
+def _fall(mean: np.ndarray) -> tuple[float, float, int]:
+    """A mean curve's factor a step, how straight it is, and the step at which it reaches the floor (0 if none)."""
+    floored = mean <= np.log10(FLOOR)
+    reached = int(floored.argmax()) + 1 if floored.any() else 0
+    steps = np.arange(_START, reached or len(mean))
+    slope, straightness = straight_line(steps, mean[steps])
+    return 10**slope, straightness, reached
+
+
+def run(trials: Trials, quick: bool) -> xr.Dataset:
+    side, steps, multiples = (30, 70, [0.25, 40]) if quick else (200, 300, [0.25, 2, 8, 24])
+    rank = int(np.ceil(np.log(side)))
+    sizes = [round(multiple * rank * side * np.log(side)) for multiple in multiples]
+    measured = trials.run(_convergence_trials, [(side, rank, size, steps) for size in sizes])["log_distance"]
+    falls = [_fall(mean) for mean in measured.mean(axis=1)]
+    names = ("contraction", "straightness", "floor_reached")
+    variables: dict[str, Any] = {name: ("size", [fall[at] for fall in falls]) for at, name in enumerate(names)}
+    variables["log_distance"] = (("size", "trial", "iteration"), measured)
+    coords = {"samples": ("size", sizes), "multiple": ("size", multiples), "iteration": np.arange(1, steps + 1)}
+    summary = [f"The proximal method at d = {side} and rank {rank}. The distance to the optimum:"]
+    for size, (factor, straightness, reached), last in zip(sizes, falls, measured[..., -1].mean(axis=1), strict=True):
+        end = f"under {FLOOR:g} after {reached}" if reached else f"{10**last:.1e} after {steps}"
+        summary.append(f"  n = {size:,}: times {factor:.3f} a step (R^2 of its log {straightness:.4f}); {end} steps.")
+    return xr.Dataset(variables, coords, {"side": side, "rank": rank, "floor": FLOOR, "summary": summary})
+
+
+def draw(result: xr.Dataset) -> Figure:
+    figure, ((ax,),) = charts.panels(1, 1, 9, 4.6)
+    steps = result["iteration"].values
+    for at in range(result.sizes["size"]):
+        own = result.isel(size=at)
+        label = f"n = {own['samples'].item():,} = {own['multiple'].item():g} r d log d"
+        charts.curve(ax, steps, own["log_distance"], at, label, markevery=20, errorevery=20)
+    ax.plot(steps, -np.log10(steps), label="1 / t", **charts.GUIDE)
+    ax.set(xlabel="iteration t", ylabel="log10 of the distance to the optimum")
+    ax.set_title(f"The proximal method at d = {result.attrs['side']}, rank {result.attrs['rank']}")
+    figure.legend(frameon=False, loc="outside right center")
+    return figure
