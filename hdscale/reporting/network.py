@@ -9,6 +9,8 @@ import xarray as xr
 
 from hdscale.errors import InputError
 
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
 
 def _table(fit: xr.Dataset, dim: str) -> pd.DataFrame:
     """Every variable along `dim`, with one column for each time or group if it has those too."""
@@ -50,17 +52,24 @@ def network(fit: xr.Dataset) -> Any:
 
 
 def xml_safe(graph: Any) -> Any:
-    """A copy whose labels and attributes are numbers, or text without the control characters that XML forbids."""
+    """A copy whose labels and attributes are numbers, or text with the characters that XML forbids spelled out."""
 
     def clean(value: Any) -> Any:
-        return value if isinstance(value, int | float) else re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f]", "\ufffd", str(value))
+        return value if isinstance(value, int | float) else _NOT_XML.sub(lambda char: ascii(char[0])[1:-1], str(value))
 
     def cleaned(attributes: dict[str, Any]) -> dict[str, Any]:
         return {clean(name): clean(value) for name, value in attributes.items()}
 
+    ids, taken = {}, {node for node in graph if clean(node) == node}
+    for node in graph:
+        ids[node] = clean(node)
+        # Two nodes must not become one.
+        while ids[node] != node and ids[node] in taken:
+            ids[node] += "'"
+        taken.add(ids[node])
     safe = type(graph)()
-    safe.add_nodes_from((clean(node), cleaned(data)) for node, data in graph.nodes(data=True))
-    safe.add_edges_from((clean(a), clean(b), cleaned(data)) for a, b, data in graph.edges(data=True))
+    safe.add_nodes_from((ids[node], cleaned(data)) for node, data in graph.nodes(data=True))
+    safe.add_edges_from((ids[a], ids[b], cleaned(data)) for a, b, data in graph.edges(data=True))
     return safe
 
 

@@ -17,7 +17,10 @@ _STYLES = [
     (colour, shape) for shape, own in (("circle", PALETTE), ("square", _MUTED), ("triangle", PALETTE)) for colour in own
 ]
 INK, GREY, PALE = "#1f2933", "#7b8794", "#c9ced4"
-_RAMP = ("#fde725", "#5ec962", "#21918c", "#3b528b", "#440154")
+# Evenly spaced stops: viridis; blue to red through white; black to white.
+RISING = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
+SIGNED = ("#08519c", "#6baed6", "#ffffff", "#fdae6b", "#e6550d")
+GREYS = ("#000000", "#ffffff")
 _CUSTOMARY = {"D": BLUE, "Democrat": BLUE, "R": RED, "Republican": RED}
 
 
@@ -64,18 +67,27 @@ def _fifths(values: np.ndarray) -> tuple[list[Group], np.ndarray]:
     used = np.unique(fifth[known])
     ranges = (values[known & (fifth == at)] for at in used)
     groups = [
-        Group(f"{number(own.min())} to {number(own.max())}", _RAMP[at]) for at, own in zip(used, ranges, strict=True)
+        Group(f"{number(own.min())} to {number(own.max())}", RISING[4 - at])
+        for at, own in zip(used, ranges, strict=True)
     ]
     return groups, np.where(known, np.searchsorted(used, fifth), -1)
 
 
-def colourings(table: pd.DataFrame, own: dict[str, Colouring], wanted: str | None) -> dict[str, Colouring]:
-    """Every way to colour some points, the one to show first.
+def _part(whole: Colouring, at: np.ndarray) -> Colouring:
+    """A group keeps its colour whichever points are drawn."""
+    used, member = np.unique(whole.member[at], return_inverse=True)
+    return Colouring([whole.groups[group] for group in used], member)
+
+
+def colourings(
+    table: pd.DataFrame, at: np.ndarray, own: dict[str, Colouring], wanted: str | None
+) -> dict[str, Colouring]:
+    """Every way to colour the points `at` some of the table's rows, the one to show first.
 
     That is `wanted`; else the attribute with the fewest groups, if it has few; else the first of the figure's `own`.
     """
     sizes = {name: table[name].nunique() for name in table if name != name_column(table) or name == wanted}
-    offered = {name: colouring(table[name]) for name, size in sizes.items() if size > 1 or name == wanted}
+    offered = {name: _part(colouring(table[name]), at) for name, size in sizes.items() if size > 1 or name == wanted}
     offered = own | offered
     if wanted is not None and wanted not in offered:
         raise InputError(f"colour_by must be one of {listing(dict.fromkeys([*offered, *sizes]), 12)}, not {wanted!r}")

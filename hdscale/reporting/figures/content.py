@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
+from matplotlib.colors import Colormap, LinearSegmentedColormap, Normalize
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from hdscale.errors import InputError
 from hdscale.reporting.figures.colours import BLUE, GREY, INK, PALE, RED
 from hdscale.reporting.figures.text import plain, readable
 
@@ -53,8 +54,10 @@ class Chart(Content):
         if self.whole_x:
             ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
         self.marks(ax)
+        if isinstance(dates := ax.xaxis.get_major_locator(), AutoDateLocator):
+            ax.xaxis.set_major_formatter(ConciseDateFormatter(dates))
         if (found := ax.get_legend_handles_labels())[0] and not ax.get_legend():
-            legend(ax, *found)
+            legend(ax, *found, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0, columnspacing=1.2)
 
 
 @dataclass(frozen=True)
@@ -86,16 +89,19 @@ class Scale(NamedTuple):
     """How values become colours. NaN is pale grey."""
 
     name: str
-    colours: str
+    colours: tuple[str, ...]
     low: float
     high: float
+
+    def colormap(self) -> Colormap:
+        return LinearSegmentedColormap.from_list("", self.colours).with_extremes(bad=PALE)
 
     def paint(self, values: np.ndarray) -> np.ndarray:
         """8-bit RGB. Values with a third axis are RGB already, and are only stretched."""
         share = (np.asarray(values, float) - self.low) / (self.high - self.low or 1)
         if share.ndim == 3:
             return np.rint(255 * np.nan_to_num(share, nan=0.8).clip(0, 1)).astype(np.uint8)
-        return colormaps[self.colours].with_extremes(bad=PALE)(share.clip(0, 1), bytes=True)[..., :3]
+        return self.colormap()(share.clip(0, 1), bytes=True)[..., :3]
 
 
 class Panel(NamedTuple):
@@ -121,6 +127,9 @@ class Gallery(Content):
         side = max(6.0, 3.0 * across) / across
         return side * across + 0.4, len(self.rows) * (min(side / self.aspect, 6) + 0.1) + 0.7 + 0.7 * self.keyed
 
+    def draw(self, ax: Axes) -> None:
+        raise InputError(f"the figure {self.title!r} makes its own axes; leave out ax")
+
     def figure(self, titled: bool = True) -> Figure:
         figure, users = Figure(self.size(), layout="constrained"), {}
         grid = figure.subplots(len(self.rows), max(map(len, self.rows.values())), squeeze=False)
@@ -132,7 +141,7 @@ class Gallery(Content):
                 ax.set_title("" if at else panel.title, fontsize=10, **plain([panel.title]))
                 users.setdefault(panel.scale, []).append(ax)
         for scale in self.scales():
-            key = ScalarMappable(Normalize(scale.low, scale.high), scale.colours)
+            key = ScalarMappable(Normalize(scale.low, scale.high), scale.colormap())
             figure.colorbar(key, ax=users[scale], location="bottom", label=scale.name, aspect=20 * len(users[scale]))
         if titled:
             figure.suptitle(self.title, **plain([self.title]))

@@ -31,8 +31,8 @@ def network(subject: Subject) -> Scene:
     nodes, lead = _chosen(graph, subject.around)
     place = np.full(len(graph.nodes), -1)
     place[nodes] = np.arange(len(nodes))
-    inside = np.flatnonzero((place[graph.ends] >= 0).all(axis=0) & (graph.weight != 0))
-    edges = inside[np.argsort(-np.abs(graph.weight[inside]), kind="stable")[:MOST_EDGES]]
+    inside = np.flatnonzero((place[graph.ends] >= 0).all(axis=0) & (graph.size > 0))
+    edges = inside[np.argsort(-graph.size[inside], kind="stable")[:MOST_EDGES]]
     ends, table = place[graph.ends[:, edges]], graph.nodes.iloc[nodes]
     names = Names(*([texts[at] for at in nodes] for texts in graph.names))
     radius = _radii(graph.strength[nodes])
@@ -41,7 +41,9 @@ def network(subject: Subject) -> Scene:
     if subject.positions:
         xy, height = fitted(_given(subject.positions, table.index) * (1, -1), np.array([50, 40]), (160, WIDTH), 1)
     else:
-        xy, height = _spread(arrange(community, ends, graph.weight[edges]), radius, names.short, subject.labels)
+        xy, height = _spread(
+            arrange(community, ends, np.copysign(graph.size, graph.weight)[edges]), radius, names.short, subject.labels
+        )
     layers = _layers(subject, edges)
     figures = {"neighbours": graph.degree[nodes], "strength": graph.strength[nodes]}
     caption = _caption(subject, lead, len(nodes), len(edges), next(iter(layers)))
@@ -53,7 +55,7 @@ def network(subject: Subject) -> Scene:
         radius,
         names,
         facts_of(table, figures),
-        colourings(table, {"community": _numbered(community)}, subject.colour_by),
+        colourings(graph.nodes, nodes, {"community": _numbered(community)}, subject.colour_by),
         ends,
         layers,
         partial=len(nodes) < len(graph.nodes),
@@ -91,7 +93,7 @@ def _found(graph: Graph, wanted: Sequence[Any]) -> np.ndarray:
 
 def _grown(graph: Graph, seeds: np.ndarray, most: int, reserve: Sequence[int] = ()) -> np.ndarray:
     """The nodes nearest to the seeds, an edge being shorter the stronger it is. `reserve` seeds go on from there."""
-    links = scipy.sparse.csr_array((np.abs(graph.weight), tuple(graph.ends)), shape=(len(graph.nodes),) * 2)
+    links = scipy.sparse.csr_array((graph.size, tuple(graph.ends)), shape=(len(graph.nodes),) * 2)
     links, spare = (links + links.T).tocsr(), iter(reserve)
     frontier, reached = sorted((0.0, int(seed)) for seed in seeds), set()
     while len(reached) < most:
@@ -120,8 +122,8 @@ def _radii(strength: np.ndarray) -> np.ndarray:
 
 def _spread(xy: np.ndarray, radius: np.ndarray, names: list[str], labelled: bool) -> tuple[np.ndarray, float]:
     """Onto the canvas, with room under each node for its name if that can be had, and else just for the node."""
-    labels, dots = label_sizes(names), np.column_stack([2 * radius + 2] * 2)
-    boxes = np.column_stack([np.maximum(labels[:, 0], dots[:, 0]), labels[:, 1] + dots[:, 1]]) + 4
+    labels, dots = label_sizes(names), np.column_stack([2 * radius + 4] * 2)
+    boxes = np.column_stack([np.maximum(labels[:, 0], dots[:, 0]), labels[:, 1] + dots[:, 1]]) + (7, 2)
     needed = boxes.prod(axis=1).sum() / _CROWDED / WIDTH
     named = labelled and needed <= WIDTH and len(xy) <= _MOST_NAMED
     tallest = max(min(300 + 55 * np.sqrt(len(xy)), 860), needed * named)
@@ -146,27 +148,31 @@ def _layers(subject: Subject, edges: np.ndarray) -> dict[str, Edges]:
         return {"": Edges(graph.weight[edges])}
     if "difference" in subject.fit:
         overall = {
-            "the change": Edges(
-                subject.fit["difference"].values[edges], (f"higher in {names[1]}", f"higher in {names[0]}")
+            "the change between the groups": Edges(
+                subject.fit["difference"].values[edges], (f"higher in group {names[1]}", f"higher in group {names[0]}")
             )
         }
     else:
         overall = {"the mean over time": Edges(graph.weight[edges])}
     asked = [] if subject.at is None else [str(subject.at)]
     spaced = [names[at] for at in np.linspace(0, len(names) - 1, _MOST_LAYERS).round().astype(int)]
-    own = {name: Edges(graph.layers[name][edges]) for name in asked + spaced}
+    own = {name: Edges(graph.layers[name][edges], compared=True) for name in asked + spaced}
     return {name: own[name] for name in asked} | overall | own
 
 
 def _caption(subject: Subject, how: str, nodes: int, edges: int, layer: str) -> str:
     graph = subject.graph
-    every = np.count_nonzero(graph.weight)
+    every = np.count_nonzero(graph.size)
+    meaning = (
+        f"Its width shows {layer if layer.startswith('the ') else f'the weight for {layer}'}."
+        if layer
+        else "Thicker is stronger."
+    )
     lines = [
-        "A line joins two nodes that depend on each other given all the rest, and is thicker the stronger they do."
+        f"A line joins two nodes that depend on each other given all the rest. {meaning}"
         if every
         else "No two nodes are joined.",
         "Larger nodes have more weight on their edges." * bool(every),
-        f"At first the lines show {layer}." * bool(layer),
         f"Drawn: {nodes:,} of {counted(len(graph.nodes), 'node')} ({how})." * (nodes < len(graph.nodes)),
         f"Drawn: the strongest {edges:,} edges among them, of {every:,} in all; communities are those of this part."
         * bool(edges < every and how),

@@ -12,7 +12,10 @@ from hdscale.reporting.network import connections
 
 
 class Graph:
-    """If the result has a weight for each time or group, `layers` holds those by name, and `weight` is their mean."""
+    """If the result has a weight for each time or group, `layers` holds those by name, and `weight` is their mean.
+
+    `size` is the mean absolute weight, which does not cancel when an edge changes sign.
+    """
 
     def __init__(self, fit: xr.Dataset, nodes: pd.DataFrame) -> None:
         self.fit, self.nodes = fit, nodes
@@ -22,7 +25,8 @@ class Graph:
         if weights.ndim == 2:
             self.layers = dict(zip(_layer_names(fit.get_index(fit["weight"].dims[1])), weights.T, strict=True))
         self.weight = weights.mean(axis=1) if self.layers else weights
-        self.degree, self.strength, self.hub = connections(len(nodes), self.ends, self.weight)
+        self.size = np.abs(weights).mean(axis=1) if self.layers else np.abs(weights)
+        self.degree, self.strength, self.hub = connections(len(nodes), self.ends, self.size)
 
     def ends_of(self, prefix: str) -> np.ndarray:
         return np.array([self.nodes.index.get_indexer(self.fit[prefix + end].values) for end in ("source", "target")])

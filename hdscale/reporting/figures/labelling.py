@@ -16,17 +16,28 @@ def label_sizes(names: Sequence[str]) -> np.ndarray:
     return np.array([(width(name) * FONT + 3, _HEIGHT) for name in names]).reshape(-1, 2)
 
 
-def place(xy: np.ndarray, radius: np.ndarray, names: Sequence[str], canvas: np.ndarray) -> np.ndarray:
-    """The offset from each point to the centre of its name, or NaN if there is no room. Larger points go first."""
+def place(
+    xy: np.ndarray,
+    radius: np.ndarray,
+    names: Sequence[str],
+    canvas: np.ndarray,
+    order: np.ndarray,
+    reserved: np.ndarray,
+) -> np.ndarray:
+    """The offset from each point to the centre of its name, or NaN if there is no room.
+
+    Points are named in this `order`, and only those in it. `reserved` holds the centres of other, short texts.
+    """
     taken, sizes = np.zeros(np.ceil(canvas).astype(int), bool), label_sizes(names)
-    for left, top, right, bottom in _boxes(xy, 1.6 * radius[:, None]).clip(0).tolist():
+    blocked = np.vstack([_boxes(xy, 1.6 * radius[:, None]), _boxes(reserved, np.array([5 * FONT, _HEIGHT]))])
+    for left, top, right, bottom in blocked.clip(0).tolist():
         taken[left:right, top:bottom] = True
     reach = radius[:, None, None] * np.where(_SIDES.all(axis=1), 0.85, 1)[:, None] + 1 + sizes[:, None] / 2
     candidates = _SIDES * reach
     boxes = _boxes(xy[:, None] + candidates, sizes[:, None])
     inside = (boxes[..., :2] >= 0).all(axis=-1) & (boxes[..., 2:] <= canvas).all(axis=-1)
     offsets = np.full(xy.shape, np.nan)
-    for point in np.argsort(-radius, kind="stable"):
+    for point in order:
         for side in np.flatnonzero(inside[point]):
             left, top, right, bottom = boxes[point, side]
             if not taken[left:right, top:bottom].any():

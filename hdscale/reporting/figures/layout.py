@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.sparse
 from scipy.sparse import csgraph
+from scipy.spatial import KDTree
 
 _STEPS = 150
 _ASPECT = 1.3
@@ -36,7 +37,7 @@ def _lengths(community: np.ndarray, ends: np.ndarray, weight: np.ndarray) -> sci
     size = np.clip(np.abs(weight) / np.median(np.abs(weight)), 0.1, 5)
     length = size**-0.3 * (1 + shared) ** -0.5 * np.where((weight < 0) & ((weight < 0).mean() < 0.25), 3, 1)
     if count > _TANGLED and (shared > 0).mean() > 0.2:
-        length *= np.where(community[ends[0]] == community[ends[1]], 1, 4)
+        length *= np.where(community[ends[0]] == community[ends[1]], 1, 3)
     return scipy.sparse.csr_array((length / np.median(length), tuple(ends)), shape=(count, count))
 
 
@@ -94,8 +95,6 @@ def _rows(sizes: np.ndarray, width: float) -> np.ndarray:
 
 def separated(centres: np.ndarray, sizes: np.ndarray, canvas: np.ndarray) -> np.ndarray:
     """The centres of boxes, nudged until none overlaps another or leaves the canvas, if there is room for that."""
-    from scipy.spatial import KDTree
-
     centres = centres + np.random.default_rng(0).normal(0, 0.01, centres.shape)
     for _ in range(400):
         centres = np.clip(centres, sizes / 2, canvas - sizes / 2)

@@ -43,7 +43,7 @@ def names_of(table: pd.DataFrame) -> Names:
     given = ["" if pd.isna(name) else readable(name) for name in table[column]]
     names = [name or label for name, label in zip(given, labels, strict=True)]
     if all(label.isdigit() for label in labels):
-        short, full = _surnames(names, table), names
+        short, full = _surnames(names, table) or _titles(names), names
     else:
         short = min(labels, names, key=lambda texts: sum(map(len, texts)))
         full = [name if name == label else f"{name} ({label})" for name, label in zip(names, labels, strict=True)]
@@ -64,10 +64,16 @@ def facts_of(table: pd.DataFrame, figures: dict[str, np.ndarray]) -> list[list[s
     return [list(filter(None, own)) for own in zip(*lines, strict=True)]
 
 
-def _surnames(names: list[str], table: pd.DataFrame) -> list[str]:
+def _titles(names: list[str]) -> list[str]:
+    """MovieLens's "Godfather, The (1972)" as "Godfather", unless another has the same title."""
+    short = pd.Series([re.sub(r"(?<=.)(, (The|An?))?( \(.*\))? \(\d{4}\)$", "", name) for name in names], dtype=object)
+    return short.where(~short.duplicated(keep=False), names).tolist()
+
+
+def _surnames(names: list[str], table: pd.DataFrame) -> list[str] | None:
     """Voteview's "McCAIN, John Sidney" as "McCain", with the state or the first name if two share a surname."""
     if sum(bool(_ROLL_CALL_NAME.fullmatch(name)) for name in names) < 0.8 * len(names):
-        return names
+        return None
     parts = [name.partition(", ") for name in names]
     short = pd.Series([re.sub(r"\w+", _capitalised, surname) for surname, _, _ in parts], dtype=object)
     first = [given.partition(" ")[0] for _, _, given in parts]

@@ -23,18 +23,26 @@ _POINTS = 72 / _PIXELS_PER_INCH
 _MARKERS = {"circle": ("o", 2.0), "square": ("s", 1.8), "triangle": ("^", 2.2)}
 # The sizes at which the page can show a scene, each with the names that fit.
 _ZOOMS = (0.33, 0.47, 0.68, 1.0, 1.5, 2.25, 3.4)
+_NAMED = 110
 
 
 class Edges(NamedTuple):
-    """Weights of the pairs in `ends` (2 x edges), with 0 for no edge; `signs` say what + and - mean."""
+    """Weights of the pairs in `ends` (2 x edges), with 0 for no edge; `signs` say what + and - mean.
+
+    Those that are `compared` share one scale of widths.
+    """
 
     weight: np.ndarray
     signs: tuple[str, str] = ("positive", "negative")
+    compared: bool = False
 
 
 @dataclass(frozen=True)
 class Scene(Content):
-    """The first of `colourings` and of `edges` is shown. `axes` names the two that cross at `origin`."""
+    """The first of `colourings` and of `edges` is shown. `axes` names the two that cross at `origin`.
+
+    Larger points are named first. With a `priority`, as for points that were not moved apart, only the highest are.
+    """
 
     view = "scene"
     xy: np.ndarray
@@ -47,6 +55,7 @@ class Scene(Content):
     edges: dict[str, Edges] = field(default_factory=lambda: {"": Edges(np.empty(0))})
     origin: tuple[float, float] | None = None
     axes: tuple[str, str] = ("", "")
+    priority: np.ndarray | None = None
     partial: bool = False
     labelled: bool = True
 
@@ -57,13 +66,23 @@ class Scene(Content):
     def at_zoom(self, zoom: float) -> tuple[float, np.ndarray]:
         """The factor on the radii, and the names' offsets."""
         swell = min(zoom**0.7, 1.5)
-        return swell, place(self.xy * zoom, self.radius * swell, self.names.short, self.canvas * zoom)
+        order = np.argsort(-(self.radius if self.priority is None else self.priority), kind="stable")
+        order = order if self.priority is None else order[: int(_NAMED * max(zoom, 0.6) ** 2)]
+        reserved = self._axis_names(zoom)
+        return swell, place(self.xy * zoom, self.radius * swell, self.names.short, self.canvas * zoom, order, reserved)
 
-    def strokes(self, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Widths and opacities, on one scale for all of `edges`, and fainter when there are many."""
-        every = np.abs(np.concatenate([edges.weight for edges in self.edges.values()]))
+    def _axis_names(self, zoom: float) -> np.ndarray:
+        if self.origin is None:
+            return np.empty((0, 2))
+        x, y = zoom * np.array(self.origin)
+        return np.array([(WIDTH * zoom - 28, y - 9), (min(x + 30, WIDTH * zoom - 28), 9)])
+
+    def strokes(self, edges: Edges) -> tuple[np.ndarray, np.ndarray]:
+        """Widths and opacities, fainter when there are many."""
+        weight, peers = edges.weight, [own for own in self.edges.values() if own.compared == edges.compared]
+        every = np.abs(np.concatenate([own.weight for own in peers]))
         share = np.minimum(np.abs(weight) / (np.quantile(every[every > 0], 0.98) if every.any() else 1), 1)
-        ink = np.clip(20 / np.sqrt(len(weight) or 1), 0.4, 1)
+        ink = np.clip(20 / np.sqrt(np.count_nonzero(weight) or 1), 0.4, 1)
         return (0.6 + 3 * share) * ink, (0.4 + 0.55 * share) * np.sqrt(ink)
 
     def figure(self, titled: bool = True) -> Figure:
@@ -81,7 +100,7 @@ class Scene(Content):
         swell, offsets = self.at_zoom(zoom)
         ax.set(xlim=(0, WIDTH), ylim=(self.height, 0), aspect="equal")
         ax.set_axis_off()
-        self._draw_lines(ax, swell)
+        self._draw_lines(ax, zoom, swell)
         groups, member = next(iter(self.colourings.values()))
         for at, group in enumerate(groups):
             (marker, size), own = _MARKERS[group.shape], member == at
@@ -95,9 +114,9 @@ class Scene(Content):
         if (key := self._key())[0]:
             legend(ax, *key, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=self._key_columns(zoom))
 
-    def _draw_lines(self, ax: Axes, swell: float) -> None:
-        weight = next(iter(self.edges.values())).weight
-        widths, opacity = self.strokes(weight)
+    def _draw_lines(self, ax: Axes, zoom: float, swell: float) -> None:
+        edges = next(iter(self.edges.values()))
+        weight, (widths, opacity) = edges.weight, self.strokes(edges)
         for own, colour, dashes in ((weight > 0, POSITIVE, "solid"), (weight < 0, NEGATIVE, (0, (3, 2)))):
             if own.any():
                 style = {"colors": to_rgba_array(colour, opacity[own]), "linewidths": widths[own] * swell * _POINTS}
@@ -105,8 +124,8 @@ class Scene(Content):
         if self.origin:
             ax.axvline(self.origin[0], color=PALE, linewidth=0.8, zorder=1)
             ax.axhline(self.origin[1], color=PALE, linewidth=0.8, zorder=1)
-            ax.text(WIDTH - 4, self.origin[1] - 4, self.axes[0], ha="right", va="bottom", color=GREY, fontsize=9)
-            ax.text(self.origin[0] + 6, 4, self.axes[1], va="top", color=GREY, fontsize=9)
+            for name, (x, y) in zip(self.axes, self._axis_names(zoom) / zoom, strict=True):
+                ax.text(x, y, name, ha="center", va="center", color=GREY, fontsize=FONT * _POINTS)
 
     def _key(self) -> tuple[list[Line2D], list[str]]:
         (title, (groups, _)), edges = next(iter(self.colourings.items())), next(iter(self.edges.values()))
@@ -136,10 +155,15 @@ class Scene(Content):
             "facts": self.facts,
             "colourings": [(readable(name), own.groups, own.member.tolist()) for name, own in self.colourings.items()],
             "ends": self.ends.T.tolist(),
-            "edges": [(name, edges.signs, self._edge_rows(edges.weight)) for name, edges in self.edges.items()],
+            "edges": [(name, edges.signs, self._edge_rows(edges)) for name, edges in self.edges.items()],
             "inks": (POSITIVE, NEGATIVE),
             "levels": [
-                (zoom, swell, [None if np.isnan(x) else (x, y) for x, y in offsets.round(1).tolist()])
+                (
+                    zoom,
+                    swell,
+                    [None if np.isnan(x) else (x, y) for x, y in offsets.round(1).tolist()],
+                    self._axis_names(zoom).tolist(),
+                )
                 for zoom, swell, offsets in levels
             ],
             "origin": self.origin,
@@ -147,8 +171,8 @@ class Scene(Content):
             "partial": self.partial,
         }
 
-    def _edge_rows(self, weight: np.ndarray) -> list[tuple[int, float, float, float]]:
-        widths, opacity = (values.round(2).tolist() for values in self.strokes(weight))
+    def _edge_rows(self, edges: Edges) -> list[tuple[int, float, float, float]]:
+        weight, (widths, opacity) = edges.weight, (values.round(2).tolist() for values in self.strokes(edges))
         return [(at, float(f"{weight[at]:.3g}"), widths[at], opacity[at]) for at in np.flatnonzero(weight).tolist()]
 
 

@@ -35,8 +35,17 @@ def number(value: object) -> str:
     return f"{size:,.0f}" if isinstance(value, Integral) or 1000 <= abs(size) < 1e9 else f"{size:.3g}"
 
 
+def aligned(values: Any) -> list[str]:
+    """A column of a table, with as many decimals for each number as give the largest three figures."""
+    column = np.asarray(values)
+    largest = np.abs(column).max(initial=0) if column.dtype.kind == "f" else np.inf
+    if not 1e-3 <= largest < 1e9:
+        return list(map(number, values))
+    return [f"{value:,.{max(0, 2 - int(np.floor(np.log10(largest))))}f}" for value in column]
+
+
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def width(text: str) -> float:
