@@ -19,6 +19,8 @@ from hdscale.reporting.figures.saving import rendered
 from hdscale.reporting.figures.subject import Subject
 from hdscale.reporting.files import check_file, replacing
 from hdscale.reporting.page import page
+from hdscale.store.folder import kind_of
+from hdscale.store.locations import is_place
 from hdscale.store.matrix import DenseMatrix, Matrix
 from hdscale.store.views import matrix_behind
 
@@ -53,9 +55,11 @@ def report(
     form, item = path.suffix.lower()[1:], opened(fit)
     if form == "html" and figure is not None:
         raise InputError(f"a page has every figure; to get only {figure!r}, write .png, .svg or .pdf")
+    if form == "html" and item.attrs.get("kind") in ("graph over time", "graph difference") and item["weight"].ndim < 2:
+        raise InputError("a page needs every time or group; give the whole result, and choose one with at")
     choices = {"colour_by": colour_by, "names": names, "around": around, "at": at, "data": data}
     with subject_of(item, memory_limit=memory_limit, **choices, **reading) as subject:
-        name = os.path.basename(str(fit).rstrip("/\\")) if isinstance(fit, str | os.PathLike) else ""
+        name = os.path.basename(str(fit).rstrip("/\\")) if is_place(fit) else ""
         made = page(subject, item, name).encode() if form == "html" else rendered(content(subject, figure), form)
     with replacing(path) as draft:
         draft.write_bytes(made)
@@ -63,7 +67,7 @@ def report(
 
 def opened(fit: Any) -> xr.Dataset | xr.DataArray:
     """A result, a simulation's truth or a stored matrix, from itself or its path."""
-    item = info(fit) if isinstance(fit, str | os.PathLike) else fit
+    item = info(fit) if is_place(fit) else fit
     if isinstance(item, xr.DataArray) and matrix_behind(item):
         return item
     if isinstance(item, xr.Dataset) and "kind" in item.attrs:
@@ -133,8 +137,9 @@ def _joined(table: pd.DataFrame, names: Any, encoding: str) -> pd.DataFrame:
 @contextmanager
 def _original(fit: xr.Dataset, data: Any, memory_limit: Size, reading: dict[str, Any]) -> Iterator[Matrix]:
     shape = (fit.sizes["row"], *fit.attrs["row_shape"])
-    if len(shape) == 4 and isinstance(data, str | os.PathLike) and any("colour" in note for note in fit.attrs["notes"]):
-        reading = reading if str(data).rstrip("/").endswith(".zarr") else {"colour": True} | reading
+    in_colour = any("colour frames" in note for note in fit.attrs["notes"])
+    if in_colour and is_place(data) and not kind_of(data):
+        reading = {"colour": True} | reading
     with job("apply", data, None, memory_limit, reading) as (matrix, _):
         own = (matrix.shape[0], *(getattr(matrix, "row_shape", ()) or matrix.shape[1:]))
         if own != shape:

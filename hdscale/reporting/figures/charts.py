@@ -10,6 +10,8 @@ from hdscale.reporting.figures.colours import BLUE, INK
 
 MOST_ROWS = 15
 MOST_POINTS = 2000
+# Values of a large variable that are in memory at once.
+MOST_READ = 2**22
 
 
 def top(values: np.ndarray, count: int = MOST_ROWS) -> np.ndarray:
@@ -31,7 +33,7 @@ def peaks(values: np.ndarray, count: int = MOST_POINTS) -> np.ndarray:
 
 
 def curve(ax: Axes, x: np.ndarray, y: np.ndarray, **style: Any) -> None:
-    ax.plot(x, y, **{"color": BLUE, "marker": "o" if len(x) <= 60 else "", "markersize": 3.5} | style)
+    ax.plot(x, y, color=BLUE, marker="o" if len(x) <= 60 else "", markersize=3.5, **style)
 
 
 def mark(ax: Axes, name: str, *, x: float | None = None, y: float = 0.0) -> None:

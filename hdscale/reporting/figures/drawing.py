@@ -48,7 +48,7 @@ def network(subject: Subject) -> Scene:
     figures = {"neighbours": graph.degree[nodes], "strength": graph.strength[nodes]}
     caption = _caption(subject, lead, len(nodes), len(edges), next(iter(layers)))
     return Scene(
-        "The network",
+        "The network" + f" ({len(nodes):,} of {len(graph.nodes):,} nodes)" * (len(nodes) < len(graph.nodes)),
         caption,
         xy,
         height,
@@ -85,9 +85,8 @@ def _found(graph: Graph, wanted: Sequence[Any]) -> np.ndarray:
     named = {text.casefold(): node for texts in graph.names for node, text in enumerate(texts)}
     at = np.where(at >= 0, at, [named.get(str(name).casefold(), -1) for name in wanted])
     if (at < 0).any():
-        raise InputError(
-            f"around names {str(wanted[at.argmin()])!r}, which is no node; they are called {listing(graph.names.short)}"
-        )
+        unknown = str(wanted[int(at.argmin())])
+        raise InputError(f"around names {unknown!r}, which is no node; they are called {listing(graph.names.short)}")
     return at
 
 

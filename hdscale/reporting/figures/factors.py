@@ -52,7 +52,7 @@ def _sizes(fit: xr.Dataset) -> tuple[np.ndarray, str, str, str]:
             "How much each hidden factor takes out of the precision matrix.",
         )
     if "left" in fit:
-        left, right = (np.linalg.qr(fit[name].values, "r") for name in ("left", "right"))
+        left, right = (np.asarray(np.linalg.qr(fit[name].values, "r")) for name in ("left", "right"))
         s = np.linalg.svd(left @ right.T, compute_uv=False)
     else:
         s = fit["s"].values
@@ -130,8 +130,9 @@ def factor_map(subject: Subject) -> Scene | None:
     caption += f" Drawn: {len(at):,} of {len(xy):,} ({how})." * (len(at) < len(xy))
     if dim != "row" and table.columns.empty and all(str(label).isdigit() for label in table.index):
         caption += " A table given as --names replaces the ids with titles."
+    share, noun = f"{len(at):,} of " * (len(at) < len(xy)), "item" if "ratings" in figures else dim
     return Scene(
-        "Map of the items (columns)" if "ratings" in figures else f"Map of the {dim}s",
+        f"Map of {share}the {len(xy):,} {noun}s",
         caption,
         points[:-1],
         height,

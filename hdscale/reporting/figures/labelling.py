@@ -35,7 +35,7 @@ def place(
     reach = radius[:, None, None] * np.where(_SIDES.all(axis=1), 0.85, 1)[:, None] + 1 + sizes[:, None] / 2
     candidates = _SIDES * reach
     boxes = _boxes(xy[:, None] + candidates, sizes[:, None])
-    inside = (boxes[..., :2] >= 0).all(axis=-1) & (boxes[..., 2:] <= canvas).all(axis=-1)
+    inside = np.logical_and((boxes[..., :2] >= 0).all(axis=-1), (boxes[..., 2:] <= canvas).all(axis=-1))
     offsets = np.full(xy.shape, np.nan)
     for point in order:
         for side in np.flatnonzero(inside[point]):

@@ -48,7 +48,16 @@ def _piece(lengths: scipy.sparse.csr_array, nodes: np.ndarray) -> np.ndarray:
     xy = _majorized(_classical(distance), distance)
     xy -= xy.mean(axis=0)
     xy = xy @ np.linalg.eigh(xy.T @ xy)[1][:, ::-1]
-    return xy * np.where(xy[0] > 0, -1, 1)
+    xy *= np.where(xy[0] > 0, -1, 1)
+    length, breadth = np.ptp(xy, axis=0)
+    return _bent(xy, length) if len(xy) > 8 and length > 8 * breadth else xy
+
+
+def _bent(xy: np.ndarray, length: float) -> np.ndarray:
+    """A chain as a horseshoe, which has three times the room of a line."""
+    radius = length / (1.6 * np.pi)
+    angle = xy[:, 0] / radius
+    return (radius + xy[:, 1:]) * np.column_stack([np.sin(angle), -np.cos(angle)])
 
 
 def _classical(distance: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from hdscale.reporting.figures.charts import log_x, spaced
+from hdscale.reporting.figures.charts import MOST_READ, log_x, spaced
 from hdscale.reporting.figures.colours import BLUE
 from hdscale.reporting.figures.content import Chart, Gallery, Panel
 from hdscale.reporting.figures.images import frame_scale, is_video, pixels, table_scale
@@ -11,13 +11,12 @@ from hdscale.reporting.figures.subject import Subject
 from hdscale.reporting.figures.text import readable
 from hdscale.store.matrix import DenseMatrix, Matrix, SparseMatrix
 
-_CELLS = 2**22
 _RUNS, _ROWS, _COLUMNS, _FRAMES = 8, 200, 320, 4
 
 
 def cells(matrix: Matrix, rows: slice, columns: np.ndarray) -> np.ndarray:
     """A run of rows at some columns, read a few rows at a time if they are long."""
-    step = max(1, _CELLS // matrix.shape[1])
+    step = max(1, MOST_READ // matrix.shape[1])
     runs = (slice(at, min(at + step, rows.stop)) for at in range(rows.start, rows.stop, step))
     return np.vstack([matrix.dense(run)()[:, columns] for run in runs]).astype(float)
 
@@ -40,7 +39,12 @@ def sample(subject: Subject) -> Gallery | None:
     caption = f"Shown: {len(shown):,} of {matrix.shape[0]:,} rows and {len(columns):,} of {matrix.shape[1]:,} columns, "
     caption += "from first to last." + " Grey cells are missing." * bool(np.isnan(shown).any())
     aspect = float(np.clip(shown.shape[1] / len(shown), 1.6, 3))
-    return Gallery("The matrix", caption, {"": [Panel("", shown, table_scale(shown))]}, aspect)
+    return Gallery(
+        "The matrix" + ", sampled" * (shown.shape != matrix.shape),
+        caption,
+        {"": [Panel("", shown, table_scale(shown))]},
+        aspect,
+    )
 
 
 def _frames(matrix: DenseMatrix) -> Gallery:
@@ -59,9 +63,9 @@ def values(subject: Subject) -> Chart | None:
     if (matrix := subject.matrix) is None or not all(matrix.shape):
         return None
     if isinstance(matrix, SparseMatrix):
-        total, read = matrix.entries, [matrix.data[run] for run in _runs(matrix.entries, _CELLS)]
+        total, read = matrix.entries, [matrix.data[run] for run in _runs(matrix.entries, MOST_READ)]
     else:
-        runs = _runs(matrix.shape[0], max(1, _CELLS // matrix.shape[1]))
+        runs = _runs(matrix.shape[0], max(1, MOST_READ // matrix.shape[1]))
         total, read = matrix.shape[0] * matrix.shape[1], [matrix.dense(run)().ravel() for run in runs]
     seen = np.concatenate(read).astype(float)
     if not len(known := seen[np.isfinite(seen)]):

@@ -52,11 +52,11 @@ def names_of(table: pd.DataFrame) -> Names:
 
 def facts_of(table: pd.DataFrame, figures: dict[str, np.ndarray]) -> list[list[str]]:
     """For each label, short lines on its first few attributes and on these figures."""
-    columns = {name: table[name].tolist() for name in table.columns[:7] if name != name_column(table)}
+    columns = {name: table[name].tolist() for name in table.columns[:6] if name != name_column(table)}
     columns = {"id": list(map(readable, table.index))} | columns if name_column(table) else columns
     lines = [
         [
-            "" if pd.isna(value) or value == "" else f"{readable(name, 24)}: {readable(number(value), 60)}"
+            "" if pd.isna(value) or value == "" else f"{readable(name, 24)}: {readable(number(value), 48)}"
             for value in own
         ]
         for name, own in (columns | figures).items()

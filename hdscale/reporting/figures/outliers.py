@@ -5,14 +5,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from hdscale.reporting.figures.charts import MOST_POINTS, curve, peaks, top
+from hdscale.reporting.figures.charts import MOST_POINTS, MOST_READ, curve, peaks, top
 from hdscale.reporting.figures.colours import BLUE, RED
 from hdscale.reporting.figures.content import Chart, Ranking
 from hdscale.reporting.figures.images import is_video
 from hdscale.reporting.figures.names import names_of
 from hdscale.reporting.figures.subject import Subject
-
-_RUN = 2**22
 
 
 def _scored(subject: Subject) -> tuple[str, str, np.ndarray, np.ndarray | None] | None:
@@ -74,8 +72,8 @@ def entries(subject: Subject) -> Ranking | None:
     if not fit.sizes["entry"] or is_video(fit.attrs["row_shape"]):
         return None
     found = []
-    for first in range(0, fit.sizes["entry"], _RUN):
-        run = fit["sparse_value"][first : first + _RUN].values
+    for first in range(0, fit.sizes["entry"], MOST_READ):
+        run = fit["sparse_value"][first : first + MOST_READ].values
         found += [(first + at, run[at]) for at in top(np.abs(run))]
     places, values = map(np.array, zip(*found, strict=True))
     best = top(np.abs(values))

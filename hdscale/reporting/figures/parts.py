@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from hdscale.errors import HdscaleWarning
+from hdscale.reporting.figures.charts import MOST_READ
 from hdscale.reporting.figures.content import Gallery, Panel
 from hdscale.reporting.figures.images import frame_scale, is_video, pixels, sparse_scale, table_scale
 from hdscale.reporting.figures.matrices import cells
@@ -68,7 +69,12 @@ def _table(subject: Subject) -> Gallery:
     cut = whole.shape != (fit.sizes["row"], fit.sizes["column"])
     caption = f"Shown: {spans}{', around the most outlying row and column' * cut}."
     caption += " Grey cells are missing." * bool(np.isnan(whole).any()) + remark
-    return Gallery("The two parts", caption, {"": panels}, float(np.clip(whole.shape[1] / whole.shape[0], 0.75, 2)))
+    return Gallery(
+        "The two parts" + ", in a window" * cut,
+        caption,
+        {"": panels},
+        float(np.clip(whole.shape[1] / whole.shape[0], 0.75, 2)),
+    )
 
 
 def _window(score: np.ndarray) -> slice:
@@ -85,14 +91,14 @@ def _read(subject: Subject, rows: slice, columns: np.ndarray) -> tuple[np.ndarra
     """The data or the parts' sum, and the two parts, at a run of rows and at rising columns."""
     fit = subject.fit
     low = (fit["u"][rows].values * fit["s"].values) @ fit["v"][columns].values.T
-    counts = fit["sparse_count"].values
-    listed = fit[["sparse_column", "sparse_value"]].isel(
-        entry=slice(counts[: rows.start].sum(), counts[: rows.stop].sum())
-    )
+    starts = np.append(0, np.cumsum(fit["sparse_count"].values))[rows.start : rows.stop + 1]
     place, sparse = np.full(fit.sizes["column"], -1), np.zeros_like(low)
     place[columns] = np.arange(len(columns))
-    row, column = np.repeat(np.arange(len(low)), counts[rows]), place[listed["sparse_column"].values]
-    sparse[row[column >= 0], column[column >= 0]] = listed["sparse_value"].values[column >= 0]
+    for first in range(starts[0], starts[-1], MOST_READ):
+        run = slice(first, min(first + MOST_READ, starts[-1]))
+        column = place[fit["sparse_column"][run].values]
+        kept = np.flatnonzero(column >= 0)
+        sparse[np.searchsorted(starts, first + kept, "right") - 1, column[kept]] = fit["sparse_value"][run].values[kept]
     return low + sparse if subject.matrix is None else cells(subject.matrix, rows, columns), low, sparse
 
 

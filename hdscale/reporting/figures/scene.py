@@ -88,7 +88,8 @@ class Scene(Content):
     def figure(self, titled: bool = True) -> Figure:
         above, below = 36.0 * titled, 16 + 22 * np.ceil(len(self._key()[1]) / self._key_columns(1))
         total = self.height + above + below
-        figure = Figure((WIDTH / _PIXELS_PER_INCH, total / _PIXELS_PER_INCH), layout="none")
+        figure = Figure((WIDTH / _PIXELS_PER_INCH, total / _PIXELS_PER_INCH))
+        figure.set_layout_engine("none")
         self.draw(figure.add_axes((0, below / total, 1, self.height / total)))
         if titled:
             figure.suptitle(self.title, y=1 - 10 / total, **plain([self.title]))
@@ -96,7 +97,7 @@ class Scene(Content):
 
     def draw(self, ax: Axes) -> None:
         """Names are placed for the size that the axes have now."""
-        zoom = float((ax.bbox.size / ax.figure.dpi * _PIXELS_PER_INCH / self.canvas).min())
+        zoom = float((np.array(ax.bbox.size) / ax.figure.dpi * _PIXELS_PER_INCH / self.canvas).min())
         swell, offsets = self.at_zoom(zoom)
         ax.set(xlim=(0, WIDTH), ylim=(self.height, 0), aspect="equal")
         ax.set_axis_off()
@@ -105,10 +106,11 @@ class Scene(Content):
         for at, group in enumerate(groups):
             (marker, size), own = _MARKERS[group.shape], member == at
             area = (size * swell * _POINTS * self.radius[own]) ** 2
-            ax.scatter(*self.xy[own].T, area, group.colour, marker=marker, edgecolors="white", linewidths=0.5, zorder=3)
+            x, y = self.xy[own].T
+            ax.scatter(x, y, area, group.colour, marker=marker, edgecolors="white", linewidths=0.5, zorder=3)
         style = {"fontsize": FONT * _POINTS, "color": INK, "ha": "center", "va": "center", **plain(self.names.short)}
         style["bbox"] = {"boxstyle": "round,pad=0.05", "facecolor": "white", "alpha": 0.7, "linewidth": 0}
-        for at in np.flatnonzero(~np.isnan(offsets[:, 0]) & self.labelled):
+        for at in np.flatnonzero(~np.isnan(offsets[:, 0]) & self.labelled).tolist():
             offset = offsets[at] * (_POINTS, -_POINTS)
             ax.annotate(self.names.short[at], self.xy[at], offset, textcoords="offset points", **style)
         if (key := self._key())[0]:

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterable
 from functools import cache
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
+import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib import font_manager
@@ -44,7 +46,7 @@ def aligned(values: Any) -> list[str]:
     return [f"{value:,.{max(0, 2 - int(np.floor(np.log10(largest))))}f}" for value in column]
 
 
-def counted(count: int, noun: str) -> str:
+def counted(count: int | np.integer, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -55,17 +57,18 @@ def width(text: str) -> float:
 
 def plain(texts: Iterable[str]) -> dict[str, Any]:
     """Properties for matplotlib to draw these texts as they are, with an installed font for each script."""
-    families = {_family(char) for char in set("".join(texts)) if not _font(_FONT).get_char_index(ord(char))}
+    font = _font()
+    families = {_family(char) for char in set("".join(texts)) if not font.get_char_index(ord(char))}
     return {"parse_math": False, "usetex": False, "family": [_FONT, *sorted(filter(None, families)), "sans-serif"]}
 
 
-def _font(family: str) -> Any:
-    return font_manager.get_font(font_manager.findfont(font_manager.FontProperties([family])))
+def _font() -> Any:
+    return font_manager.get_font(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"))
 
 
 @cache
 def _advance(char: str) -> float:
-    font = _font(_FONT)
+    font = _font()
     if not font.get_char_index(ord(char)):
         return 1.15
     font.set_size(100, 72)

@@ -1,6 +1,6 @@
 "use strict";
 // Draws each network or map from the JSON beside it. Users' text enters the page only as text nodes.
-const REACH = 14, MOST_NEIGHBOURS = 8, MOST_LISTED = 10;
+const REACH = 14, GAP = 18, MOST_NEIGHBOURS = 8, MOST_LISTED = 10;
 
 function filled(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
@@ -194,16 +194,21 @@ class Scene {
     this.tip.replaceChildren(html("b", full[at]), ...facts[at].map((fact) => html("p", fact)), ...rows, ...rest);
   }
 
+  // At whichever corner of the point hides the fewest of its neighbours.
   placeTip() {
-    this.tip.hidden = this.chosen === null;
+    const dot = this.points[this.chosen]?.getBoundingClientRect();
+    this.tip.hidden = !dot || dot.bottom < 0 || dot.top > innerHeight;
     if (this.tip.hidden) return;
-    const dot = this.points[this.chosen].getBoundingClientRect(), { offsetWidth: width, offsetHeight: height } = this.tip;
-    const room = document.documentElement.clientWidth, gap = 28;
-    const beside = [dot.right + gap, dot.left - gap - width].find((left) => left >= 0 && left + width <= room);
-    const top = beside === undefined ? dot.bottom + gap : Math.min(dot.top, innerHeight - height - 4);
-    this.tip.hidden = dot.bottom < 0 || dot.top > innerHeight;
-    this.tip.style.left = `${beside ?? (room - width) / 2}px`;
-    this.tip.style.top = `${top}px`;
+    const { offsetWidth: width, offsetHeight: height } = this.tip, room = document.documentElement.clientWidth;
+    const within = (start, size, limit) => Math.max(4, Math.min(start, limit - size - 4));
+    const places = [GAP, 4 * GAP].flatMap((gap) => [dot.right + gap, dot.left - gap - width].flatMap((left) =>
+      [dot.bottom + gap, dot.top - gap - height].map((top) => [within(left, width, room), within(top, height, innerHeight)])));
+    const others = this.links[this.chosen].map(({ other }) => this.points[other].getBoundingClientRect());
+    const hides = ([left, top], box) =>
+      box.right + GAP - 1 > left && box.left - GAP + 1 < left + width && box.bottom + GAP - 1 > top && box.top < top + height;
+    const costs = places.map((place) => 1000 * hides(place, dot) + others.filter((box) => hides(place, box)).length);
+    const [left, top] = places[costs.indexOf(Math.min(...costs))];
+    Object.assign(this.tip.style, { left: `${left}px`, top: `${top}px` });
   }
 }
 

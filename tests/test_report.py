@@ -1,0 +1,331 @@
+"""The page of every kind of result, read as a document."""
+
+import csv
+import json
+import re
+import subprocess
+import sys
+import warnings
+from functools import cache
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import networkx
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from click.testing import CliRunner
+
+import hdscale
+from hdscale.cli import main
+
+ODD = [
+    "<script>alert(1)</script>",
+    "=1+1",
+    "$x^$",
+    "bell\x07",
+    "bell\x08",
+    "bell\\x07",
+    "\u6771\u4eac",
+    "\u041c\u043e\u0441\u043a\u0432\u0430",
+    "\u0627\u0644\u0642\u0627\u0647\u0631\u0629",
+    '"><img src=x>',
+    "_under {{7*7}}",
+    "\u202e\uffff<!--",
+]
+
+
+class Page(HTMLParser):
+    """The text and the scene of each section, and every tag and address."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.text, self.scenes, self.tags, self.addresses, self.at, self.open = {}, {}, [], [], "", {}
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.open = dict(attrs)
+        self.tags.append(tag)
+        self.addresses += [value for name, value in attrs if name in ("src", "href")]
+        self.at = self.open["id"] if tag == "section" else self.at
+
+    def handle_data(self, text):
+        if not text.strip():
+            return
+        if self.open.get("type") == "application/json":
+            self.scenes[self.at] = json.loads(text)
+        elif self.tags[-1] not in ("script", "style"):
+            self.text[self.at] = f"{self.text.get(self.at, '')} {text.strip()}"
+
+    @property
+    def figures(self):
+        return [name for name in self.text if name not in ("", "statement", "details")]
+
+
+@pytest.fixture
+def page(tmp_path):
+    def make(fit, **options):
+        hdscale.report(fit, tmp_path / "page.html", overwrite=True, **options)
+        assert (tmp_path / "page.html").stat().st_size < 5e6
+        return Page(tmp_path / "page.html")
+
+    return make
+
+
+@cache
+def chain():
+    values = hdscale.simulate.gaussian(600, 12, graph="chain", weight=0.4).data.values
+    return pd.DataFrame(values, columns=list("abcdefghijkl"))
+
+
+@cache
+def odd_graph():
+    nodes = pd.DataFrame({"<b>kind": ["</script><i>", "_$y_$"] * 6}, index=ODD)
+    return hdscale.select_graph(chain().set_axis(ODD, axis=1), nodes=nodes, path=4)
+
+
+@cache
+def ratings():
+    return hdscale.simulate.ratings(150, 40, 3000, rank=3, noise=0.3)
+
+
+@cache
+def table():
+    return hdscale.simulate.low_rank_sparse(150, 40, rank=2, outliers=0.03, noise=0.1)
+
+
+def clip(*channels):
+    frames = np.tile(
+        np.random.default_rng(0).integers(40, 120, (9, 14, *channels), np.uint8), (24, 1, 1, *[1] * len(channels))
+    )
+    for at in range(24):
+        frames[at, at % 7 : at % 7 + 2, at // 2 : at // 2 + 2] = 250
+    return frames
+
+
+def factored():
+    generator = np.random.default_rng(0)
+    return chain() + generator.normal(size=(600, 2)) @ generator.normal(size=(2, 12))
+
+
+GRAPH = "network edges hubs"
+KINDS = {
+    "graph": (
+        lambda: hdscale.select_graph(chain(), path=4, stability=4, bootstrap=4),
+        f"{GRAPH} stability path convergence",
+    ),
+    "stars": (
+        lambda: hdscale.select_graph(
+            hdscale.simulate.gaussian(600, 40, graph="chain", weight=0.4).data, penalty="stars"
+        ),
+        f"{GRAPH} stars convergence",
+    ),
+    "no edges": (lambda: hdscale.select_graph(chain(), penalty=(6, 5), bootstrap=2), "network convergence"),
+    "over time": (lambda: hdscale.graph_over_time(chain(), at=3), f"{GRAPH} changes sizes convergence"),
+    "difference": (lambda: hdscale.compare_graphs(chain(), ["x", "y"] * 300, permutations=3), f"{GRAPH} convergence"),
+    "latent": (
+        lambda: hdscale.latent_graph(factored(), penalty=0.05, latent_penalty=0.1),
+        f"{GRAPH} map spectrum convergence",
+    ),
+    "completion": (lambda: hdscale.complete(ratings().data), "map validation spectrum offsets convergence"),
+    "rank zero": (lambda: hdscale.complete(ratings().data, penalty=1e6), "offsets convergence"),
+    "raters": (
+        lambda: hdscale.decompose(ratings().data, sparsity="rows", penalty=3),
+        "outliers scores map spectrum offsets convergence",
+    ),
+    "table": (lambda: hdscale.decompose(table().data), "parts outliers entries scores spectrum convergence"),
+    "grey": (lambda: hdscale.decompose(clip()), "parts outliers scores spectrum convergence"),
+    "applied": (
+        lambda: hdscale.apply_background(hdscale.decompose(clip(3)), clip(3)[:2]),
+        "parts outliers scores spectrum",
+    ),
+    "pca": (
+        lambda: hdscale.robust_pca(table().data, sparsity="entries"),
+        "map loadings outliers scores spectrum convergence",
+    ),
+    "svd": (lambda: hdscale.partial_svd(table().data, 3), "map spectrum convergence"),
+    "true graph": (lambda: hdscale.simulate.ising(10, 9, graph="grid").truth, GRAPH),
+    "true factors": (lambda: table().truth, "spectrum"),
+    "dense matrix": (lambda: table().data, "sample values"),
+    "sparse matrix": (lambda: ratings().data, "sample values rows"),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_has_a_page_that_needs_nothing_else(kind, page):
+    make, figures = KINDS[kind]
+    made = page(fit := make())
+    assert made.figures == figures.split()
+    assert all(address.startswith("data:") for address in made.addresses)
+    assert not re.search(r"\b(nan|inf)\b", " ".join(made.text[name] for name in made.figures))
+    if "kind" in fit.attrs:
+        assert "Converged" in made.text[""]
+        assert " ".join(" ".join(hdscale.summarise(fit)).split()) == made.text["statement"].strip()
+
+
+def test_a_fit_that_did_not_converge_says_so_first(page):
+    with pytest.warns(hdscale.ConvergenceWarning):
+        fit = hdscale.select_graph(chain() > 0, max_iter=1, penalty=0.001)
+    made = page(fit)
+    assert "Did not converge" in made.text[""]
+    assert f"{int((fit['kkt'] > 1e-5).sum())} did not get there" in made.text["convergence"]
+
+
+def test_an_unknown_kind_gets_a_plain_page(page):
+    made = page(xr.Dataset({"depth": ("well", np.arange(3))}, attrs={"kind": "<survey>", "converged": False}))
+    assert "<survey>" in made.text["statement"]
+    assert "depth well (3)" in made.text["details"]
+    assert "Did not converge" in made.text[""]
+
+
+def test_labels_stay_text_in_the_page(page):
+    made, plain = page(odd_graph()), page(hdscale.select_graph(chain(), path=4))
+    assert set(made.tags) == set(plain.tags)
+    assert [made.tags.count(tag) for tag in ("script", "img")] == [plain.tags.count(tag) for tag in ("script", "img")]
+    shown = made.scenes["network"]["full"]
+    assert {label for label in ODD if label.isprintable()} | {"bell\\x08", "\\u202e\\uffff<!--"} == set(shown)
+    assert "_under {{7*7}}" in made.text["hubs"]
+
+
+@pytest.mark.parametrize("figure", ["network", "edges", "hubs", "path"])
+def test_labels_stay_text_in_figures(figure, tmp_path):
+    hdscale.report(odd_graph(), tmp_path / "x.svg", figure=figure)
+    root = ElementTree.parse(tmp_path / "x.svg").getroot()
+    assert not [tag for tag in root.iter() if tag.tag.endswith(("script", "img"))]
+    texts = " ".join(tag.text or "" for tag in root.iter("{http://www.w3.org/2000/svg}text"))
+    expected = ["=1+1", "$x^$", "bell\\x08", "\u6771\u4eac", "_under {{7*7}}"] + ["_$y_$"] * (figure == "network")
+    assert sum(text in texts for text in expected) >= (1 if figure == "path" else len(expected))
+
+
+@pytest.mark.parametrize(("suffix", "magic"), [("png", b"\x89PNG"), ("pdf", b"%PDF")])
+def test_a_script_with_no_font_is_one_warning_at_most(suffix, magic, tmp_path):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        hdscale.report(odd_graph(), tmp_path / f"x.{suffix}")
+    assert [warning.category for warning in caught] in ([], [hdscale.HdscaleWarning])
+    assert (tmp_path / f"x.{suffix}").read_bytes().startswith(magic)
+
+
+def test_labels_stay_text_and_distinct_in_graphml_and_csv(tmp_path):
+    hdscale.export(odd_graph(), tmp_path / "x.graphml")
+    graph = networkx.read_graphml(tmp_path / "x.graphml")
+    assert (len(graph), graph.number_of_edges()) == (12, odd_graph().sizes["edge"])
+    assert {label for label in ODD if label.isprintable()} < set(graph)
+    hdscale.export(odd_graph(), tmp_path / "x.csv", part="nodes")
+    with (tmp_path / "x.csv").open(encoding="utf-8", newline="") as file:
+        assert [row["node"] for row in csv.DictReader(file)] == [label.replace("=1", "'=1") for label in ODD]
+
+
+def test_a_graph_of_50000_nodes_is_summarised(page):
+    truth = hdscale.simulate.ising(1, 50_000, degree=6, sweeps=1).truth
+    small = hdscale.select_graph(chain())
+    nodes = np.array([f"gene-{at}-" + "x" * 200 for at in range(50_000)], object)
+    fit = xr.Dataset(
+        {end: ("edge", nodes[truth[end]]) for end in ("source", "target")}
+        | {"weight": truth["weight"], "sign_conflict": truth["weight"] > 9, "kkt": ("node", np.full(50_000, 1e-6))},
+        {"node": nodes},
+        small.attrs,
+    )
+    made, degree = page(fit), np.bincount(np.append(truth["source"], truth["target"]))
+    assert "600 of 50,000 nodes" in made.text["network"]
+    assert f"of {truth.sizes['edge']:,} in all" in made.text["network"]
+    assert any(name.startswith(f"gene-{degree.argmax()}-") for name in made.scenes["network"]["full"])
+    lonely = int(np.flatnonzero(degree == 1)[0])
+    near = page(fit, around=nodes[lonely]).scenes["network"]["full"]
+    assert len(near) == 100
+    assert any(name.startswith(f"gene-{lonely}-") for name in near)
+
+
+def test_a_model_of_netflix_size_is_summarised_without_reading_its_large_parts(page):
+    import dask.array
+
+    def unread(shape):
+        return dask.array.zeros(shape).map_blocks(lambda _: pytest.fail("a large variable was read"), meta=np.empty(0))
+
+    small, generator = hdscale.complete(ratings().data, penalty=3), np.random.default_rng(0)
+    rows, columns, rank = 480_189, 17_770, small.sizes["component"]
+    fit = small.drop_dims(["row", "column", "entry"]).assign(
+        u=(("row", "component"), unread((rows, rank))),
+        seen=("entry", unread(100_480_507)),
+        v=(("column", "component"), generator.normal(size=(columns, rank))),
+        column_offset=("column", generator.normal(size=columns)),
+        column_count=("column", np.arange(columns)),
+    )
+    made = page(fit.assign_coords(row=np.arange(rows), column=np.arange(columns)))
+    assert "500 of 17,770 (the most rated)" in made.text["map"]
+    assert sorted(map(int, made.scenes["map"]["full"])) == list(range(columns - 500, columns))
+
+
+def test_large_noisy_frames_keep_the_page_small(page):
+    frames = np.random.default_rng(0).integers(256, size=(5, 500, 960, 3), dtype=np.uint8)
+    small = hdscale.decompose(clip(3)[:5])
+    width = frames[0].size
+    fit = small.drop_dims(["column", "entry"]).assign(
+        v=(("column", "component"), np.tile(frames[0].reshape(-1, 1) / 1e3, small.sizes["component"])),
+        sparse_count=("row", [width] * 5),
+        sparse_column=("entry", np.tile(np.arange(width, dtype=np.int32), 5)),
+        sparse_value=("entry", frames.ravel().astype(np.float32)),
+    )
+    made = page(fit.assign_attrs(row_shape=list(frames.shape[1:])))
+    assert "One pixel in 2 is shown" in made.text["parts"]
+    assert any(address.startswith("data:image/jpeg") for address in made.addresses)
+
+
+def test_only_the_data_themselves_are_called_the_original(page):
+    fit = hdscale.decompose(clip())
+    assert "Low rank + sparse" in (text := page(fit).text["parts"])
+    assert "Original" not in text
+    assert "Original" in page(fit, data=clip()).text["parts"]
+    with pytest.warns(hdscale.HdscaleWarning, match="do not match"):
+        assert "Original" not in page(fit, data=clip()[::-1]).text["parts"]
+    with pytest.raises(hdscale.InputError, match=r"\(24, 14, 9\) but the decomposition \(24, 9, 14\)"):
+        page(fit, data=clip().transpose(0, 2, 1))
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("x.docx", {}, "must end in"),
+        ("x.html", {"figure": "edges"}, "a page has every figure"),
+        ("x.png", {"figure": "stability"}, r"no figure 'stability' \(fit with --stability.*it has 'network', 'edges'"),
+        ("x.png", {"colour_by": "party"}, "one of 'community', 'b_kind', not 'party'"),
+        ("x.png", {"around": "nobody"}, "'nobody', which is no node"),
+        ("x.png", {"at": 3}, "at is for a graph over time"),
+        ("x.html", {"data": "x.csv"}, "'data' does not apply to a graph"),
+        ("x.html", {"transpose": True}, "'transpose'.*was not given"),
+    ],
+)
+def test_a_wrong_option_is_named_and_nothing_is_written(name, options, message, tmp_path):
+    with pytest.raises(hdscale.InputError, match=message):
+        hdscale.report(odd_graph(), tmp_path / name, **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_command(tmp_path, monkeypatch):
+    def run(line, status=0):
+        result = CliRunner().invoke(main, line.split(), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result.output
+
+    monkeypatch.chdir(tmp_path)
+    run("simulate ising --nodes 6 --graph chain -o x.zarr --truth truth.zarr")
+    run("graph x.zarr -o g.zarr")
+    for store, first in (("x", "sample"), ("truth", "network"), ("g", "network")):
+        assert f"Wrote {store}.html" in run(f"report {store}.zarr -o {store}.html")
+        assert Page(tmp_path / f"{store}.html").figures[0] == first
+    before = (tmp_path / "g.html").read_bytes()
+    assert "--overwrite" in run("report g.zarr -o g.html", 2)
+    run("report g.zarr -o g.html --overwrite")
+    assert (tmp_path / "g.html").read_bytes() == before
+    run("report g.zarr -o hubs.svg --figure hubs")
+    assert "Best-connected nodes" in (tmp_path / "hubs.svg").read_text()
+    assert "overwrite the input" in run("report g.zarr -o g.zarr/x.html", 2)
+    assert "does not exist" in run("report nothing.zarr -o y.html", 2)
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "hdscale", "report", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--figure" in done.stdout
+    assert not re.search(r"\| +(matplotlib|jinja2|numpy)$", done.stderr, re.MULTILINE)
