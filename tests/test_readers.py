@@ -31,23 +31,6 @@ CLEAN = {
     ),
     VOTES: xr.DataArray([[1, -1, 0], [1, 1, 1], [-1, 0, 1]], {"row": [1, 2, 10], "column": ["7", "8", "40"]}),
 }
-FORMS = {
-    "clean": lambda text: text,
-    "semicolons and decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
-    "tabs": lambda text: text.replace(",", "\t"),
-    "pipes": lambda text: text.replace(",", "|"),
-    "colons": lambda text: text.replace(",", "::"),
-    "blanks": lambda text: text.replace(",,", ",NA,").replace(",", "   "),
-    "padding": lambda text: text.replace(",", " , "),
-    "byte-order mark and CRLF": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
-    "CR": lambda text: text.replace("\n", "\r"),
-    "title": lambda text: "Export of 3 March, 2024\n\nConfidential\n" + text,
-    "padded title": lambda text: "Report" + "," * text.split()[0].count(",") + "\n" + text,
-    "empty rows": lambda text: text.replace("\n", "\n\n" + "," * text.split()[0].count(",") + "\n  \n"),
-    "quoted": lambda text: "".join('"' + line.replace(",", '","') + '"\n' for line in text.split()),
-    "trailing separator": lambda text: text.replace("\n", ",\n"),
-    "no final newline": lambda text: text.rstrip(),
-}
 
 
 @pytest.fixture
@@ -59,12 +42,9 @@ def read(tmp_path):
     return read
 
 
-@pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("content", CLEAN, ids=["long", "wide", "votes"])
-@pytest.mark.parametrize("part_bytes", [16, 2**20])
-def test_files_as_people_save_them(read, monkeypatch, content, form, part_bytes):
-    monkeypatch.setattr(text, "PART_BYTES", part_bytes)
-    xr.testing.assert_equal(read(FORMS[form](content)), CLEAN[content])
+def test_each_layout_through_a_store(read, content):
+    xr.testing.assert_equal(read(content), CLEAN[content])
 
 
 @pytest.mark.parametrize(
@@ -216,12 +196,3 @@ def test_roll_call_options(read):
     assert read(VOTES, min_minority=0.1)["row"].values.tolist() == [1, 10]
     assert read(VOTES, min_votes=3)["column"].values.tolist() == ["7"]
     assert read(VOTES + "110,Senate,1,7,1\n")["row"].values.tolist()[2:] == ["109/Senate/10", "110/Senate/1"]
-
-
-@given(st.text('01,;\t \n\r".:-aN', max_size=60))
-def test_no_text_crashes_the_reader(tmp_path, content):
-    (tmp_path / "t.csv").write_text(content)
-    try:
-        assert hdscale.ingest(tmp_path / "t.csv", tmp_path / "m.zarr").compute().size
-    except hdscale.InputError as error:
-        assert "t.csv" in str(error)

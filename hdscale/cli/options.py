@@ -44,6 +44,10 @@ def _mapping(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> d
     return {key: value for key, _, value in pairs}
 
 
+def _codes(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(code for text in texts for code in text.split(","))
+
+
 def sources(paths: tuple[str, ...]) -> str | list[str]:
     return paths[0] if len(paths) == 1 else list(paths)
 
@@ -65,6 +69,7 @@ text = combine(
     option("--header/--no-header", bool, "Whether the first line names the columns. [inferred]"),
     option("--delimiter", "TEXT", "Separator of the fields; 'tab', or ' ' for runs of blanks. [inferred]"),
     option("--encoding", "NAME", "Text encoding. [utf-8]"),
+    option("--sheet", "NAME", "Sheet of a workbook, by name or by number from 1. [the only one with a table]"),
 )
 reading = combine(
     option(
@@ -73,9 +78,11 @@ reading = combine(
         "One line an entry, one line a row, or Voteview's roll calls. [auto]",
     ),
     text,
-    option("--value", "NAME", "Column of values in a long table, or variable in an xarray store."),
+    option("--value", "NAME", "Column of values in a long table, or array in a .npz, NetCDF or Zarr file."),
     option("--absent", ("missing", "zero"), "What a pair with no entry means."),
-    option("--drop", "NAME", "Leave this column out; may be repeated.", multiple=True),
+    option("--select", "NAME", "Keep only this column; may be repeated, and * matches any text.", multiple=True),
+    option("--drop", "NAME", "Leave this column out; may be repeated, and * matches any text.", multiple=True),
+    option("--missing", "CODE,...", "Values that mean missing, as in -999,refused.", multiple=True, callback=_codes),
     option(
         "--attribute attributes",
         "NAME",
@@ -90,6 +97,7 @@ reading = combine(
         callback=_mapping,
     ),
     option("--decimal", (".", ","), "Decimal mark. [inferred]"),
+    option("--day-first/--month-first", bool, "How to read a date such as 01/02/2024. [inferred]"),
     option("--transpose", bool, "Swap rows and columns."),
     option("--sample-dim", "NAME", "Dimension, by name or number, that becomes the rows. [the first]"),
     option("--colour", bool, "Keep the colours of video or images."),

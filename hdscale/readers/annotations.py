@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from hdscale.errors import InputError, listing
-from hdscale.readers.cells import to_numbers
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.source import open_table
 from hdscale.readers.table import frame_table, plain_name
 from hdscale.readers.text import pieces
+from hdscale.readers.values import Values
 from hdscale.readers.wide import tidy_attribute
 from hdscale.store.folder import local_path
 from hdscale.store.labels import as_labels, attribute_name, locate
@@ -98,7 +98,9 @@ def pair_table(given: Any, option: str, labels: pd.Index, factor: Any = None) ->
         raise InputError(f"{option} needs two nodes{' and a factor' * (factor is None)} in each row")
     if factor is None:
         parts = [load() for load in frame_table(table).parts([2])]
-        factor = np.concatenate([to_numbers(part.columns[0], ReadOptions(), part.where) for part in parts])
+        factor = np.concatenate(
+            [Values(ReadOptions(), ["factor"]).read(part.columns, part.where)[:, 0] for part in parts]
+        )
     return pd.DataFrame(
         {"source": table.iloc[:, 0].to_numpy(object), "target": table.iloc[:, 1].to_numpy(object), "factor": factor}
     )

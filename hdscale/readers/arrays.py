@@ -1,7 +1,5 @@
-"""Arrays as matrices: NumPy, Dask, Zarr, xarray, SciPy sparse and `.npy` files."""
+"""Arrays as matrices: NumPy, Dask, Zarr, xarray and SciPy sparse."""
 
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,10 +13,9 @@ from hdscale.runtime.executor import Runtime
 from hdscale.store.entries import BATCH, Batch, Entries
 from hdscale.store.labels import attribute_name, axis, plain_values
 from hdscale.store.matrix import DIMS, DenseMatrix, SparseMatrix
-from hdscale.store.spool import FileArray
 
 
-def _check(shape: tuple[int, ...], dtype: np.dtype) -> None:
+def check_array(shape: tuple[int, ...], dtype: np.dtype) -> None:
     if len(shape) < 2:
         raise InputError(f"the data must have rows and columns, but have the shape {shape}")
     if not all(size > 0 for size in shape):
@@ -32,7 +29,7 @@ def _check(shape: tuple[int, ...], dtype: np.dtype) -> None:
 def dense_matrix(array: Any, dims: tuple[str, ...] | None = None, shape: tuple[int, ...] | None = None) -> DenseMatrix:
     """The first dimension is the rows, and the rest are flattened. `shape` is that of an array already flattened."""
     shape = shape or tuple(array.shape)
-    _check(shape, np.dtype(array.dtype))
+    check_array(shape, np.dtype(array.dtype))
     if isinstance(array, np.ma.MaskedArray):
         array = np.ma.filled(array.astype(np.result_type(array, np.float32)), np.nan)
     if hasattr(array, "dask") and isinstance(array._meta, np.ma.MaskedArray):
@@ -78,42 +75,45 @@ def labelled_matrix(data: xr.DataArray | xr.Dataset, options: ReadOptions) -> De
     return matrix
 
 
-def npy_matrix(path: Path, options: ReadOptions) -> DenseMatrix:
-    try:
-        mapped = np.load(path, mmap_mode="r")
-    except (ValueError, OSError, EOFError) as error:
-        raise InputError(f"{path} cannot be read as a NumPy array: {error}") from None
-    _check(mapped.shape, mapped.dtype)
-    if options.sample_dim is not None:
-        if not (mapped.flags.c_contiguous and str(options.sample_dim) in ("-1", str(mapped.ndim - 1))):
-            return labelled_matrix(xr.DataArray(mapped), options)
-        stored = FileArray((mapped[..., 0].size, mapped.shape[-1]), mapped.dtype, path, mapped.offset)
-        return replace(
-            dense_matrix(stored).T,
-            dims=("row", *(f"dim_{at}" for at in range(mapped.ndim - 1))),
-            row_shape=mapped.shape[:-1],
-        )
-    if mapped.flags.c_contiguous:
-        return dense_matrix(
-            FileArray((len(mapped), mapped[0].size), mapped.dtype, path, mapped.offset), shape=mapped.shape
-        )
-    return (
-        dense_matrix(FileArray(mapped.T.shape, mapped.dtype, path, mapped.offset)).T
-        if mapped.ndim == 2
-        else dense_matrix(mapped)
+def array_matrix(data: Any, options: ReadOptions) -> DenseMatrix:
+    """A NumPy, Dask or Zarr array."""
+    if options.sample_dim is None:
+        return dense_matrix(data)
+    import dask.array
+
+    names = getattr(getattr(data, "metadata", None), "dimension_names", None)
+    return labelled_matrix(
+        xr.DataArray(data if isinstance(data, np.ndarray) else dask.array.asarray(data), dims=names), options
     )
+
+
+def numbered_axes(shape: tuple[int, ...], runtime: Runtime) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The axes of a matrix whose shape is only declared so far, if there is room to sort its entries."""
+    check_array(shape, np.dtype(float))
+    if len(shape) > 2:
+        raise InputError(f"a sparse array must have two dimensions, not the shape {shape}")
+    runtime.budget.require(48 * int(shape[0]) + 16 * int(shape[1]), f"a matrix of {shape[0]:,} x {shape[1]:,}")
+    return axis(int(shape[0])), axis(int(shape[1]))
+
+
+def absent_meaning(options: ReadOptions, all_ones: bool) -> str:
+    absent = options.absent or {"complete": "missing", "evaluate": "missing", "svd": "zero"}.get(options.job)
+    if absent is None and not all_ones:
+        raise InputError(
+            "what does an entry that the sparse array lacks mean? Say absent='missing' or absent='zero' (--absent)"
+        )
+    return absent or "zero"
+
+
+def _is_pattern(array: Any) -> bool:
+    return scipy.sparse.issparse(array) and bool(((array if array.format == "csr" else array.tocoo()).data == 1).all())
 
 
 def sparse_matrix(array: Any, options: ReadOptions, runtime: Runtime) -> SparseMatrix:
     """A SciPy sparse array, or a Dask array of them. Stored entries, zeros included, are the entries."""
-    _check(array.shape, array.dtype)
-    rows, columns = (axis(int(size)) for size in array.shape)
-    absent = options.absent or {"complete": "missing", "evaluate": "missing", "svd": "zero"}.get(options.job)
-    if absent is None and not (scipy.sparse.issparse(array) and (array.tocoo().data == 1).all()):
-        raise InputError(
-            "what does an entry that the sparse array lacks mean? Say absent='missing' or absent='zero' (--absent)"
-        )
-    absent = absent or "zero"
+    check_array(array.shape, array.dtype)
+    rows, columns = numbered_axes(array.shape, runtime)
+    absent = absent_meaning(options, not options.absent and _is_pattern(array))
     if (
         getattr(array, "format", None) == "csr"
         and array.has_canonical_format
@@ -143,14 +143,3 @@ def sparse_matrix(array: Any, options: ReadOptions, runtime: Runtime) -> SparseM
             )
             entries.add(Batch(row, column, block.data[part][kept]))
     return entries.matrix(rows, columns, absent, repeats=options.repeats)
-
-
-def netcdf_matrix(path: Path, options: ReadOptions) -> DenseMatrix:
-    try:
-        data = xr.open_dataset(path, chunks="auto")
-    except (ValueError, OSError, ImportError) as error:
-        cause = str(error).splitlines()[0]
-        raise InputError(
-            f"{path} cannot be read as NetCDF, for which you may need to run: pip install netCDF4 ({cause})"
-        ) from None
-    return labelled_matrix(data, options)

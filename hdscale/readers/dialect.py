@@ -1,56 +1,83 @@
-"""What the first lines of a text file say of its separator, its header and anything above that."""
+"""How the lines of a text file split into fields."""
 
 import csv
 import io
 import re
 from collections import Counter
-from typing import NamedTuple
+from functools import reduce
+
+import numpy as np
 
 from hdscale.errors import InputError
-from hdscale.readers.cells import MISSING, is_value, recoding
 from hdscale.readers.options import ReadOptions
 
 BLANKS = " "
 # Where two split the lines equally well the earlier wins: a comma may be a decimal mark, and a blank part of a name.
 _DELIMITERS = ("\t", "::", ";", "|", ",", BLANKS)
 _STAND_IN = "\x1f"
-
-
-class Dialect(NamedTuple):
-    """The data begin after `skipped` lines. `rows` are their first rows, and `titles` counts text above the header."""
-
-    delimiter: str
-    names: list[str] | None
-    rows: list[list[str]]
-    skipped: int
-    titles: int
+_QUOTED = re.compile(rb'((?<![^\s:])"[^"\n]*")')
+LONGEST_LINE = 2**26
+MOST_FIELDS = 2**21
+csv.field_size_limit(max(csv.field_size_limit(), 4 * LONGEST_LINE))
 
 
 def single_delimiter(text: bytes, delimiter: str) -> tuple[bytes, str]:
-    """The text with a delimiter of one character, which is what the parsers take."""
-    if delimiter == BLANKS:
-        if b"  " in text or b"\t" in text or b" \n" in text or b"\n " in text or b" \r" in text or text[:1] == b" ":
-            text = re.sub(rb"(?m)^ | (?=\r?$)", b"", re.sub(rb"[ \t]+", b" ", text))
+    """The text with a delimiter of one byte, which is what the parsers take."""
+    if delimiter != BLANKS and len(delimiter.encode()) == 1:
         return text, delimiter
-    return (
-        (text, delimiter) if len(delimiter) == 1 else (text.replace(delimiter.encode(), _STAND_IN.encode()), _STAND_IN)
-    )
+    mark = BLANKS if delimiter == BLANKS else _STAND_IN
+    # Every other stretch is quoted, and stays as it is.
+    stretches = _QUOTED.split(text) if b'"' in text else [text]
+    if delimiter == BLANKS:
+        stretches[::2] = _single_blanks(b"\0".join(stretches[::2])).split(b"\0")
+    else:
+        stretches[::2] = [stretch.replace(delimiter.encode(), mark.encode()) for stretch in stretches[::2]]
+    return b"".join(stretches), mark
+
+
+def _single_blanks(text: bytes) -> bytes:
+    """One blank between fields, and none at either end of a line."""
+    codes = np.frombuffer(b"\n" + text.replace(b"\t", b" ") + b"\n", np.uint8)
+    for neighbours, side, others in ((b" \r\n", slice(1, None), slice(-1)), (b"\r\n", slice(-1), slice(1, None))):
+        spare = np.zeros(len(codes), bool)
+        spare[side] = (codes[side] == ord(" ")) & reduce(np.logical_or, (codes[others] == code for code in neighbours))
+        codes = codes[~spare] if spare.any() else codes
+    return codes[1:-1].tobytes()
 
 
 def records(text: bytes, delimiter: str) -> list[tuple[int, list[str]]]:
     """Each record that is not a blank line, with the number of lines up to its end."""
     text, delimiter = single_delimiter(text, delimiter)
     reader = csv.reader(io.StringIO(text.decode(), newline=""), delimiter=delimiter)
-    try:
-        return [(reader.line_num, row) for row in reader if row]
-    except csv.Error:
-        return []
+    return [(reader.line_num, row) for row in reader if row]
 
 
-def sniff(head: bytes, source: str, options: ReadOptions) -> Dialect:
+def swallowing_line(text: bytes, delimiter: str) -> int | None:
+    """The number of the first line whose quote is no real quote, yet takes the lines after it into one field."""
+    text, delimiter = single_delimiter(text, delimiter)
+    lines, done = io.StringIO(text.decode(), newline="").readlines(), 0
+    for _ in (reader := csv.reader(lines, delimiter=delimiter)):
+        if reader.line_num > done + 1:
+            try:
+                next(csv.reader(lines[done : reader.line_num], delimiter=delimiter, strict=True))
+            except csv.Error:
+                return done + 1
+        done = reader.line_num
+    return None
+
+
+def _check_width(text: bytes, delimiter: str, source: str) -> None:
+    for number, line in enumerate(text.split(b"\n"), 1):
+        if line.count(delimiter.encode()) >= MOST_FIELDS:
+            raise InputError(f"{source}, line {number} has more fields than the limit of {MOST_FIELDS:,}; use .npy")
+
+
+def sniff(head: bytes, source: str, options: ReadOptions) -> tuple[str, list[tuple[int, list[str]]], int]:
+    """The separator, the records that are not empty, and the number of fields that most of them have."""
     given = options.delimiter and {"tab": "\t", "\\t": "\t"}.get(options.delimiter, options.delimiter)
     best, delimiter, rows, width = 0.0, ",", [], 0
     for candidate in [given] if given else [mark for mark in _DELIMITERS if mark.encode() in head]:
+        _check_width(*single_delimiter(head, candidate), source)
         parsed = [(line, row) for line, row in records(head, candidate) if any(map(str.strip, row))]
         for size, count in Counter(len(row) for _, row in parsed[len(parsed) // 2 :]).most_common(1):
             # A later candidate must do clearly better, so that a ragged line is reported and not explained away.
@@ -60,54 +87,4 @@ def sniff(head: bytes, source: str, options: ReadOptions) -> Dialect:
     if not rows:
         problem = "is empty" if not head.strip() else "has only one column, or a separator that --delimiter must name"
         raise InputError(f"{source} {problem}")
-    recode, start = recoding(options), 0
-    while start < len(rows) - 1 and _is_title(rows[start][1], rows[start + 1][1], width, recode):
-        start += 1
-    (line, first), body = rows[start], [row for _, row in rows[start + 1 :] if len(row) == width]
-    # R leaves the row names' column out of the header.
-    first = [""] * (len(first) == width - 1 and not any(is_value(cell, recode) for cell in first)) + first
-    header = len(first) == width and (_is_header(first, body, recode) if options.header is None else options.header)
-    if header is None:
-        raise InputError(f"{source}, line {line} could be column names or data; say which with --header or --no-header")
-    if header:
-        return Dialect(delimiter, [name.strip() for name in first], body, line, start)
-    return Dialect(delimiter, None, [first] * (len(first) == width) + body, rows[start - 1][0] if start else 0, start)
-
-
-def _is_title(row: list[str], following: list[str], width: int, recode: dict[str, float]) -> bool:
-    filled = [cell for cell in row if cell.strip()]
-    if filled[0].startswith("#") and len(row) != width:
-        return True
-    if all(is_value(cell, recode) for cell in filled):
-        return False
-    if len(row) == width:
-        return len(filled) == 1 and bool(row[0].strip()) and not is_value(following[-1], recode)
-    return len(filled) == 1 or not is_value(following[-1], recode) or len(following) != width
-
-
-def _is_header(first: list[str], body: list[list[str]], recode: dict[str, float]) -> bool | None:
-    """None if the line could as well be either."""
-    cells = [cell.strip() for cell in first]
-    columns = [[cell.strip() for cell in column] for column in zip(*body[:50], strict=True)] or [[]] * len(cells)
-    wordy = [at for at, cell in enumerate(cells) if not is_value(cell, recode)]
-    # One word among numbers is an id like any other.
-    lone = len(wordy) == 1 and any(cell[-1:].isdigit() for at, cell in enumerate(cells) if at not in wordy)
-    if not lone and any(all(is_value(cell, recode) for cell in columns[at]) for at in wordy[-20:]):
-        return True
-    if len(wordy) == len(cells):
-        return not any(cell in column for cell, column in zip(cells, columns, strict=True))
-    corner = not cells[0] or wordy == [0]
-    return (not cells[0] and bool(body) and all(columns[0])) or _names_by_number(cells[corner:], columns[corner:])
-
-
-def _names_by_number(names: list[str], columns: list[list[str]]) -> bool | None:
-    """Whether whole numbers are a header: years, ids, or the 0, 1, 2, ... that pandas writes."""
-    if len(set(names)) < max(len(names), 2) or not all(name.isdigit() for name in names) or not columns[0]:
-        return False
-    below = {cell for column in columns for cell in column} - set(MISSING)
-    if all(any("." in cell or "," in cell for cell in column) for column in columns[:20]):
-        return True
-    numbers = list(map(int, names))
-    if numbers == list(range(numbers[0], numbers[0] + len(numbers))) and (len(numbers) > 4 or not numbers[0]):
-        return True if len(numbers) > 5 or not below >= set(names) else None
-    return len(names) > 4 and len(below) <= 12 and len(below & set(names)) <= 1
+    return delimiter, rows, width

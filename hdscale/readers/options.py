@@ -1,6 +1,6 @@
 """The options that say how to read an input. Every function that takes data takes them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -8,6 +8,7 @@ from hdscale.errors import InputError, check_choice, check_count, check_number, 
 from hdscale.store.matrix import ABSENT
 
 LAYOUTS = ("auto", "long", "wide", "votes")
+_LISTS = ("select", "drop", "attributes", "missing")
 
 
 @dataclass(frozen=True)
@@ -24,16 +25,20 @@ class ReadOptions:
     time: str | None = None
     absent: str | None = None
     repeats: str = "latest"
+    select: Sequence[Any] = ()
     drop: Sequence[str] = ()
     attributes: Sequence[str] = ()
     recode: Mapping[Any, Any] | None = None
+    missing: Sequence[Any] = ()
     transpose: bool = False
     sample_dim: str | None = None
     colour: bool = False
     header: bool | None = None
     delimiter: str | None = None
     decimal: str | None = None
+    day_first: bool | None = None
     encoding: str = "utf-8"
+    sheet: str | int | None = None
     members: Any = None
     min_minority: float = 0.0
     min_votes: int = 0
@@ -45,7 +50,7 @@ class ReadOptions:
     def parse(job: str, given: Mapping[str, Any]) -> "ReadOptions":
         if unknown := set(given) - ({field.name for field in fields(ReadOptions)} - {"job"}):
             raise InputError(f"unknown option {listing(sorted(unknown))}")
-        lists = {name: (given[name],) for name in ("drop", "attributes") if isinstance(given.get(name), str)}
+        lists = {name: _several(given[name]) for name in _LISTS if given.get(name) is not None}
         options = ReadOptions(
             **{name: value for name, value in {**given, **lists}.items() if value is not None}, job=job
         )
@@ -58,13 +63,19 @@ class ReadOptions:
         check_choice("absence", options.absence, ("missing", "nay"))
         check_number("min_minority", options.min_minority, zero=True, most=0.5)
         check_count("min_votes", options.min_votes, least=0)
+        if options.delimiter is not None and (not options.delimiter or set(options.delimiter) & set('"\r\n')):
+            raise InputError(f"the delimiter cannot be {options.delimiter!r}")
         return options
 
-    def refuse(self, names: Sequence[str], what: str) -> None:
+    def refuse(self, names: Sequence[str], what: str, but: str = "") -> None:
         """Raise if any of these options was given, since it would be ignored."""
-        if given := [name for name in names if getattr(self, name) not in (getattr(ReadOptions, name), [])]:
+        if given := [name for name in names if name != but and getattr(self, name) != getattr(ReadOptions, name)]:
             raise InputError(f"the option {listing(given)} does not apply to {what}")
 
 
+def _several(given: Any) -> tuple[Any, ...]:
+    return tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+
+
 VOTE_OPTIONS = ("members", "min_minority", "min_votes", "absence")
-TABLE_OPTIONS = ("row", "column", "value", "time", "drop", "recode", *VOTE_OPTIONS)
+TABLE_OPTIONS = ("row", "column", "value", "time", "drop", "attributes", "recode", "sheet", *VOTE_OPTIONS)

@@ -10,8 +10,10 @@ import pandas as pd
 
 from hdscale.errors import InputError
 from hdscale.readers.cells import to_times
-from hdscale.readers.long import LongReader, Roles
-from hdscale.readers.options import ReadOptions
+from hdscale.readers.files import PACKED
+from hdscale.readers.long import LongReader
+from hdscale.readers.options import TABLE_OPTIONS, VOTE_OPTIONS, ReadOptions
+from hdscale.readers.roles import Roles
 from hdscale.readers.table import Table, plain_name
 from hdscale.readers.text import pieces, text_table
 from hdscale.runtime.executor import Runtime
@@ -26,19 +28,32 @@ _CAST = np.array([0, 1, 1, 1, -1, -1, -1, 0, 0, 0], np.int8)
 _PRESIDENTS = range(99869, 99920)
 _PARTIES = {"100": "D", "200": "R", "328": "I"}
 _ORD_PREFIX = 36
+_TEXT = (".csv", ".tsv", ".txt", *PACKED)
+_CHAMBERS = ("House", "Senate")
+_VOTE_COLUMNS = ["congress", "chamber", "rollnumber", "icpsr", "cast_code", "prob"]
 
 
 def is_voteview(table: Table) -> bool:
-    return all(table.find(name) is not None for name in ("rollnumber", "icpsr", "castcode"))
+    return all(_with_names(table).find(name) is not None for name in ("rollnumber", "icpsr", "castcode"))
+
+
+def _with_names(table: Table) -> Table:
+    """Votes that have lost their header are known by the chamber in their second column."""
+    if table.named or len(table.names) not in (5, 6) or not len(table.head[1]):
+        return table
+    known = all(str(cell).strip().title() in _CHAMBERS for cell in table.head[1])
+    return replace(table, names=_VOTE_COLUMNS[: len(table.names)]) if known else table
 
 
 def read_voteview(tables: Iterable[Table], options: ReadOptions, runtime: Runtime) -> DenseMatrix:
-    reader, sources = LongReader(runtime), []
-    for table in tables:
+    options.refuse(["row", "value", "time", "drop"], "roll calls")
+    reader, sources, notes = LongReader(options, runtime), [], []
+    for table in map(_with_names, tables):
         if not is_voteview(table):
             raise InputError(f"{table.source} lacks one of Voteview's columns rollnumber, icpsr and cast_code")
         ids = [at for at in map(table.find, ("congress", "chamber", "rollnumber")) if at is not None]
-        reader.read(table, Roles(ids, table.position("icpsr", "layout"), table.find("castcode"), None), options)
+        reader.read(table, Roles(ids, table.position("icpsr", "layout"), table.find("castcode"), None))
+        notes += table.notes
         sources.append(Path(table.source))
     casts = reader.matrix(str(sources[0]), "zero")
     runtime.budget.require(16 * casts.entries, "a table of roll calls")
@@ -46,8 +61,8 @@ def read_voteview(tables: Iterable[Table], options: ReadOptions, runtime: Runtim
     if (bad := ~np.isin(block.data, np.arange(10))).any():
         raise InputError(f"{sources[0]} has the cast_code {block.data[bad][0]:g}; Voteview's codes are 0 to 9")
     keys = [_vote_key(str(label).split("/")) for label in casts.rows.index]
-    odd = [part for key in keys for part in key if isinstance(part, str) and part not in ("House", "Senate")]
-    if odd := odd + [label for label in casts.columns.index.astype(str) if not label.isdigit()]:
+    odd = [part for key in keys for part in key if isinstance(part, str) and part not in _CHAMBERS]
+    if odd := odd + [label for label in casts.columns.index.astype(str) if not label.isdecimal()]:
         raise InputError(f"{sources[0]} has {odd[0]!r} where a number, House or Senate should be")
     distinct = sorted(set(keys))
     place = {key: at for at, key in enumerate(distinct)}
@@ -60,21 +75,26 @@ def read_voteview(tables: Iterable[Table], options: ReadOptions, runtime: Runtim
     calls = _companion(sources, "rollcalls", None, options)
     if calls is not None and "date" in calls:
         columns = [name for name in ("congress", "chamber", "rollnumber") if name in calls][-len(keys[0]) :]
-        dates = to_times(calls["date"], lambda at: f"the roll calls beside {sources[0].name}, row {at + 1}")
+        dates = to_times(
+            calls["date"], lambda at: f"the roll calls beside {sources[0].name}, row {at + 1}", options.day_first
+        )
         known = dict(zip(map(_vote_key, calls[columns].to_numpy(str)), dates, strict=True))
         rows["date"] = pd.to_datetime([known.get(key) for key in distinct]).to_numpy()
     members = _members(casts.columns.index.astype(str), _companion(sources, "members", options.members, options))
     row = np.array([place[key] for key in keys])[block.rows]
-    return _assemble(row, block.indices, _CAST[block.data.astype(int)], rows, members, options, runtime, casts.notes)
+    return _assemble(
+        row, block.indices, _CAST[block.data.astype(int)], rows, members, options, runtime, (*notes[:8], *casts.notes)
+    )
 
 
 def read_ord(path: Path, options: ReadOptions, runtime: Runtime) -> DenseMatrix:
+    options.refuse([name for name in (*TABLE_OPTIONS, "missing") if name not in VOTE_OPTIONS], "a .ord file")
     text = b"".join(piece for _, piece in pieces(path, options.encoding)).decode()
-    lines = [(number, line.rstrip()) for number, line in enumerate(text.splitlines(), 1) if line.strip()]
+    lines = [(number, line.rstrip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     if not lines:
         raise InputError(f"{path} is empty")
     for number, line in lines:
-        if not re.fullmatch(r"[ \d]{8}.{28}[0-9]+", line) or len(line) != len(lines[0][1]):
+        if not re.fullmatch(r"[ 0-9]{8}.{28}[0-9]+", line) or len(line) != len(lines[0][1]):
             raise InputError(
                 f"{path}, line {number}: expected {_ORD_PREFIX} characters on the member, then one digit for each vote"
             )
@@ -93,15 +113,12 @@ def read_ord(path: Path, options: ReadOptions, runtime: Runtime) -> DenseMatrix:
 
 def _vote_key(parts: Iterable[str]) -> tuple[int | str, ...]:
     texts = (re.sub(r"\.0+$", "", part.strip()) for part in parts)
-    return tuple(int(text) if text.isdigit() else text.title() for text in texts)
+    return tuple(int(text) if text.isdecimal() and len(text) < 10 else text.title() for text in texts)
 
 
 def _companion(sources: list[Path], name: str, given: object, options: ReadOptions) -> pd.DataFrame | None:
     """The file given, or else those that Voteview names like the votes: S109_members.csv beside S109_votes.csv."""
-    beside = [
-        source.with_name(source.name.replace("_votes", f"_{name}")) for source in sources if "_votes" in source.name
-    ]
-    paths = [local_path(given)] if given is not None else [path for path in beside if path.is_file()]
+    paths = [local_path(given)] if given is not None else [path for source in sources for path in _beside(source, name)]
     frames = [
         text_table(path, ReadOptions(encoding=options.encoding, header=True)).frame().rename(columns=plain_name)
         for path in paths
@@ -109,10 +126,17 @@ def _companion(sources: list[Path], name: str, given: object, options: ReadOptio
     return pd.concat(frames, ignore_index=True) if frames else None
 
 
+def _beside(source: Path, name: str) -> list[Path]:
+    """The companion packed like the votes, or else as plain CSV."""
+    stem, votes, rest = source.name.partition("_votes")
+    candidates = (source.with_name(f"{stem}_{name}{ending}") for ending in (rest, ".csv") if votes)
+    return [path for path in candidates if path.suffix.lower() in _TEXT and path.is_file()][:1]
+
+
 def _members(ids: pd.Index, listed: pd.DataFrame | None) -> pd.DataFrame:
     """Each voter's attributes, with the column `president`."""
     members = axis(ids)
-    members["president"] = [label.isdigit() and int(label) in _PRESIDENTS for label in ids]
+    members["president"] = [label.isdecimal() and len(label) < 10 and int(label) in _PRESIDENTS for label in ids]
     if listed is None:
         return members
     if "icpsr" not in listed:

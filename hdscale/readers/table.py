@@ -1,11 +1,12 @@
-"""A table with named columns that arrives in parts: delimited text, Parquet or a DataFrame."""
+"""A table with named columns that arrives in parts: delimited text, a sheet, Parquet or a DataFrame."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from fnmatch import fnmatchcase
+from functools import cached_property, partial
 from itertools import islice
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -17,6 +18,8 @@ from hdscale.runtime.progress import report
 
 _PART_CELLS = 2**20
 HEAD_ROWS = 200
+# What pandas calls an index with no name when it saves one as a column.
+INDEX = "__index_level_0__"
 
 
 class Part(NamedTuple):
@@ -30,7 +33,8 @@ class Part(NamedTuple):
 class Table:
     """`head` holds the first rows by column. `parts(positions)` yields loaders of those columns, which may run at once.
 
-    With no header, `named` is false and the columns are called 0, 1, 2, ...
+    With no header, `named` is false and the columns are called 0, 1, 2, ... A `written` table is text or a
+    spreadsheet, where an empty row is spacing and numbers carry no type.
     """
 
     source: str
@@ -39,11 +43,15 @@ class Table:
     head: Sequence[Sequence[Any]]
     parts: Callable[[list[int]], Iterable[Callable[[], Part]]]
     notes: tuple[str, ...] = ()
+    written: bool = False
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {plain_name(name): at for at, name in reversed(list(enumerate(self.names)))}
 
     def find(self, *candidates: str) -> int | None:
         """The first column with one of these names, whatever its case, padding or punctuation."""
-        keys = [plain_name(name) for name in self.names]
-        return next((keys.index(name) for name in candidates if name in keys), None)
+        return next((self._places[name] for name in candidates if name in self._places), None)
 
     def has(self, name: str) -> bool:
         return self.find(plain_name(name)) is not None
@@ -53,6 +61,9 @@ class Table:
         if at is None:
             raise InputError(f"--{option} names the column {name!r}, but {self.source} has {listing(self.names, 10)}")
         return at
+
+    def matching(self, names: Sequence[Any], option: str) -> set[int]:
+        return set(matching(self.names, names, option, self.source)) if names else set()
 
     def read(self, positions: list[int], convert: Callable[[Part], Any], runtime: Runtime) -> Iterator[Any]:
         """`convert` of each part, in order, with as many parts parsed at once as there are threads."""
@@ -66,12 +77,35 @@ class Table:
     def frame(self) -> pd.DataFrame:
         """The whole of a small table, with its cells as they are."""
         parts = [load().columns for load in self.parts(list(range(len(self.names))))]
-        columns = [pa.chunked_array(chunks) for chunks in zip(*parts, strict=True)] or [[]] * len(self.names)
+        columns = [_joined(chunks) for chunks in zip(*parts, strict=True)] or [[]] * len(self.names)
         return pa.table(columns, names=self.names).to_pandas()
+
+
+def _joined(chunks: Sequence[pa.Array]) -> pa.ChunkedArray:
+    mixed = len({chunk.type for chunk in chunks}) > 1
+    return pa.chunked_array([chunk.cast(pa.large_string()) for chunk in chunks] if mixed else chunks)
 
 
 def plain_name(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.lower())
+
+
+def matching(labels: Sequence[str], names: Iterable[Any], option: str, source: str) -> list[int]:
+    """The positions of all labels that are one of the names: as written, as a pattern with `*`, or loosely."""
+    exact, loose, found = defaultdict(list), defaultdict(list), set()
+    for at, label in enumerate(labels):
+        exact[label].append(at)
+        loose[plain_name(label)].append(at)
+    for name in map(str, names):
+        if name not in exact and "*" in name:
+            pattern = name.replace("[", "[[]").replace("?", "[?]")
+            places = [at for at, label in enumerate(labels) if fnmatchcase(label, pattern)]
+        else:
+            places = exact.get(name) or loose[plain_name(name)]
+        if not places:
+            raise InputError(f"--{option} names the column {name!r}, but {source} has {listing(labels, 10)}")
+        found.update(places)
+    return sorted(found)
 
 
 def _convert(load: Callable[[], Part], convert: Callable[[Part], Any]) -> tuple[int, Any]:
@@ -79,48 +113,43 @@ def _convert(load: Callable[[], Part], convert: Callable[[Part], Any]) -> tuple[
     return len(part.columns[0]), convert(part)
 
 
-def _row_of(source: str, first: int, row: int) -> str:
+def row_of(source: str, first: int, row: int) -> str:
     return f"{source}, row {first + row + 1:,}"
 
 
-def frame_table(frame: pd.DataFrame) -> Table:
+def part_rows(width: int) -> int:
+    return max(16, _PART_CELLS // width)
+
+
+def plain_cells(cells: pa.Array) -> pa.Array:
+    """Categories as their values, and every kind of text as `large_string`."""
+    if pa.types.is_dictionary(cells.type):
+        cells = plain_cells(cells.dictionary).take(cells.indices)
+    kinds = (pa.types.is_string, pa.types.is_string_view, pa.types.is_null)
+    if any(is_kind(cells.type) for is_kind in kinds):
+        return cells.cast(pa.large_string())
+    return cells.cast(pa.float32()) if pa.types.is_float16(cells.type) else cells
+
+
+def frame_table(frame: pd.DataFrame, source: str = "the table") -> Table:
     def load(positions: list[int], rows: slice) -> Part:
-        return Part([_arrow(frame.iloc[rows, at]) for at in positions], partial(_row_of, "the table", rows.start))
+        return Part([_arrow(frame.iloc[rows, at]) for at in positions], partial(row_of, source, rows.start))
 
     def parts(positions: list[int]) -> list[Callable[[], Part]]:
-        step = max(256, _PART_CELLS // len(positions))
+        step = max(256, part_rows(len(positions)))
         return [partial(load, positions, slice(at, at + step)) for at in range(0, len(frame), step)]
 
-    head = frame.head(HEAD_ROWS).to_numpy(object).T
-    return Table("the table", list(map(str, frame.columns)), not isinstance(frame.columns, pd.RangeIndex), head, parts)
+    head = frame.head(HEAD_ROWS).astype(object).to_numpy().T
+    return Table(source, list(map(str, frame.columns)), not isinstance(frame.columns, pd.RangeIndex), head, parts)
 
 
 def _arrow(column: pd.Series) -> pa.Array:
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
     try:
         array = pa.array(column, from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
-        array = pa.array(column.map(str, na_action="ignore"), pa.string(), from_pandas=True)
-    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-
-
-def parquet_table(path: Path) -> Table:
-    import pyarrow.parquet
-
-    try:
-        file = pyarrow.parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False)
-        first = next(file.iter_batches(HEAD_ROWS), None)
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path} cannot be read as Parquet: {error}") from None
-    # pandas saves its index last.
-    index = [
-        name for name in (file.schema_arrow.pandas_metadata or {}).get("index_columns", ()) if isinstance(name, str)
-    ]
-    names = list(dict.fromkeys([*index, *file.schema_arrow.names]))
-
-    def parts(positions: list[int]) -> Iterator[Callable[[], Part]]:
-        wanted, done = [names[at] for at in positions], 0
-        for batch in file.iter_batches(max(256, _PART_CELLS // len(positions)), columns=wanted):
-            yield partial(Part, [batch[name] for name in wanted], partial(_row_of, str(path), done))
-            done += len(batch)
-
-    return Table(str(path), names, True, [first[name].to_pylist() if first else [] for name in names], parts)
+    except (pa.ArrowException, OverflowError):
+        array = None
+    if array is None or isinstance(array.type, pa.BaseExtensionType):
+        array = pa.array(column.astype(object).map(str, na_action="ignore"), pa.string(), from_pandas=True)
+    return plain_cells(array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array)

@@ -12,28 +12,35 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from hdscale.errors import InputError
-from hdscale.readers.dialect import records, single_delimiter, sniff
+from hdscale.readers.dialect import LONGEST_LINE, records, single_delimiter, sniff, swallowing_line
+from hdscale.readers.files import inner_name, open_bytes
+from hdscale.readers.header import find_header, headed_table
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.table import HEAD_ROWS, Part, Table
 
 PART_BYTES = 2**22
-LONGEST_LINE = 2**26
-_MOVIE_LINE = re.compile(rb"\s*\d+:\r?\n")
+_HEAD_BYTES = 2**23
+_LONE_CR = re.compile(rb"\r(?=[^\n])")
+_MOVIE_END = re.compile(rb"(?m):[ \t\r]*$")
+_MOVIE_LINE = re.compile(rb"\s*\d+:[ \t]*\r?\n")
 
 
 def pieces(path: Path, encoding: str) -> Iterator[tuple[int, bytes]]:
     """The file as UTF-8, cut after whole records, each piece with the number of lines before it."""
     try:
+        # Unlike `codecs`, this refuses what is no text encoding, such as "zip".
+        "a".encode(encoding)
         decoder = codecs.getincrementaldecoder("utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding)()
     except LookupError:
         raise InputError(f"--encoding names an unknown encoding, {encoding!r}") from None
     lines, rest = 0, b""
     try:
-        with pa.input_stream(str(path)) as stream:
+        with open_bytes(path) as stream:
             while True:
                 raw = stream.read(max(PART_BYTES, len(rest)))
                 text = rest + decoder.decode(raw, final=not raw).encode()
-                text = text if b"\n" in text else text.replace(b"\r", b"\n")
+                # A final CR may be half of a CRLF.
+                text = _LONE_CR.sub(b"\n", text) if b"\r" in text else text
                 if b"\0" in text:
                     raise UnicodeError
                 cut = _last_record_end(text) if raw else len(text)
@@ -48,8 +55,6 @@ def pieces(path: Path, encoding: str) -> Iterator[tuple[int, bytes]]:
         raise InputError(
             f"{path} is not {encoding} text; name its encoding with --encoding, such as cp1252 or utf-16"
         ) from None
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error}") from None
 
 
 def _last_record_end(text: bytes) -> int:
@@ -65,29 +70,39 @@ def _last_record_end(text: bytes) -> int:
 
 
 def text_table(path: Path, options: ReadOptions) -> Table:
-    head = b""
-    for _, piece in pieces(path, options.encoding):
-        head += piece
-        if head.count(b"\n") >= 12:
-            break
+    options.refuse(["sheet"], "a text file")
+    head = _head(path, options.encoding)
     if _MOVIE_LINE.match(head):
         return _netflix_table(path, options)
+    delimiter, rows, width = sniff(head, str(path), options)
+    header = find_header(rows, width, f"{path}, line", options)
+    parts = partial(body_parts, path, options.encoding, header.skipped, delimiter, width)
+    zipped = path.suffix.lower() == ".zip"
+    name = f"{inner_name(path).as_posix()} in {path.name}" if zipped else path.name
+    return headed_table(str(path), header, width, parts, name, announce=zipped)
+
+
+def _head(path: Path, encoding: str) -> bytes:
+    """Whole records from the start: up to `HEAD_ROWS` lines, and fewer if they are long."""
+    head = b""
+    for _, piece in pieces(path, encoding):
+        head += piece
+        if head.count(b"\n") >= (12 if len(head) < _HEAD_BYTES else 4):
+            break
     lines = head.split(b"\n", HEAD_ROWS)[:HEAD_ROWS]
-    dialect = sniff(
-        b"\n".join(lines[: max(12, 2**18 // (len(lines[-1]) + len(lines[len(lines) // 2]) + 1))]), str(path), options
-    )
-    width = len(dialect.names or dialect.rows[0])
+    length = len(lines[-1]) + len(lines[len(lines) // 2]) + 1
+    return b"\n".join(lines[: max(12 if 6 * length < _HEAD_BYTES else 4, 2**18 // length)])
 
-    def parts(positions: list[int]) -> Iterator[Callable[[], Part]]:
-        for before, piece in pieces(path, options.encoding):
-            skip = max(0, dialect.skipped - before)
-            body = (piece.split(b"\n", skip) + [b""])[skip : skip + 1] if skip else [piece]
-            if body and body[0].strip():
-                yield partial(_parse, body[0], str(path), before + skip, dialect.delimiter, width, positions)
 
-    notes = (f"{dialect.titles} line(s) above the table in {path.name} were skipped",) if dialect.titles else ()
-    columns = list(zip(*dialect.rows, strict=True)) or [()] * width
-    return Table(str(path), dialect.names or list(map(str, range(width))), bool(dialect.names), columns, parts, notes)
+def body_parts(
+    path: Path, encoding: str, skipped: int, delimiter: str, width: int, positions: list[int]
+) -> Iterator[Callable[[], Part]]:
+    """Loaders of some of the `width` fields of the lines after the first `skipped`."""
+    for before, piece in pieces(path, encoding):
+        skip = max(0, skipped - before)
+        body = (piece.split(b"\n", skip) + [b""])[skip : skip + 1] if skip else [piece]
+        if body and body[0].strip():
+            yield partial(_parse, body[0], str(path), before + skip, delimiter, width, positions)
 
 
 def _parse(piece: bytes, source: str, before: int, delimiter: str, width: int, positions: list[int]) -> Part:
@@ -112,27 +127,30 @@ def _parse(piece: bytes, source: str, before: int, delimiter: str, width: int, p
             ),
         )
     except pa.ArrowInvalid as error:
+        _check_quotes(piece, 0, source, before, delimiter)
         for line, record in records(piece, delimiter):
             if len(record) != width and any(map(str.strip, record)):
                 raise InputError(
                     f"{source}, line {before + line:,} has {len(record)} fields where the table has {width}"
                 ) from None
         raise InputError(f"{source} cannot be parsed after line {before:,}: {error}") from None
-    # A quote that never closes swallows the lines after it.
-    if b'"' in text and text.count(b'"') % 2:
-        for line, record in records(piece, delimiter):
-            if swallowed := sum(cell.count("\n") for cell in record) - (record[-1][-1:] == "\n"):
-                raise InputError(f"{source}, line {before + line - swallowed:,} has a quote that is never closed")
+    _check_quotes(piece, table.num_rows, source, before, delimiter)
     return Part(
         [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns], where
     )
+
+
+def _check_quotes(piece: bytes, rows: int, source: str, before: int, delimiter: str) -> None:
+    """A stray quote swallows the lines up to the next one, and what is left may still have the right fields."""
+    if b'"' in piece and rows <= piece.count(b"\n", 0, -1) and (line := swallowing_line(piece, delimiter)):
+        raise InputError(f'{source}, line {before + line:,} has a quote that is never closed; write one in text as ""')
 
 
 def _netflix_table(path: Path, options: ReadOptions) -> Table:
     """The Netflix Prize layout: a line `movie:`, then a line `user,rating,date` for each of its ratings."""
 
     def load(piece: bytes, before: int, movie: bytes, positions: list[int]) -> Part:
-        padded = (piece + b"\n").replace(b":\n", b":,,\n").replace(b":\r\n", b":,,\n")
+        padded = _MOVIE_END.sub(b":,,", piece)
         (user, rating, date), where = _parse(padded, str(path), before, ",", 3, [0, 1, 2])
         heading = pc.ends_with(user, ":")
         movies = pa.concat_arrays([pa.array([movie.decode()], user.type), pc.utf8_rtrim(user.filter(heading), ":")])
@@ -145,7 +163,7 @@ def _netflix_table(path: Path, options: ReadOptions) -> Table:
         movie = b""
         for before, piece in pieces(path, options.encoding):
             yield partial(load, piece, before, movie, positions)
-            if (colon := max(map(piece.rfind, (b":\n", b":\r\n")))) >= 0:
+            for colon in [found.start() for found in _MOVIE_END.finditer(piece)][-1:]:
                 movie = piece[piece.rfind(b"\n", 0, colon) + 1 : colon]
 
     return Table(str(path), ["user", "movie", "rating", "date"], True, [()] * 4, parts)

@@ -6,18 +6,22 @@ from pathlib import Path
 
 from hdscale.errors import InputError, optional
 from hdscale.readers.arrays import dense_matrix
+from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
 from hdscale.runtime.executor import Runtime
 from hdscale.runtime.progress import report
 from hdscale.store.matrix import DenseMatrix
 from hdscale.store.spool import Spool
 
-VIDEO_SUFFIXES = (".avi", ".mp4", ".mpg", ".mpeg", ".mov", ".mkv", ".webm", ".m4v", ".wmv", ".gif")
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm")
+FRAME_SUFFIXES = (
+    *(".avi", ".mp4", ".mpg", ".mpeg", ".mov", ".mkv", ".webm", ".m4v", ".wmv", ".gif"),
+    *(".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm"),
+)
 
 
-def read_frames(paths: Iterable[Path], colour: bool, runtime: Runtime) -> DenseMatrix:
+def read_frames(paths: Iterable[Path], options: ReadOptions, runtime: Runtime) -> DenseMatrix:
     """The frames of each video or image in turn, as uint8, or as uint16 where the source has more than 8 bits."""
-    av, spool, count = optional("av", "video", "reading video or images"), None, 0
+    options.refuse(TABLE_OPTIONS, "video")
+    av, spool, count, colour = optional("av", "video", "reading video or images"), None, 0, options.colour
     for path in paths:
         try:
             # An open file, so that FFmpeg reads no meaning into the name and follows no link inside it.

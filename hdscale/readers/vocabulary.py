@@ -1,5 +1,8 @@
 """Ids as they are written, numbered in order of arrival and sorted at the end."""
 
+import unicodedata
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -7,6 +10,18 @@ import pyarrow.compute as pc
 
 from hdscale.kernels.vocabulary import intern
 from hdscale.store.labels import as_labels, text_buffers
+
+
+def _one_spelling(ids: pa.Array) -> tuple[pa.Array, int]:
+    """Ids that look the same but are coded in several ways take the usual one; also how many fewer that leaves."""
+    if pc.all(pc.string_is_ascii(ids)).as_py() is not False:
+        return ids, 0
+    distinct = pc.unique(ids).to_pylist()
+    usual = {text: unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ") for text in distinct}
+    if len(ways := Counter(usual.values())) == len(usual):
+        return ids, 0
+    spelt = [usual[text] if ways[usual[text]] > 1 else text for text in ids.to_pylist()]
+    return pa.array(spelt, ids.type), len(usual) - len(ways)
 
 
 class Vocabulary:
@@ -24,8 +39,8 @@ class Vocabulary:
             ids = ids.cast(pa.int64()) if whole else ids
         return self._intern(ids.cast(pa.large_string()).fill_null(""))
 
-    def finish(self) -> tuple[pd.Index, np.ndarray, bool]:
-        """The sorted labels, the place among them of each number, and whether a trailing ".0" was dropped.
+    def finish(self) -> tuple[pd.Index, np.ndarray, list[str]]:
+        """The sorted labels, the place among them of each number, and notes on ids that were respelt.
 
         Padding is dropped, and so is ".0" if every id is a whole number. Ids that came as numbers stay numbers.
         """
@@ -33,6 +48,11 @@ class Vocabulary:
         whole = pc.all(pc.match_substring_regex(ids, r"^-?\d+(\.0+)?$")).as_py()
         decimal = bool(whole and pc.any(pc.match_substring(ids, ".")).as_py())
         ids = pc.replace_substring_regex(ids, r"\.0+$", "") if decimal else ids
+        ids, merged = _one_spelling(ids)
+        notes = ["ids written as 12.0 were read as 12"] * decimal
+        notes += [f"{merged:,} ids were joined to others that differ only in how an accent or a space is coded"] * bool(
+            merged
+        )
         distinct = pc.unique(ids)
         if whole and self._numeric and pc.max(pc.binary_length(distinct)).as_py() < 19:
             ids, distinct = ids.cast(pa.int64()), distinct.cast(pa.int64()).sort()
@@ -42,7 +62,7 @@ class Vocabulary:
                 [("length", "ascending"), ("id", "ascending")]
             )["id"]
         places = pc.index_in(ids, value_set=distinct).to_numpy().astype(np.int32)
-        return as_labels(distinct.to_numpy(zero_copy_only=False)), places, decimal
+        return as_labels(distinct.to_numpy(zero_copy_only=False)), places, notes
 
     def _allocate(self, capacity: int) -> None:
         self._table, self._offsets, self._count = (

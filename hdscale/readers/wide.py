@@ -1,8 +1,10 @@
 """Wide tables: one line for each row of the matrix."""
 
+from collections import Counter
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,80 +12,108 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hdscale.errors import InputError, listing
-from hdscale.readers.cells import MISSING, is_text, is_value, recoding, to_numbers
+from hdscale.readers.cells import DAY_AND_MONTH, MISSING, is_text, is_value, recoding, to_times
+from hdscale.readers.header import ID_NAMES, LABEL_NAMES
 from hdscale.readers.options import ReadOptions
-from hdscale.readers.table import Part, Table, plain_name
+from hdscale.readers.table import HEAD_ROWS, INDEX, Part, Table, plain_name
+from hdscale.readers.values import Values
 from hdscale.runtime.executor import Runtime
 from hdscale.store.entries import narrowed
 from hdscale.store.labels import attribute_name, axis
 from hdscale.store.matrix import DenseMatrix
 from hdscale.store.spool import Spool
 
-_LABEL_NAMES = (
-    "",
-    "unnamed0",
-    "id",
-    "index",
-    "row",
-    "rowid",
-    "sample",
-    "sampleid",
-    "name",
-    "user",
-    "userid",
-    "date",
-    "time",
-)
 _TOTALS = ("total", "totals", "sum", "grandtotal")
 # Small whole numbers are kept as int8, with this for missing.
 _HOLE = -128
 
 
+class _Columns(NamedTuple):
+    """Positions. `idle` columns have no name and begin empty, as spreadsheets leave them, and must stay so."""
+
+    values: list[int]
+    label: int | None
+    attributes: dict[str, int]
+    idle: list[int]
+
+    @property
+    def extra(self) -> list[int]:
+        return [*self.attributes.values(), *([] if self.label is None else [self.label])]
+
+
+def _columns(table: Table, options: ReadOptions) -> _Columns:
+    wanted = [*options.attributes, *filter(table.has, options.optional_attributes)]
+    attributes = {name: table.position(name, "attribute") for name in wanted}
+    other = {*attributes.values(), *table.matching(options.drop, "drop")}
+    idle = [at for at, name in enumerate(table.names) if not name and at not in other and not any(table.head[at])]
+    other.update(idle)
+    positions, chosen = (
+        [at for at in range(len(table.names)) if at not in other],
+        table.matching(options.select, "select"),
+    )
+    label = _label_column(table, options, positions) if positions else None
+    values = [at for at in positions if at != label and (at in chosen or not chosen)]
+    if not values:
+        raise InputError(f"{table.source} has no columns of values")
+    _refuse_text(table, values, options)
+    return _Columns(values, label, attributes, [] if chosen else idle)
+
+
+def _refuse_text(table: Table, positions: list[int], options: ReadOptions) -> None:
+    """Several columns with no number in their first rows suggest that the table is not wide at all."""
+    recode = recoding(options)
+    starts = ((at, table.head[at][:20]) for at in positions[:1000])
+    text = [at for at, cells in starts if len(cells) > 2 and not any(is_value(cell, recode) for cell in cells)]
+    if len(text) > 1:
+        raise InputError(
+            f"{table.source} has text, such as {str(table.head[text[0]][0])[:40]!r}, in the columns "
+            f"{listing(table.names[at] for at in text)}. If a line is one entry, name its ids with --row and --column; "
+            "if it is one row, use --select, --drop or --recode"
+        )
+
+
 def _label_column(table: Table, options: ReadOptions, candidates: list[int]) -> int | None:
     if options.row is not None:
         return table.position(options.row, "row")
-    if (index := table.find("indexlevel0")) is not None:
+    if (index := table.find(plain_name(INDEX))) in candidates:
         return index
     recode = recoding(options)
     # A column of text that is named like a label need not come first.
     named_text = (
         at
         for at in candidates
-        if plain_name(table.names[at]) in _LABEL_NAMES and not all(is_value(cell, recode) for cell in table.head[at])
+        if plain_name(table.names[at]) in LABEL_NAMES and not all(is_value(cell, recode) for cell in table.head[at])
     )
     first = next(named_text, candidates[0])
-    cells = [str(cell) for cell in table.head[first]]
-    text = not all(is_value(cell, recode) for cell in cells)
-    named = table.named and plain_name(table.names[first]) in _LABEL_NAMES
+    cells, name = [str(cell) for cell in table.head[first]], plain_name(table.names[first])
+    words = sum(not is_value(cell, recode) for cell in cells)
+    if table.named and name in LABEL_NAMES and (words or name in ID_NAMES or len(set(cells)) == len(cells)):
+        return first
     # A column of numbers with one slip in it is not a column of labels.
-    wordy = (
-        text
-        and sum(is_value(cell, recode) for cell in cells) <= len(cells) / 2
-        and len(set(cells)) > min(2, len(cells) - 1)
-    )
-    return first if wordy or (named and (text or len(set(cells)) == len(cells) or not table.names[first])) else None
+    return first if words and words >= len(cells) / 2 and len(set(cells)) > min(2, len(cells) - 1) else None
 
 
-def _convert(
-    names: list[str], extra: int, options: ReadOptions, part: Part
-) -> tuple[list[pa.Array], np.ndarray, np.ndarray]:
-    """The label and attribute columns, the numbers, and which rows are wholly empty."""
-    columns, count = part.columns[extra:], len(part.columns[0])
+def _is_blank(cells: pa.Array) -> np.ndarray:
+    blank = pc.equal(pc.utf8_trim_whitespace(cells), "").fill_null(True) if is_text(cells) else cells.is_null()
+    return blank.to_numpy(zero_copy_only=False)
 
-    def where(first: int, at: int) -> str:
-        return f"{part.where(at % count)}, column {names[first + at // count]!r}"
 
-    if all(map(is_text, columns)):
-        cells = pa.concat_arrays([column.cast(pa.large_string()) for column in columns])
-        values = to_numbers(cells, options, partial(where, 0)).reshape(len(columns), count).T
-    else:
-        values = np.column_stack([to_numbers(column, options, partial(where, at)) for at, column in enumerate(columns)])
-    empty = np.isnan(values).all(axis=1)
-    for column in part.columns if empty.any() else ():
-        empty &= is_text(column) and pc.equal(pc.utf8_trim_whitespace(column), "").fill_null(False).to_numpy(
-            zero_copy_only=False
-        )
-    return part.columns[:extra], _narrowest(values), empty
+def _convert(columns: _Columns, reader: Values, written: bool, part: Part) -> tuple[list[pa.Array], np.ndarray, int]:
+    """The label and attribute columns and the numbers, less the rows that are only spacing, and how many those are."""
+    extra, count = len(columns.extra), len(columns.extra) + len(columns.values)
+    for at, cells in zip(columns.idle, part.columns[count:], strict=True):
+        if not (blank := _is_blank(cells)).all():
+            raise InputError(
+                f"{part.where(int(blank.argmin()))} has a value in column {at + 1}, which has no name and was empty "
+                "so far; name the column or clear it"
+            )
+    values = reader.read(part.columns[extra:count], part.where)
+    empty = np.isnan(values).all(axis=1) & written
+    for cells in part.columns:
+        if not empty.any():
+            return part.columns[:extra], _narrowest(values), 0
+        empty &= _is_blank(cells)
+    return [cells.filter(~empty) for cells in part.columns[:extra]], _narrowest(values[~empty]), int(empty.sum())
 
 
 def _narrowest(values: np.ndarray) -> np.ndarray:
@@ -112,57 +142,91 @@ def tidy_attribute(cells: pd.Series) -> pd.Series:
     return numbers.astype(np.int64) if not absent.any() and (numbers % 1 == 0).all() else numbers
 
 
+class _Numbers:
+    """Rows of numbers, kept in the narrowest type that holds all so far."""
+
+    def __init__(self, width: int, allowance: int) -> None:
+        self._width, self._allowance, self._holes = width, allowance, False
+        self._spool = Spool(np.int8, allowance, (width,))
+
+    def append(self, values: np.ndarray) -> None:
+        if (dtype := np.result_type(self._spool.dtype, values)) != self._spool.dtype:
+            earlier, self._spool = self._spool.finish(), Spool(dtype, self._allowance, (self._width,))
+            for at in range(0, len(earlier), step := max(1, 2**20 // self._width)):
+                self._spool.append(_as_dtype(earlier[at : at + step], dtype))
+        self._spool.append(_as_dtype(values, dtype))
+        self._holes |= values.dtype == np.int8 and bool((values == _HOLE).any())
+
+    def finish(self) -> tuple[Any, int | None]:
+        """The array, and its code for missing if it has one."""
+        return self._spool.finish(), _HOLE if self._holes and self._spool.dtype == np.int8 else None
+
+
 def read_wide(tables: Iterable[Table], options: ReadOptions, runtime: Runtime) -> DenseMatrix:
-    allowance, names, spool, holes, skipped = runtime.budget.room // 4, None, None, False, 0
-    notes: list[str] = []
-    extras: list[list[pd.Series]] = []
-    for table in tables:
-        wanted = list(dict.fromkeys([*options.attributes, *filter(table.has, options.optional_attributes)]))
-        attributes = [table.position(name, "attribute") for name in wanted]
-        other = {*attributes, *(table.position(name, "drop") for name in options.drop)}
-        # Spreadsheets leave nameless empty columns at the right.
-        other |= {at for at, name in enumerate(table.names) if not name and at and not any(table.head[at])}
-        positions = [at for at in range(len(table.names)) if at not in other]
-        label = _label_column(table, options, positions) if positions else None
-        positions = [at for at in positions if at != label]
-        own = [table.names[at] for at in positions]
-        if names is None or spool is None:
-            if not own:
-                raise InputError(f"{table.source} has no columns of values")
-            names, first, spool = own, table, Spool(np.int8, allowance, (len(own),))
-            labelled = label is not None
-            notes.append("wide table" + (f", rows labelled by {table.names[label]!r}" if label is not None else ""))
-        elif own != names or labelled != (label is not None):
-            raise InputError(f"{table.source} has the columns {listing(own)} but {first.source} has {listing(names)}")
-        notes += table.notes
-        extra = attributes + ([] if label is None else [label])
-        for columns, values, empty in table.read(
-            extra + positions, partial(_convert, own, len(extra), options), runtime
-        ):
-            if (dtype := np.result_type(spool.dtype, values)) != spool.dtype:
-                earlier, spool = spool.finish(), Spool(dtype, allowance, (len(own),))
-                for at in range(0, len(earlier), step := max(1, 2**20 // len(own))):
-                    spool.append(_as_dtype(earlier[at : at + step], dtype))
-            values = values[~empty] if empty.any() else values
-            spool.append(_as_dtype(values, dtype))
-            holes |= values.dtype == np.int8 and bool((values == _HOLE).any())
-            skipped += int(empty.sum())
-            extras.append([column.to_pandas(date_as_object=False)[~empty] for column in columns])
-    assert spool is not None and names is not None
-    array = spool.finish()
+    tables = iter(tables)
+    first = next(tables)
+    columns = _columns(first, options)
+    names = [first.names[at] for at in columns.values]
+    numbers, extras, skipped, missing = _Numbers(len(names), runtime.budget.room // 4), [], 0, Counter[str]()
+    notes = [_described(first, columns, options)]
+    for table in chain([first], tables):
+        own = columns if table is first else _columns(table, options)
+        if (found := [table.names[at] for at in own.values]) != names or len(own.extra) != len(columns.extra):
+            raise InputError(f"{table.source} has the columns {listing(found)} but {first.source} has {listing(names)}")
+        reader = Values.of(table, own.values, options)
+        convert = partial(_convert, own, reader, table.written)
+        for extra, values, empty in table.read(own.extra + own.values + own.idle, convert, runtime):
+            numbers.append(values)
+            extras.append([cells.to_pandas(date_as_object=False, integer_object_nulls=True) for cells in extra])
+            skipped += empty
+        missing += reader.missing
+        notes += table.notes[: max(0, 6 - len(notes))]
+    array, missing_code = numbers.finish()
     if not len(array):
         raise InputError(f"{first.source} has no rows of data")
-    joined = [pd.concat(parts, ignore_index=True) for parts in zip(*extras, strict=True)]
-    rows = axis(_labels(joined.pop()) if labelled else len(array))
-    for name, cells in zip(wanted, joined, strict=True):
-        rows[attribute_name(name)] = tidy_attribute(cells).to_numpy()
-    if labelled and len(array) > 2 and plain_name(str(rows.index[-1])) in _TOTALS:
+    rows = _rows(
+        [pd.concat(parts, ignore_index=True) for parts in zip(*extras, strict=True)], len(array), columns, options
+    )
+    if columns.label is not None and len(array) > 2 and plain_name(str(rows.index[-1])) in _TOTALS:
         array, rows = _without_last_row(array), rows[:-1]
         notes.append("the last line, a total, was left out")
-    notes += [f"{skipped:,} empty lines were left out"] * bool(skipped)
-    columns = axis(names if first.named else len(names))
-    missing_code = _HOLE if holes and array.dtype == np.int8 else None
-    return DenseMatrix(array=array, rows=rows, columns=columns, missing_code=missing_code, notes=tuple(notes[:8]))
+    notes += [f"{skipped:,} empty lines were left out"] * bool(skipped) + _missing_note(missing)
+    labels = _labels(pd.Series(names, dtype=object)) if first.named else _places(columns, options)
+    return DenseMatrix(array=array, rows=rows, columns=axis(labels), missing_code=missing_code, notes=tuple(notes))
+
+
+def _described(table: Table, columns: _Columns, options: ReadOptions) -> str:
+    text = "wide table" + " with no header" * (table.written and not table.named)
+    if columns.label is not None:
+        name = table.names[columns.label]
+        text += f", rows labelled by {'the index' if name == INDEX else repr(name) if name else 'the first column'}"
+    return text + f"; {len(columns.values):,} columns were selected" * bool(options.select)
+
+
+def _missing_note(counts: Counter[str]) -> list[str]:
+    """Which words and codes were taken to mean missing. An empty cell speaks for itself."""
+    found = [f"{text!r} ({count:,})" for text, count in sorted(counts.items(), key=lambda c: (-c[1], c[0])) if text]
+    return [f"cells read as missing: {', '.join(found[:6])}{', ...' * (len(found) > 6)}"] * bool(found)
+
+
+def _places(columns: _Columns, options: ReadOptions) -> Any:
+    """Labels for columns with no names: the numbers by which the options know them, or else from 0."""
+    return columns.values if options.select or options.drop else len(columns.values)
+
+
+def _rows(extra: list[pd.Series], count: int, columns: _Columns, options: ReadOptions) -> pd.DataFrame:
+    extra = [_dated(cells, options.day_first) for cells in extra]
+    rows = axis(count if columns.label is None else _labels(extra.pop()))
+    for name, cells in zip(columns.attributes, extra, strict=True):
+        rows[attribute_name(name)] = tidy_attribute(cells).to_numpy()
+    return rows
+
+
+def _dated(cells: pd.Series, day_first: bool | None) -> pd.Series:
+    """Text such as 01/02/2024 stays text, unless the order of day and month was given."""
+    if day_first is None or not cells[:HEAD_ROWS].astype(str).str.strip().str.match(DAY_AND_MONTH).any():
+        return cells
+    return pd.Series(to_times(cells, lambda at: f"row {at + 1:,} of the table", day_first))
 
 
 def _without_last_row(array: Any) -> Any:
@@ -173,4 +237,9 @@ def _without_last_row(array: Any) -> Any:
 
 
 def _labels(cells: pd.Series) -> Any:
-    return cells if cells.dtype.kind in "biufM" else cells.astype(object).fillna("").map(str).str.strip()
+    """Text loses its padding, and ".0" if every label is a whole number."""
+    if cells.dtype.kind in "biufM":
+        return cells
+    text = cells.astype(object).fillna("").map(str).str.strip()
+    whole = str(text.iloc[0]).endswith(".0") and text.str.fullmatch(r"-?\d+\.0").all()
+    return text.str.removesuffix(".0") if whole else text

@@ -1,0 +1,116 @@
+"""pandas and Dask DataFrames, and tables that speak Arrow, as tables and as matrices."""
+
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from hdscale.errors import InputError
+from hdscale.readers.arrays import dense_matrix
+from hdscale.readers.edits import edited
+from hdscale.readers.layouts import layout_of, read_tables
+from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
+from hdscale.readers.roles import names_ids
+from hdscale.readers.table import HEAD_ROWS, INDEX, Part, Table, frame_table, plain_name
+from hdscale.runtime.executor import Runtime
+from hdscale.store.labels import as_labels, axis
+from hdscale.store.matrix import DenseMatrix, Matrix
+
+
+def _is_dask(data: Any) -> bool:
+    module = sys.modules.get("dask.dataframe")
+    return module is not None and isinstance(data, module.DataFrame)
+
+
+def is_frame(data: Any) -> bool:
+    speaks_arrow = hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns")
+    return isinstance(data, pd.DataFrame | pd.Series) or _is_dask(data) or speaks_arrow
+
+
+def frame_matrix(frame: Any, options: ReadOptions, runtime: Runtime) -> Matrix:
+    options.refuse(["sheet"], "a DataFrame")
+    if _is_dask(frame):
+        return read_tables([_dask_table(frame, options)], options, runtime)
+    frame = _with_id_columns(_as_pandas(frame), options)
+    if frame.empty:
+        raise InputError(f"the table is empty: its shape is {frame.shape}")
+    if _is_plain_array(frame, options):
+        options.refuse(TABLE_OPTIONS, "a wide table")
+        matrix = dense_matrix(frame.to_numpy(np.result_type(*set(frame.dtypes))))
+        return edited(replace(matrix, rows=axis(frame.index), columns=axis(frame.columns)), options, runtime)
+    return _with_labels_of(frame, read_tables([frame_table(frame)], options, runtime))
+
+
+def _as_pandas(data: Any) -> pd.DataFrame:
+    if isinstance(data, pd.Series) and data.index.nlevels != 2:
+        raise InputError("a Series is read as a long table, so its index must have two levels: the row and column ids")
+    if isinstance(data, pd.Series):
+        names = [name or role for name, role in zip(data.index.names, ("row", "column"), strict=True)]
+        return data.rename_axis(names).rename(data.name or "value").reset_index()
+    return data if isinstance(data, pd.DataFrame) else pa.table(data).to_pandas(types_mapper=pd.ArrowDtype)
+
+
+def _with_id_columns(frame: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
+    """The index among the columns, if the options name it or it holds the ids of a long table."""
+    levels = [str(name) for name in frame.index.names if name is not None and name not in frame.columns]
+    if len(levels) < frame.index.nlevels:
+        return frame
+    given = {plain_name(str(name)) for name in (options.row, options.column, options.time) if name is not None}
+    if given & set(map(plain_name, levels)) or (
+        options.layout != "wide" and frame.shape[1] < 100 and names_ids([*levels, *map(str, frame.columns)], levels)
+    ):
+        return frame.reset_index()
+    return frame
+
+
+def _is_plain_array(frame: pd.DataFrame, options: ReadOptions) -> bool:
+    """Whether the frame's numbers are the matrix as they stand, so that they need no copy."""
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(frame.dtypes)):
+        return False
+    if options.optional_attributes or options.recode or options.drop or options.attributes or options.row:
+        return False
+    if frame.shape[1] >= 100 and options.layout == "auto" and not (options.column or options.value):
+        return True
+    return layout_of(frame_table(frame), options) == "wide"
+
+
+def _with_labels_of(frame: pd.DataFrame, matrix: Matrix) -> Matrix:
+    """A wide table's labels as the frame has them, where no column gave them."""
+    if not isinstance(matrix, DenseMatrix) or not matrix.notes[0].startswith("wide"):
+        return matrix
+    if isinstance(matrix.rows.index, pd.RangeIndex) and len(frame) == matrix.shape[0]:
+        matrix = replace(matrix, rows=matrix.rows.set_axis(as_labels(frame.index)))
+    typed = dict(zip(map(str, frame.columns), as_labels(frame.columns), strict=True))
+    labels = [typed.get(str(label), label) for label in matrix.columns.index]
+    return replace(matrix, columns=matrix.columns.set_axis(as_labels(labels)))
+
+
+def _dask_table(frame: Any, options: ReadOptions) -> Table:
+    """One table whose partitions are computed in turn, once each; the first ones also give the head."""
+    partitions, first = iter(frame.to_delayed()), []
+    for partition in partitions:
+        first.append(partition.compute())
+        if np.sum([len(part) for part in first]) >= HEAD_ROWS:
+            break
+    if not (start := pd.concat([part.head(HEAD_ROWS) for part in first])).size:
+        raise InputError(f"the table is empty: its shape is {start.shape}")
+    index = start.index
+    # Partitions read from files each count their rows from 0, which labels nothing.
+    counted = index.names == [None] and index.dtype.kind == "i" and not frame.known_divisions
+    bare = _with_id_columns(start, options)
+    labelled = bare is start and not counted and layout_of(frame_table(start), options) == "wide"
+
+    def flat(part: pd.DataFrame) -> pd.DataFrame:
+        part = _with_id_columns(part, options)
+        return part.assign(**{INDEX: as_labels(part.index)}) if labelled else part
+
+    def parts(positions: list[int]) -> Iterator[Callable[[], Part]]:
+        for number in range(frame.npartitions):
+            part = first.pop(0) if first else next(partitions).compute()
+            yield from frame_table(flat(part), f"the table's partition {number}").parts(positions)
+
+    return replace(frame_table(flat(start)), parts=parts, named=frame_table(bare).named)

@@ -1,0 +1,46 @@
+"""A Parquet file as a table."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+
+from hdscale.errors import InputError
+from hdscale.readers.options import ReadOptions
+from hdscale.readers.table import HEAD_ROWS, Part, Table, part_rows, plain_cells, row_of
+from hdscale.runtime.budget import Budget
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} cannot be read as Parquet: {error}") from None
+
+
+def parquet_table(path: Path, options: ReadOptions, _: Budget | None) -> Table:
+    import pyarrow.parquet
+
+    options.refuse(["sheet"], "a Parquet file")
+    with _reading(path):
+        file = pyarrow.parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False)
+        first = next(file.iter_batches(HEAD_ROWS), None)
+    # pandas saves its index last.
+    index = [
+        name for name in (file.schema_arrow.pandas_metadata or {}).get("index_columns", ()) if isinstance(name, str)
+    ]
+    if len(set(file.schema_arrow.names)) < len(file.schema_arrow.names):
+        raise InputError(f"{path} has two columns of one name; rename one of them")
+    names = list(dict.fromkeys([*index, *file.schema_arrow.names]))
+
+    def parts(positions: list[int]) -> Iterator[Callable[[], Part]]:
+        wanted, done = [names[at] for at in positions], 0
+        with _reading(path):
+            for batch in file.iter_batches(max(256, part_rows(len(positions))), columns=wanted):
+                yield partial(Part, [plain_cells(batch[name]) for name in wanted], partial(row_of, str(path), done))
+                done += len(batch)
+
+    return Table(str(path), names, True, [first[name].to_pylist() if first else [] for name in names], parts)

@@ -1,0 +1,141 @@
+"""Whether a table is long, and what each of its columns is for."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hdscale.errors import InputError, listing
+from hdscale.readers.cells import is_value, recoding
+from hdscale.readers.options import ReadOptions
+from hdscale.readers.table import Table, plain_name
+
+
+def _with_ids(*names: str) -> tuple[str, ...]:
+    return tuple(name + suffix for name in names for suffix in ("id", ""))
+
+
+_ROWS = _with_ids("user", "customer", "rater", "reviewer", "row", "sample", "uid", "i")
+_COLUMNS = _with_ids(
+    "item", "movie", "product", "book", "isbn", "song", "column", "col", "variable", "node", "iid", "j"
+)
+_RATINGS = ("rating", "ratings", "stars", "score", "vote", "bookrating")
+_COUNTS = ("count", "counts", "n", "present", "presence")
+_TIMES = ("timestamp", "time", "date", "datetime", "ts")
+_NAMES = {"row": _ROWS, "column": _COLUMNS, "value": (*_RATINGS, "value", *_COUNTS), "time": _TIMES}
+_NAMELESS = ("", "unnamed0", "indexlevel0")
+
+
+class Roles(NamedTuple):
+    """Positions of columns. A row id may be made of several. With no value, every entry is 1."""
+
+    row: list[int]
+    column: int
+    value: int | None
+    time: int | None
+
+
+def names_ids(names: Sequence[str], levels: Sequence[str]) -> bool:
+    """Whether a header names the ids of a long table, and some of them are among `levels`."""
+    keys, ids = set(map(plain_name, names)), {*_ROWS, *_COLUMNS, "icpsr", "rollnumber"}
+    long = bool(keys & set(_ROWS) and keys & set(_COLUMNS)) or keys >= {"icpsr", "rollnumber", "castcode"}
+    return long and any(plain_name(level) in ids for level in levels)
+
+
+def long_roles(table: Table, options: ReadOptions, values: bool = True) -> Roles | None:
+    """The columns' roles if the table is long, by the options, then by the header, then by position."""
+    if options.layout == "wide":
+        return None
+    at = _named_roles(table, options)
+    unused = {*at.values(), *table.matching(options.drop, "drop")}
+    if "row" in at and "column" in at:
+        # The row numbers that pandas and R write, or the empty column that a spreadsheet leaves.
+        unused |= {i for i, name in enumerate(table.names) if plain_name(name) in _NAMELESS}
+    spare = [i for i in range(len(table.names)) if i not in unused]
+    asked = options.layout == "long" or options.column is not None or options.value is not None
+    named = "row" in at and "column" in at and ("value" in at or len(spare) <= 1)
+    if not (asked or named or _looks_long(table, options)):
+        return None
+    for name in ("row", "column"):
+        if name not in at and not spare:
+            raise InputError(f"{table.source} has no column left for the {name} ids; it has {listing(table.names)}")
+        at[name] = at[name] if name in at else spare.pop(0)
+    spare = [i for i in spare if table.names[i] or any(table.head[i])]
+    if values and "value" not in at and spare and not (options.absent == "zero" and options.row and options.column):
+        if len(spare) > 2 or (len(spare) == 2 and table.named):
+            names = listing(table.names[i] for i in spare)
+            raise InputError(
+                f"{table.source}: name the values' column with --value (one of {names}), or if a line just means "
+                "present, give --row, --column and --absent zero"
+            )
+        at["value"] = spare.pop(0)
+    if not table.named and spare and "time" not in at:
+        at["time"] = spare[0]
+    return Roles([at["row"]], at["column"], at.get("value"), at.get("time"))
+
+
+def _named_roles(table: Table, options: ReadOptions) -> dict[str, int]:
+    given = {role: getattr(options, role) for role in _NAMES}
+    at = {role: table.position(name, role) for role, name in given.items() if name is not None}
+    if len(set(at.values())) < len(at):
+        raise InputError(f"the options {listing(at)} must name different columns")
+    taken = table.matching(options.drop, "drop")
+    for role, names in _NAMES.items():
+        # In a table with columns a to z, i and j are no ids.
+        found = (table.find(name) for name in names if len(name) > 1 or len(table.names) <= 4)
+        free = [place for place in found if place is not None and place not in {*at.values(), *taken}]
+        if role not in at and free:
+            at[role] = free[0]
+    return at
+
+
+def _id_columns(table: Table) -> list[list[str]]:
+    return [[str(cell).strip() for cell in column] for column in table.head[:2]]
+
+
+def _begins_with_pairs(table: Table) -> bool:
+    """Whether the first two of three or four columns could be ids, with few pairs of them repeated."""
+    if not 3 <= len(table.names) <= 4:
+        return False
+    ids = _id_columns(table)
+    whole = all(cell.removesuffix(".0").isdigit() or not is_value(cell, {}) for column in ids for cell in column)
+    return whole and len(set(zip(*ids, strict=True))) >= 0.8 * len(ids[0])
+
+
+def _looks_long(table: Table, options: ReadOptions) -> bool:
+    """Whether a table whose header does not say so has two columns of ids followed by little else."""
+    if not 2 <= len(table.names) <= 4 or options.row is not None:
+        return False
+    second, recode = _id_columns(table)[1], recoding(options)
+    if 2 * sum(is_value(cell, recode) for cell in second) < len(second) and not (
+        options.recode or options.attributes or options.optional_attributes or options.drop or _selects(table, options)
+    ):
+        return True
+    if not _begins_with_pairs(table) or not second:
+        return False
+    stamped = len(table.names) == 4 and all(len(str(cell)) >= 9 and "." not in str(cell)[:9] for cell in table.head[3])
+    return options.job in ("complete", "evaluate") or stamped or (options.absent is not None)
+
+
+def _selects(table: Table, options: ReadOptions) -> bool:
+    return table.named and any(table.has(str(name)) for name in options.select)
+
+
+def could_be_long(table: Table, options: ReadOptions) -> bool:
+    """Whether a file with no header, which nothing shows to be long, still has the look of a list of entries."""
+    if table.named or not table.written or options.row is not None or not _begins_with_pairs(table):
+        return False
+    first = _id_columns(table)[0]
+    return len(first) >= 10 and len(set(first)) < len(first)
+
+
+def absent_pair(table: Table, roles: Roles, options: ReadOptions) -> str:
+    name = "" if roles.value is None else plain_name(table.names[roles.value])
+    if options.absent:
+        return options.absent
+    if roles.value is None or (name in _COUNTS and options.job not in ("complete", "evaluate")):
+        return "zero"
+    if name in _RATINGS or options.job in ("complete", "evaluate") or (not table.named and roles.time is not None):
+        return "missing"
+    raise InputError(
+        f"{table.source} is a long table, but what does a pair with no line mean? "
+        "Say --absent missing (as for ratings) or --absent zero (as for counts)"
+    )

@@ -1,0 +1,53 @@
+"""Zarr stores, hdscale's own and other people's, and NetCDF files."""
+
+from pathlib import Path
+
+import xarray as xr
+
+from hdscale.errors import InputError, StoreError
+from hdscale.readers.arrays import array_matrix, labelled_matrix
+from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
+from hdscale.runtime.executor import Runtime
+from hdscale.store.folder import kind_of
+from hdscale.store.matrix import DenseMatrix, Matrix
+from hdscale.store.matrix_store import read_matrix
+
+
+def read_zarr(path: Path, options: ReadOptions, _: Runtime) -> Matrix:
+    if not kind_of(path):
+        return _foreign_zarr(path, options)
+    options.refuse([*TABLE_OPTIONS, "sample_dim"], "a store; give it when the data are ingested")
+    options.refuse(["repeats"], "a store, which holds one value for each pair; give the table itself")
+    return read_matrix(path)
+
+
+def _foreign_zarr(path: Path, options: ReadOptions) -> DenseMatrix:
+    import zarr
+
+    options.refuse(TABLE_OPTIONS, "a Zarr store", but="value")
+    try:
+        node = zarr.open(path, mode="r")
+        if isinstance(node, zarr.Array):
+            options.refuse(["value"], "a Zarr store of one array")
+            return array_matrix(node, options)
+        if "obs" in node or not list(node.array_keys()):
+            raise ValueError("it has no array, or was never marked complete")
+        return labelled_matrix(xr.open_zarr(path, consolidated=False), options)
+    except InputError:
+        raise
+    except (ValueError, OSError, KeyError, TypeError) as error:
+        raise StoreError(
+            f"{path} is neither a finished hdscale store nor a Zarr array or xarray store: {error}"
+        ) from None
+
+
+def read_netcdf(path: Path, options: ReadOptions, _: Runtime) -> DenseMatrix:
+    options.refuse(TABLE_OPTIONS, "a NetCDF file", but="value")
+    try:
+        data = xr.open_dataset(path, chunks="auto")
+    except (ValueError, OSError, ImportError) as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(
+            f"{path} cannot be read as NetCDF, for which you may need to run: pip install netCDF4 ({cause})"
+        ) from None
+    return labelled_matrix(data, options)

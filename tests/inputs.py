@@ -1,0 +1,30 @@
+"""Reading an input without writing a store, for the tests on input."""
+
+import numpy as np
+import pandas as pd
+
+from hdscale.readers.options import ReadOptions
+from hdscale.readers.source import as_matrix
+from hdscale.runtime.executor import Runtime
+
+
+def matrix_of(data, job="ingest", **options):
+    return as_matrix(data, ReadOptions.parse(job, options), Runtime())
+
+
+def table_of(data, **options):
+    """As float64 with labels as text, and with the notes joined in `attrs`."""
+    matrix = matrix_of(data, **options)
+    values = np.asarray(matrix.dense(slice(0, matrix.shape[0]))(), float)
+    table = pd.DataFrame(values, *([str(label) for label in side.index] for side in (matrix.rows, matrix.columns)))
+    table.attrs["notes"] = "; ".join(matrix.notes)
+    return table
+
+
+def saved(path, content):
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def assert_same(table, expected):
+    pd.testing.assert_frame_equal(table, expected, check_exact=True)
