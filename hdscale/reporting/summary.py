@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from hdscale.reporting import graph_summary
+from hdscale.reporting import graph_summary, inference_summary
 
 _FIGURES = {"gap": "duality gap", "kkt": "KKT residual", "residual": "relative residual"}
 
@@ -13,6 +13,8 @@ def summarise(item: xr.Dataset | xr.DataArray) -> list[str]:
         read, *found = _matrix(item)
     elif item.attrs["kind"] == "truth":
         read, found = f"The truth behind simulated data: {', '.join(map(str, item.data_vars))}.", []
+    elif item.attrs["kind"] in inference_summary.KINDS:
+        read, *found = inference_summary.KINDS[item.attrs["kind"]](item)
     else:
         kinds = {"completion": _completion, "decomposition": _decomposition, "svd": _svd, "pca": _pca}
         read, *found = (graph_summary.KINDS | kinds)[item.attrs["kind"]](item)
@@ -24,6 +26,8 @@ def summarise(item: xr.Dataset | xr.DataArray) -> list[str]:
 
 def verdict(fit: xr.Dataset) -> str:
     attrs = fit.attrs
+    if attrs["kind"] == "inference":
+        return inference_summary.verdict(fit)
     figure = next(f"{name} {attrs[key]:.1e}" for key, name in _FIGURES.items() if key in attrs)
     if "trained_rows" in attrs:
         return f"Before rows were folded in, the model had a {figure}."

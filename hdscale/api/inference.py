@@ -1,0 +1,143 @@
+"""Computing with a model: marginals, most probable states, and how well it predicts."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from hdscale.api.job import Size, finish, job, working
+from hdscale.api.models import as_mapping, as_model
+from hdscale.errors import InputError, check_choice, check_count, check_number, listing
+from hdscale.inference import fitted, gaussian
+from hdscale.inference.discrete import infer_discrete
+from hdscale.inference.evidence import Batch, as_batch, no_evidence
+from hdscale.inference.plan import METHODS, TASKS, Options
+from hdscale.inference.result import with_error_rates
+from hdscale.readers.models import read_vector
+from hdscale.readers.options import ReadOptions
+from hdscale.readers.source import as_matrix
+from hdscale.runtime.executor import Runtime
+from hdscale.runtime.running import restarting
+from hdscale.store.folder import check_target
+from hdscale.store.locations import is_place, located
+
+
+@restarting
+def infer(
+    model: Any,
+    evidence: Any = None,
+    task: str = "marginals",
+    *,
+    costs: Any = None,
+    method: str = "auto",
+    max_iter: int | None = None,
+    tol: float | None = None,
+    damping: float | None = None,
+    truth: Any = None,
+    out: Any = None,
+    memory_limit: Size = None,
+    seed: int = 0,
+    **reading: Any,
+) -> xr.Dataset:
+    """Each variable's "marginals", or the most probable joint state ("map"), given the evidence.
+
+    The answer is exact on a graph without cycles, and by elimination where the treewidth allows. Otherwise messages
+    pass round the cycles, and the result says whether they converged. A Gaussian graph gives conditional means.
+
+    Args:
+        model: A model or a fitted graph, or the path of either.
+        evidence: A mapping of variable to state, or a UAI evidence file (.evid). Or any matrix or array: one case, or a
+            batch with a case in each row. Its values are what the model emits, or else states; NaN is unobserved.
+        costs: Instead of a matrix of evidence, minus the log likelihood of each state, along a last dimension. A code
+            also takes one log likelihood ratio, `log P(0) / P(1)`, for each bit.
+        method: "exact" eliminates whatever fits in memory, and "loopy" never does.
+        max_iter, tol, damping: For a graph with cycles: the most sweeps, the change in a log message or the relative
+            duality gap to reach, and the share of its old value that a sum-product message keeps.
+        truth: The true states, shaped like the assignment. Adds `error_rate` and `case_error_rate`.
+    """
+    options = _options(task, method, max_iter, tol, damping, seed)
+    if out is not None:
+        check_target(out, matrix=False, inputs=(model, evidence, truth))
+    model, (given, data) = as_model(model), _parted(evidence, costs)
+    continuous = model.attrs["family"] == "gaussian"
+    if continuous and (costs is not None or truth is not None):
+        raise InputError("a Gaussian model has no states, so it takes neither costs nor truth")
+    if data is None:
+        if reading:
+            raise InputError(f"the option {listing(reading)} does not apply without a matrix of evidence")
+        with working(out, memory_limit) as runtime:
+            batch = gaussian.one_case(model, given) if continuous else no_evidence(model)
+            result = _solved(model, batch, given, truth, runtime, options)
+            if task == "map" and not continuous:
+                summed = infer_discrete(model, batch, given, runtime, replace(options, task="marginals"))
+                result.attrs["log_partition"] = summed.attrs["log_partition"]
+            return finish(result, out)
+    rows, single = _as_rows(data)
+    with job("infer", rows, out, memory_limit, reading) as (matrix, runtime):
+        batch = as_batch(model, matrix, costs=costs is not None, single=single)
+        return finish(_solved(model, batch, given, truth, runtime, options), out)
+
+
+def _options(task: str, method: str, max_iter: Any, tol: Any, damping: Any, seed: int) -> Options:
+    check_choice("task", task, TASKS)
+    check_choice("method", method, METHODS)
+    return Options(
+        task,
+        method,
+        None if max_iter is None else check_count("max_iter", max_iter),
+        None if tol is None else check_number("tol", tol),
+        None if damping is None else check_number("damping", damping, zero=True, most=0.99),
+        check_count("seed", seed, least=0),
+    )
+
+
+def _parted(evidence: Any, costs: Any) -> tuple[Mapping[Any, Any], Any]:
+    """The evidence that names its variables, and the matrix if there is one."""
+    if isinstance(evidence, pd.Series):
+        evidence = evidence.dropna().to_dict()
+    named = isinstance(evidence, Mapping) and not isinstance(evidence, xr.Dataset)
+    if named or (is_place(evidence) and located(evidence).suffix.lower() == ".evid"):
+        return as_mapping(evidence), costs
+    if evidence is not None and costs is not None:
+        raise InputError("give a matrix of evidence or of costs, not both")
+    return {}, costs if evidence is None else evidence
+
+
+def _as_rows(data: Any) -> tuple[Any, bool]:
+    """A vector as a matrix of one row, and whether it was one."""
+    if is_place(data) and (vector := read_vector(located(data))) is not None:
+        data = vector
+    if isinstance(data, list | tuple) and data and not any(is_place(item) or np.ndim(item) for item in data):
+        data = np.array(data, float)
+    if getattr(data, "ndim", 0) != 1:
+        return data, False
+    return data.expand_dims("row") if isinstance(data, xr.DataArray) else np.asarray(data)[None], True
+
+
+def _solved(
+    model: xr.Dataset, batch: Batch, given: Mapping[Any, Any], truth: Any, runtime: Runtime, options: Options
+) -> xr.Dataset:
+    if model.attrs["family"] == "gaussian":
+        return gaussian.conditional_means(model, batch, runtime, options)
+    known = None if truth is None else as_matrix(_as_rows(truth)[0], ReadOptions(), runtime)
+    result = infer_discrete(model, batch, given, runtime, options)
+    return with_error_rates(result, model, batch, known, runtime) if known else result
+
+
+@restarting
+def pseudo_likelihood(
+    model: Any, data: Any, *, out: Any = None, memory_limit: Size = None, **reading: Any
+) -> xr.Dataset:
+    """How well an Ising or Gaussian model predicts each value of `data` from the rest of its row; higher is better.
+
+    `log_likelihood` is each node's mean, and the attribute `pseudo_likelihood` the mean over all values. A missing
+    neighbour counts as its node's mean.
+    """
+    model = as_model(model)
+    if model.attrs["family"] not in ("ising", "gaussian"):
+        raise InputError(f"pseudo-likelihood is for Ising and Gaussian models, not for {model.attrs['family']!r}")
+    with job("graph", data, out, memory_limit, reading) as (matrix, runtime):
+        return finish(fitted.score(model, matrix, runtime), out)

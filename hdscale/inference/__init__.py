@@ -1,0 +1,1 @@
+"""Marginals and most probable configurations of discrete factor graphs, by message passing."""

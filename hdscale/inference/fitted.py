@@ -1,0 +1,159 @@
+"""A fitted graph as one joint distribution, and how well that predicts each node from the rest.
+
+Each node's intercept was fitted beside its own regression. The graph's weights are the means of two regressions, and
+some are dropped, so the intercepts must be fitted again. Throughout, a missing neighbour counts as its node's mean.
+"""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import xarray as xr
+
+from hdscale.errors import HdscaleWarning, InputError
+from hdscale.inference.batches import blocks_of, cut, hash_block
+from hdscale.inference.constructors import pairwise_model
+from hdscale.inference.evidence import labelled_batch
+from hdscale.inference.gaussian import standardised
+from hdscale.inference.models import couplings_of
+from hdscale.inference.sensors import Levels
+from hdscale.runtime.blocks import Blocks
+from hdscale.runtime.executor import Runtime
+from hdscale.store.blocks import Block
+from hdscale.store.fingerprint import fingerprint
+from hdscale.store.matrix import Matrix
+from hdscale.store.results import make_result
+
+# Keeps the field of a node finite if its neighbours predict it without fail.
+_RIDGE = 0.01
+_TOLERANCE, _MOST_STEPS = 1e-7, 100
+# Where the partial correlations' largest eigenvalue is put when it is too large for any Gaussian.
+_RADIUS = 0.99
+
+
+def joint(fit: xr.Dataset) -> xr.Dataset:
+    """The model without a look at the data: each field keeps the mean that its node's regression predicted."""
+    family, nodes = fit.attrs["family"], fit.indexes["node"]
+    if family not in ("ising", "gaussian") or fit.attrs["transform"] != "none":
+        raise InputError(
+            "only an Ising graph, or a Gaussian one without a transform, is a joint model of its data; this one has "
+            f"family {family!r} and transform {fit.attrs['transform']!r}"
+        )
+    source, target = (nodes.get_indexer(fit[end].values) for end in ("source", "target"))
+    weight, mean = fit["weight"].values.astype(float), fit["mean"].values.astype(float)
+    usable = fit["status"].values != "not estimable"
+    if family == "gaussian":
+        spread = fit["scale"].values * np.sqrt(np.where(usable, fit["residual_variance"].values.clip(1e-12), 1))
+        weight, notes = _definite(source, target, weight, len(nodes))
+        model = pairwise_model(family, source, target, weight, {"mean": mean, "spread": spread}, notes)
+    else:
+        node, neighbor = (nodes.get_indexer(fit[end].values) for end in ("coef_node", "coef_neighbor"))
+        field = fit["intercept"].values + np.bincount(node, fit["coef"].values * mean[neighbor], len(nodes))
+        field -= np.bincount(
+            np.append(source, target), np.append(weight * mean[target], weight * mean[source]), len(nodes)
+        )
+        levels = {name: fit[name].values for name in ("negative_level", "positive_level")}
+        model = pairwise_model(
+            family, source, target, weight, {"field": np.where(usable, field, 0), "mean": mean} | levels
+        )
+    labels = {name: ("variable", coord.values) for name, coord in fit.coords.items() if coord.dims == ("node",)}
+    return model.assign_coords({"variable" if name == "node" else name: coord for name, coord in labels.items()})
+
+
+def _definite(source: np.ndarray, target: np.ndarray, weight: np.ndarray, nodes: int) -> tuple[np.ndarray, list[str]]:
+    """The precision matrix is `I - W` up to scale, so it is positive definite if W's eigenvalues are under 1."""
+    from scipy.sparse.linalg import eigsh
+
+    upper = scipy.sparse.csr_array((weight, (source, target)), shape=(nodes, nodes))
+    start = np.random.default_rng(0).normal(size=nodes)
+    largest = eigsh(upper + upper.T, 1, which="LA", v0=start, tol=1e-9)[0][0] if weight.any() else 0.0
+    if largest < 1 - 1e-6:
+        return weight, []
+    note = (
+        f"the fitted precision matrix is not positive definite (its scaled form has the eigenvalue {1 - largest:.3g}), "
+        f"so the partial correlations were multiplied by {_RADIUS / largest:.4g}"
+    )
+    warnings.warn(note, HdscaleWarning, stacklevel=5)
+    return weight * _RADIUS / largest, [note]
+
+
+def _blocks(model: xr.Dataset, matrix: Matrix, runtime: Runtime, hold: bool) -> Blocks:
+    batch = labelled_batch(model, matrix, single=False)
+    cuts = cut(batch, runtime, 48 * batch.shape[0])
+    return blocks_of(batch, runtime, cuts, hold * 4 * batch.count * batch.shape[0])
+
+
+def _levels(model: xr.Dataset) -> Levels:
+    return Levels(1, False, model["negative_level"].values, model["positive_level"].values)
+
+
+def _predicted(
+    levels: Levels, couplings: Any, mean: np.ndarray, field: np.ndarray, values: np.ndarray
+) -> tuple[Any, Any]:
+    spins = levels.spins(values)
+    return spins, field + np.where(spins, spins, mean) @ couplings
+
+
+def _slopes(block: Block, _: None, predict: Callable[..., Any]) -> np.ndarray:
+    spins, total = predict(block.values)
+    expected = np.tanh(total)
+    return np.array([((spins - expected) * abs(spins)).sum(axis=0), ((1 - expected**2) * abs(spins)).sum(axis=0)])
+
+
+def refitted(model: xr.Dataset, matrix: Matrix, runtime: Runtime) -> xr.Dataset:
+    """With the fields that maximise the pseudo-likelihood of the data given the weights, by Newton steps."""
+    if model.attrs["family"] == "gaussian":
+        return model
+    blocks, field = _blocks(model, matrix, runtime, hold=True), model["field"].values.copy()
+    predict = partial(_predicted, _levels(model), couplings_of(model), model["mean"].values)
+    reach, last = np.ones_like(field), np.zeros_like(field)
+    for _ in range(_MOST_STEPS):
+        slope, curvature = blocks.sum(_slopes, None, partial(predict, field))
+        step = (slope - _RIDGE * field) / (curvature + _RIDGE)
+        # A step that turns back may go half as far, so no node can swing for ever.
+        reach = np.where(step * last < 0, reach / 2, reach)
+        last = step.clip(-reach, reach)
+        field = field + last
+        if abs(last).max() < _TOLERANCE:
+            break
+    own = {name: model[name].values for name in ("mean", "negative_level", "positive_level")}
+    source, target, weight = (model[name].values for name in ("source", "target", "weight"))
+    return pairwise_model("ising", source, target, weight, {"field": field} | own).assign_coords(model.coords)
+
+
+def _ising_terms(predict: Callable[..., Any], values: np.ndarray) -> np.ndarray:
+    spins, total = predict(values)
+    return np.where(spins, -np.logaddexp(0, -2 * spins * total), np.nan)
+
+
+def _gaussian_terms(couplings: Any, mean: np.ndarray, spread: np.ndarray, values: np.ndarray) -> np.ndarray:
+    scores = standardised(values, mean, spread)
+    return -((scores - np.nan_to_num(scores) @ couplings) ** 2 + np.log(2 * np.pi * spread**2)) / 2
+
+
+def _totals(block: Block, _: None, terms: Callable[..., Any]) -> tuple[np.ndarray, np.ndarray, int]:
+    each = terms(block.values)
+    return np.nansum(each, axis=0), (each == each).sum(axis=0), hash_block(block, None)
+
+
+def score(model: xr.Dataset, matrix: Matrix, runtime: Runtime) -> xr.Dataset:
+    """The mean log probability, or log density, of each observed value given the rest of its row."""
+    couplings, mean = (
+        couplings_of(model),
+        model["mean"].values if "mean" in model else np.zeros(model.sizes["variable"]),
+    )
+    if model.attrs["family"] == "ising":
+        terms = partial(_ising_terms, partial(_predicted, _levels(model), couplings, mean, model["field"].values))
+    else:
+        terms = partial(_gaussian_terms, couplings, mean, model["spread"].values)
+    total, count, shares = _blocks(model, matrix, runtime, hold=False).sum(_totals, None, terms)
+    if not count.any():
+        raise InputError("every value is missing")
+    variables = {"log_likelihood": ("variable", total / np.maximum(count, 1)), "count": ("variable", count)}
+    attributes = {"pseudo_likelihood": total.sum() / count.sum(), "observed": count.sum(), "converged": True}
+    attributes |= {"certified": True, "family": model.attrs["family"], "model": model.attrs["fingerprint"]}
+    coords = {str(name): coord.variable for name, coord in model.coords.items()}
+    return make_result("pseudo-likelihood", variables, coords, fingerprint(shares), matrix.notes, attributes)
