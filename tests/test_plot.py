@@ -11,7 +11,7 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.figure import Figure
-from test_report import chain, clip, ratings, table
+from test_report import chain, clip, markov, ratings, table
 
 import hdscale
 from hdscale import plot
@@ -51,6 +51,14 @@ def test_the_network_joins_the_right_names_whatever_the_column_order(graph):
     assert all(np.allclose(xy, other[name], atol=1) for name, xy in names_at(ax).items())
 
 
+@pytest.mark.parametrize("nodes", [12, 150])
+def test_a_chain_is_coiled_so_that_every_name_fits(nodes):
+    truth = hdscale.simulate.ising(1, nodes, graph="chain").truth
+    at = names_at(plot.network(truth).axes[0])
+    steps = np.hypot(*np.diff([at[str(node)] for node in range(nodes)], axis=0).T)
+    assert steps.max() < 2 * steps.min()
+
+
 def test_a_grid_is_laid_out_without_folds():
     (ax,) = plot.network(hdscale.simulate.ising(1, 64, graph="grid").truth).axes
     grid = np.array([names_at(ax)[str(node)] for node in range(64)]).reshape(8, 8, 2)
@@ -64,6 +72,7 @@ def test_long_names_never_overlap(nodes, named):
     names = pd.DataFrame({"name": [f"Wide member {at}" for at in range(nodes)]}, index=list(range(nodes)))
     figure = plot.network(truth, names=names)
     assert len(names_at(figure.axes[0])) >= named
+    assert sum(f"Wide member {hub}" in names_at(figure.axes[0]) for hub in range(0, nodes, 30)) >= min(nodes // 30, 8)
     assert not overlapping(figure)
 
 
@@ -162,6 +171,19 @@ def test_the_outliers_of_a_table_are_the_planted_ones():
     size = np.abs(hdscale.sparse_part(fit).values[30:])
     assert sparse[size == 0].min() > 250
     assert sparse[size > 3].min(axis=1).max() < 200
+
+
+def test_inference_shows_the_marginals_and_the_cleaned_image():
+    fit = hdscale.infer(markov(), [0, 1, 1, 0])
+    layers = [patch.get_data() for patch in plot.figure(fit).axes[0].patches]
+    assert np.allclose([layer.values - layer.baseline for layer in layers], fit["marginal"].values.T)
+    assert bars(plot.figure(fit, "doubts"))[0][1] == fit["marginal"].max("state").min()
+    clean = np.zeros((6, 10))
+    clean[:, 7:] = 1
+    noisy = clean.copy()
+    noisy[2, 2] = 1
+    shown = plot.figure(hdscale.infer(hdscale.grid_model(flip=0.1), noisy)).axes[0].images[0].get_array()
+    assert np.array_equal(shown[..., 0], 255 * clean)
 
 
 def test_nothing_global_is_touched(graph, tmp_path):

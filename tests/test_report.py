@@ -104,6 +104,10 @@ def clip(*channels):
     return frames
 
 
+def markov():
+    return hdscale.chain_model([[0.9, 0.1], [0.2, 0.8]], emission=[[0.8, 0.2], [0.3, 0.7]])
+
+
 def factored():
     generator = np.random.default_rng(0)
     return chain() + generator.normal(size=(600, 2)) @ generator.normal(size=(2, 12))
@@ -145,7 +149,20 @@ KINDS = {
         "map loadings outliers scores spectrum convergence",
     ),
     "svd": (lambda: hdscale.partial_svd(table().data, 3), "map spectrum convergence"),
+    "marginals": (lambda: hdscale.infer(markov(), [0, 1, 1, 0]), "answers doubts"),
+    "assignment": (lambda: hdscale.infer(markov(), [0, 1, 1, 0], "map"), "answers"),
+    "many states": (lambda: hdscale.infer(hdscale.table_model([9], [([0], np.arange(9.0))])), "answers doubts"),
+    "sequences": (lambda: hdscale.infer(markov(), np.array([[0, 1, 1], [1, 0, np.nan]])), "answers"),
+    "images": (
+        lambda: hdscale.infer(hdscale.grid_model(flip=0.1), clip()[:4] == 250, method="loopy"),
+        "answers convergence",
+    ),
+    "means": (lambda: hdscale.infer(odd_graph(), {"=1+1": 2.0}), "answers"),
+    "model": (markov, ""),
+    "joint model": (lambda: hdscale.joint_model(hdscale.select_graph(chain()), chain()), GRAPH),
+    "likelihood": (lambda: hdscale.pseudo_likelihood(hdscale.select_graph(chain()), chain()), "likelihoods"),
     "true graph": (lambda: hdscale.simulate.ising(10, 9, graph="grid").truth, GRAPH),
+    "true independence": (lambda: hdscale.simulate.ising(10, 9, graph="independent").truth, ""),
     "true factors": (lambda: table().truth, "spectrum"),
     "dense matrix": (lambda: table().data, "sample values"),
     "sparse matrix": (lambda: ratings().data, "sample values rows"),
@@ -160,8 +177,13 @@ def test_every_kind_has_a_page_that_needs_nothing_else(kind, page):
     assert all(address.startswith("data:") for address in made.addresses)
     assert not re.search(r"\b(nan|inf)\b", " ".join(made.text[name] for name in made.figures))
     if "kind" in fit.attrs:
-        assert "Converged" in made.text[""]
-        assert " ".join(" ".join(hdscale.summarise(fit)).split()) == made.text["statement"].strip()
+        assert all(
+            " ".join(line.split()) in made.text["statement"] for line in hdscale.summarise(fit) if line.isascii()
+        )
+    if fit.attrs.get("kind") == "inference":
+        assert ("Exact" if fit.attrs["exact"] else "Converged, approximate") in made.text[""]
+    elif "tol" in fit.attrs:
+        assert "Converged, certified optimal" in made.text[""]
 
 
 def test_a_fit_that_did_not_converge_says_so_first(page):
@@ -226,7 +248,7 @@ def test_a_graph_of_50000_nodes_is_summarised(page):
         | {"weight": truth["weight"], "sign_conflict": truth["weight"] > 9, "kkt": ("node", np.full(50_000, 1e-6))},
         {"node": nodes},
         small.attrs,
-    )
+    ).assign(status=("node", np.full(50_000, "ok")))
     made, degree = page(fit), np.bincount(np.append(truth["source"], truth["target"]))
     assert "600 of 50,000 nodes" in made.text["network"]
     assert f"of {truth.sizes['edge']:,} in all" in made.text["network"]

@@ -14,7 +14,7 @@ from hdscale.api.stores import info
 from hdscale.errors import InputError, listing
 from hdscale.readers.annotations import with_attributes
 from hdscale.reporting.figures.catalogue import content
-from hdscale.reporting.figures.names import attributes
+from hdscale.reporting.figures.names import attributes, with_name
 from hdscale.reporting.figures.saving import rendered
 from hdscale.reporting.figures.subject import Subject
 from hdscale.reporting.files import check_file, replacing
@@ -122,16 +122,23 @@ def _refuse(fit: xr.Dataset, allowed: bool, **options: Any) -> None:
 
 
 def _with_nodes(fit: xr.Dataset, positions: Any) -> xr.Dataset:
-    """A true graph lists only its edges. Its nodes are their ends, and any that have a position."""
+    """A true graph lists only its edges. Its nodes are their ends, and any that have a position.
+
+    A model's edges are between the places of its variables.
+    """
     if "source" not in fit or "node" in fit.coords:
         return fit
+    if "variable" in fit.dims:
+        labels = fit.get_index("variable").to_numpy()
+        ends = {end: ("edge", labels[fit[end].values]) for end in ("source", "target")}
+        return fit.assign(ends).assign_coords(variable=labels).rename(variable="node")
     nodes = pd.Index([*fit["source"].values, *fit["target"].values, *(positions or ())]).unique()
     return fit.assign_coords(node=nodes.to_numpy())
 
 
 def _joined(table: pd.DataFrame, names: Any, encoding: str) -> pd.DataFrame:
     empty = DenseMatrix(array=np.empty((0, len(table))), rows=pd.DataFrame(), columns=table)
-    return with_attributes(empty, names, encoding).columns
+    return with_name(with_attributes(empty, names, encoding).columns)
 
 
 @contextmanager

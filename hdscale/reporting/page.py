@@ -71,16 +71,18 @@ def _environment() -> jinja2.Environment:
 
 
 def _status(attrs: dict[str, Any]) -> tuple[str, str] | None:
-    if "converged" not in attrs:
+    if "converged" not in attrs or attrs["kind"] == "pseudo-likelihood":
         return None
     if not attrs["converged"]:
         return "bad", "Did not converge"
+    if attrs["kind"] == "inference" and (attrs["exact"] or not attrs["certified"]):
+        return ("good", "Exact") if attrs["exact"] else ("fair", "Converged, approximate")
     return ("good", "Converged, certified optimal") if attrs.get("certified") else ("fair", "Converged, not certified")
 
 
 def _statement(subject: Subject, item: xr.Dataset | xr.DataArray) -> list[tuple[str, list[str]]]:
     """The summary's sentences, each with the lines that are indented under it."""
-    if subject.kind in (*KINDS, "truth"):
+    if subject.kind in (*KINDS, "truth", "model"):
         lines = summarise(item)
     else:
         lines = [f"A result of the kind \u201c{subject.kind}\u201d, which this release can list but not explain."]

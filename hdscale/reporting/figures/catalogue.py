@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from hdscale.errors import InputError, listing
-from hdscale.reporting.figures import edges, factors, matrices, outliers
+from hdscale.reporting.figures import edges, factors, inference, matrices, outliers
 from hdscale.reporting.figures.content import Content
 from hdscale.reporting.figures.convergence import convergence
 from hdscale.reporting.figures.drawing import network
@@ -32,6 +32,8 @@ KINDS: dict[str, Makers] = {
     },
     "pca": {**_MAP, "loadings": factors.loadings, **_OUTLIERS, **_SPECTRUM},
     "svd": {**_MAP, **_SPECTRUM},
+    "inference": {"answers": inference.answers, "doubts": inference.doubts, "convergence": inference.iterations},
+    "pseudo-likelihood": {"likelihoods": inference.likelihoods},
     "matrix": {"sample": matrices.sample, "values": matrices.values, "rows": matrices.row_sizes},
 }
 _HINTS = {
@@ -44,9 +46,10 @@ _HINTS = {
 
 
 def _makers(subject: Subject) -> Makers:
-    if subject.kind == "truth":
-        return _GRAPH if "source" in subject.fit else _SPECTRUM if "left" in subject.fit else {}
-    return KINDS.get(subject.kind, {}) | {"convergence": convergence}
+    if subject.kind in ("truth", "model"):
+        return _GRAPH if subject.fit.sizes.get("node") else _SPECTRUM if "left" in subject.fit else {}
+    makers = KINDS.get(subject.kind, {})
+    return makers | {"convergence": makers.get("convergence", convergence)}
 
 
 def contents(subject: Subject) -> Iterator[tuple[str, Content]]:

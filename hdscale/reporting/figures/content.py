@@ -57,7 +57,15 @@ class Chart(Content):
         if isinstance(dates := ax.xaxis.get_major_locator(), AutoDateLocator):
             ax.xaxis.set_major_formatter(ConciseDateFormatter(dates))
         if (found := ax.get_legend_handles_labels())[0] and not ax.get_legend():
-            legend(ax, *found, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0, columnspacing=1.2)
+            legend(
+                ax,
+                *found,
+                loc="lower right",
+                bbox_to_anchor=(1, 1),
+                ncols=min(len(found[0]), 4),
+                borderaxespad=0,
+                columnspacing=1.2,
+            )
 
 
 @dataclass(frozen=True)

@@ -41,8 +41,10 @@ def convergence(subject: Subject) -> Chart | None:
     )
 
 
-def _by_node(fit: xr.Dataset) -> Chart:
-    kkt, tol = np.sort(fit["kkt"].values, axis=None)[::-1], fit.attrs["tol"]
+def _by_node(fit: xr.Dataset) -> Chart | None:
+    kkt, tol = np.sort(fit["kkt"].values[fit["status"].values != "not estimable"])[::-1], fit.attrs["tol"]
+    if not len(kkt):
+        return None
     over = int((kkt > tol).sum())
     caption = (
         f"Each node's regression is solved on its own, and is optimal when its KKT residual is under the tolerance. "

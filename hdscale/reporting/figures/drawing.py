@@ -70,7 +70,7 @@ def _chosen(graph: Graph, around: Sequence[Any]) -> tuple[np.ndarray, str]:
         nodes, how = _grown(graph, _found(graph, around), _MOST_AROUND), f"those nearest to {listing(around)}"
     elif len(linked) > MOST_NODES:
         hubs = np.lexsort((-graph.strength, -graph.degree))[: len(linked)]
-        nodes = _grown(graph, hubs[:_HUBS], MOST_NODES, hubs[_HUBS:].tolist())
+        nodes = _grown(graph, hubs[:_HUBS], MOST_NODES, hubs[_HUBS : 10 * _HUBS].tolist())
         how = "the best connected and those nearest to them"
     elif len(graph.nodes) - len(linked) > _MOST_LONE:
         nodes, how = (linked, "those with an edge") if len(linked) else (np.arange(_MOST_LONE), "the first")
@@ -124,7 +124,7 @@ def _spread(xy: np.ndarray, radius: np.ndarray, names: list[str], labelled: bool
     labels, dots = label_sizes(names), np.column_stack([2 * radius + 4] * 2)
     boxes = np.column_stack([np.maximum(labels[:, 0], dots[:, 0]), labels[:, 1] + dots[:, 1]]) + (7, 2)
     needed = boxes.prod(axis=1).sum() / _CROWDED / WIDTH
-    named = labelled and needed <= WIDTH and len(xy) <= _MOST_NAMED
+    named = labelled and needed <= 1.4 * WIDTH and len(xy) <= _MOST_NAMED
     tallest = max(min(300 + 55 * np.sqrt(len(xy)), 860), needed * named)
     xy, height = fitted(xy, np.array([45, 30]), (max(0.75 * tallest, needed * named), tallest), 1.5)
     drop = np.array([0, labels[0, 1] / 2 * named])
@@ -173,7 +173,7 @@ def _caption(subject: Subject, how: str, nodes: int, edges: int, layer: str) -> 
         else "No two nodes are joined.",
         "Larger nodes have more weight on their edges." * bool(every),
         f"Drawn: {nodes:,} of {counted(len(graph.nodes), 'node')} ({how})." * (nodes < len(graph.nodes)),
-        f"Drawn: the strongest {edges:,} edges among them, of {every:,} in all; communities are those of this part."
+        f"They have {edges:,} edges drawn, of {every:,} in all; communities are those of this part."
         * bool(edges < every and how),
         f"Drawn: the strongest {edges:,} of {every:,} edges." * bool(edges < every and not how),
     ]

@@ -50,14 +50,14 @@ def _piece(lengths: scipy.sparse.csr_array, nodes: np.ndarray) -> np.ndarray:
     xy = xy @ np.linalg.eigh(xy.T @ xy)[1][:, ::-1]
     xy *= np.where(xy[0] > 0, -1, 1)
     length, breadth = np.ptp(xy, axis=0)
-    return _bent(xy, length) if len(xy) > 8 and length > 8 * breadth else xy
+    return _coiled(xy, breadth) if len(xy) > 8 and length > 8 and length > 8 * breadth else xy
 
 
-def _bent(xy: np.ndarray, length: float) -> np.ndarray:
-    """A chain as a horseshoe, which has three times the room of a line."""
-    radius = length / (1.6 * np.pi)
-    angle = xy[:, 0] / radius
-    return (radius + xy[:, 1:]) * np.column_stack([np.sin(angle), -np.cos(angle)])
+def _coiled(xy: np.ndarray, breadth: float) -> np.ndarray:
+    """A long, thin piece wound into a spiral, which fills the picture as a line cannot."""
+    growth = (2.5 + breadth) / (2 * np.pi)
+    angle = np.sqrt(2 * (xy[:, 0] - xy[:, 0].min()) / growth + 25)
+    return (growth * angle + xy[:, 1])[:, None] * np.column_stack([np.cos(angle), np.sin(angle)])
 
 
 def _classical(distance: np.ndarray) -> np.ndarray:

@@ -35,11 +35,18 @@ def name_column(table: pd.DataFrame) -> str | None:
     return next((columns[name] for name in ("name", "title", "label") if name in columns), None)
 
 
+def with_name(table: pd.DataFrame) -> pd.DataFrame:
+    """If no column is called a name, the first of text that hardly repeats becomes one."""
+    texts = (name for name in table if table[name].dtype.kind not in "biufM")
+    distinct = next((name for name in texts if table[name].nunique() > 0.9 * table[name].count()), None)
+    return table if name_column(table) else table.rename(columns={distinct: "name"})
+
+
 def names_of(table: pd.DataFrame) -> Names:
     """Labels that are mere numbers give way to a name attribute. Otherwise a picture takes the shorter of the two."""
     labels = [readable(label) for label in table.index]
     if (column := name_column(table)) is None:
-        return Names([readable(label, _SHORT) for label in labels], labels)
+        return Names(list(map(_both_ends, labels)), labels)
     given = ["" if pd.isna(name) else readable(name) for name in table[column]]
     names = [name or label for name, label in zip(given, labels, strict=True)]
     if all(label.isdigit() for label in labels):
@@ -62,6 +69,11 @@ def facts_of(table: pd.DataFrame, figures: dict[str, np.ndarray]) -> list[list[s
         for name, own in (columns | figures).items()
     ]
     return [list(filter(None, own)) for own in zip(*lines, strict=True)]
+
+
+def _both_ends(label: str) -> str:
+    """Long labels tend to differ at one end or the other."""
+    return label if len(label) <= _SHORT else f"{label[:9]}\u2026{label[10 - _SHORT :]}"
 
 
 def _titles(names: list[str]) -> list[str]:
