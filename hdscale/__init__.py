@@ -38,6 +38,7 @@ _HOMES = {
     ),
     "experiments.power": ("power",),
     "experiments.reproduce": ("reproduce",),
+    "pipeline.publishing": ("rollback",),
     "pipeline.runner": ("run_pipeline",),
     "reporting.summary": ("summarise",),
 }

@@ -41,6 +41,14 @@ class ConvergenceWarning(HdscaleWarning):
     """A fit stopped before it met its tolerance."""
 
 
+def exit_status(error: BaseException) -> int:
+    if isinstance(error, SystemExit):
+        return error.code if isinstance(error.code, int) else 1
+    bad_input = (InputError, FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError)
+    statuses = ((bad_input, 2), (GateFailed, 3), (Busy, 4), (KeyboardInterrupt, 130))
+    return next((status for kinds, status in statuses if isinstance(error, kinds)), 1)
+
+
 def listing(values: Iterable[object], most: int = 6) -> str:
     """The first few values, quoted, for a message."""
     first = [repr(str(value)[:40]) for value in islice(values, most + 1)]

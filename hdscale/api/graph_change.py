@@ -1,5 +1,6 @@
 """Graphs over time and between groups."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,8 @@ def graph_over_time(
     data: Any,
     *,
     time: Any = None,
-    at: Any = 10,
-    bandwidth: Any = None,
+    at: int | Sequence[Any] = 10,
+    bandwidth: float | None = None,
     out: Any = None,
     memory_limit: Size = None,
     **options: Any,

@@ -7,12 +7,11 @@ import xarray as xr
 from hdscale.api.job import Size, job
 from hdscale.errors import InputError
 from hdscale.store.appending import appended
-from hdscale.store.folder import check_target, kind_of
+from hdscale.store.folder import attributes_of, kind_of
 from hdscale.store.matrix import SparseMatrix
 from hdscale.store.matrix_store import read_matrix, write_matrix
 from hdscale.store.results import read_result
 from hdscale.store.views import as_dataarray, as_sparse_chunks
-from hdscale.store.workspace import claimed
 
 
 def ingest(source: Any, out: Any, *, append: bool = False, memory_limit: Size = None, **reading: Any) -> xr.DataArray:
@@ -21,15 +20,15 @@ def ingest(source: Any, out: Any, *, append: bool = False, memory_limit: Size = 
     With `append`, the entries of a long table are added to the sparse store at `out`, if there is one. A pair
     that is there already keeps its latest value. `reading` takes the options on the manual's page on input.
     """
-    # Locked from before the old store is read, so that no other run's entries are lost.
-    with claimed(check_target(out, matrix=True, inputs=(source,))):
-        old = read_matrix(out) if append and kind_of(out) else None
-        if isinstance(old, SparseMatrix):
-            if reading.get("absent") not in (None, old.absent):
-                raise InputError(f"in {out} an absent entry is {old.absent}, not {reading['absent']}")
-            reading["absent"] = old.absent
-        with job("ingest", source, out, memory_limit, reading) as (matrix, runtime):
-            write_matrix(appended(old, matrix, runtime.local) if old else matrix, out, runtime.local.budget)
+    if absent := attributes_of(out).get("absent") if append else None:
+        if reading.get("absent") not in (None, absent):
+            raise InputError(f"in {out} an absent entry is {absent}, not {reading['absent']}")
+        reading["absent"] = absent
+    with job("ingest", source, out, memory_limit, reading) as (matrix, runtime):
+        # The old store is read under the lock, so that no other run's entries are lost.
+        if append and kind_of(out):
+            matrix = appended(read_matrix(out), matrix, runtime.local)
+        write_matrix(matrix, out, runtime.local.budget)
     return open_matrix(out)
 
 

@@ -25,7 +25,8 @@ from hdscale.cli.running import OneLineErrors
 def main() -> None:
     """Find structure in data too large for memory: graphs, missing entries, and low rank plus sparse.
 
-    Exit status: 0 done, 2 bad input or usage, 3 finished but not converged, 1 anything else.
+    Exit status: 0 done, 2 bad input or usage, 3 not converged or a gate failed, 4 another run holds the lock,
+    143 or 130 stopped by a signal with its work saved, 1 anything else.
     """
 
 

@@ -1,5 +1,6 @@
 """What every command does around its function: the cluster, progress, warnings, the summary and the exit status."""
 
+import logging
 import signal
 import sys
 import warnings
@@ -9,14 +10,29 @@ from typing import Any, NoReturn
 
 import click
 
-from hdscale.errors import ConvergenceWarning, HdscaleError, HdscaleWarning, InputError
+from hdscale.errors import ConvergenceWarning, HdscaleError, HdscaleWarning, exit_status, redacted
 
 BAD_INPUT, NOT_CONVERGED = 2, 3
 
 
 def fail(message: object, status: int) -> NoReturn:
-    click.echo(f"hdscale: error: {' '.join(str(message).split())}", err=True)
+    click.echo(f"hdscale: error: {' '.join(redacted(message).split())}", err=True)
     sys.exit(status)
+
+
+class Terminated(SystemExit):
+    """As an exception, SIGTERM saves the checkpoint and closes the cluster on its way out."""
+
+
+def _terminate(number: int, _: Any) -> NoReturn:
+    # Batch systems may repeat the signal, which must not cut the saving short.
+    signal.signal(number, signal.SIG_IGN)
+    raise Terminated(128 + number)
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(f"hdscale: warning: {redacted(record.getMessage())}", err=True)
 
 
 class OneLineErrors(click.Group):
@@ -27,12 +43,12 @@ class OneLineErrors(click.Group):
             raise
         except click.UsageError as error:
             fail(error.format_message(), BAD_INPUT)
-        except (InputError, FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
-            fail(error, BAD_INPUT)
+        except (KeyboardInterrupt, Terminated) as error:
+            fail("stopped by a signal; the same command goes on from its checkpoint", exit_status(error))
         except BrokenPipeError:
             raise
         except (HdscaleError, OSError, MemoryError) as error:
-            fail(str(error) or type(error).__name__, 1)
+            fail(str(error) or type(error).__name__, exit_status(error))
 
 
 def call(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -42,16 +58,18 @@ def call(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     given = {name: value for name, value in options.items() if value not in (None, (), {})}
     quiet, cluster = given.pop("quiet", False), given.pop("cluster", None)
     with ExitStack() as stack:
-        # As an exception, termination removes half-written output and scratch files on its way out.
-        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, lambda *_: sys.exit(1)))
+        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _terminate))
+        log, handler = logging.getLogger("hdscale"), _Warnings(logging.WARNING)
+        log.addHandler(handler)
+        stack.callback(log.removeHandler, handler)
         caught = stack.enter_context(warnings.catch_warnings(record=True))
         warnings.simplefilter("always", HdscaleWarning)
-        if cluster:
-            from hdscale.runtime.cluster import connected
-
-            stack.enter_context(connected(cluster))
         if not quiet:
             stack.enter_context(showing_progress())
+        if cluster:
+            from hdscale.runtime.clusters import connected
+
+            stack.enter_context(connected(cluster))
         result = function(*arguments, **given)
     for warning in caught:
         # The summary says these itself.
@@ -59,12 +77,12 @@ def call(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
             str(warning.message) not in getattr(result, "attrs", {}).get("notes", ())
             or warning.category is ConvergenceWarning
         ):
-            click.echo(f"hdscale: warning: {warning.message}", err=True)
+            click.echo(f"hdscale: warning: {redacted(warning.message)}", err=True)
     return result
 
 
 def say(lines: Iterable[str], out: str | None = None) -> None:
-    click.echo("\n".join([*lines, *([f"Wrote {out}"] if out else [])]))
+    click.echo(redacted("\n".join([*lines, *([f"Wrote {out}"] if out else [])])))
 
 
 def fit(name: str, *arguments: Any, **options: Any) -> None:

@@ -100,7 +100,7 @@ class Checkpoint:
             yield from self.within(done).read(names)
             done += len(names)
         if done:
-            _log.info("resuming after %d finished parts", done)
+            _log.warning("resuming from a checkpoint, after %d finished parts", done)
         fresh: list[tuple[str, Any]] = []
         slot, held = self.within(done), 0
         for item in produce(done):

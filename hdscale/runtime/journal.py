@@ -78,7 +78,7 @@ class Resumable:
         if self._made == len(self._journal):
             runs = {name: slice(*map(int, name.split("-"))) for name in self._members[2:]}
             self.restore(next(self._checkpoint.read(["driver"])), partial(self._rows, runs) if runs else None)
-            logging.getLogger("hdscale").info("resuming after %d moves", self._made)
+            logging.getLogger("hdscale").warning("resuming from a checkpoint, after %d moves of the solver", self._made)
         return entry.result
 
     def _rows(self, runs: dict[str, slice], wanted: slice) -> Any:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
+import numcodecs.blosc
 import pyarrow as pa
 
 from hdscale.errors import HdscaleError, Restart
@@ -34,6 +35,7 @@ def _active_client() -> Any:
 def running(memory_limit: int | str | None = None, checkpoint: Checkpoint | None = None) -> Iterator[Runtime]:
     """The active client's workers if there is a client, else local threads; BLAS uses one thread a task."""
     pa.set_cpu_count(min(pa.cpu_count(), allotted_cpus()))
+    numcodecs.blosc.set_nthreads(min(numcodecs.blosc.get_nthreads(), allotted_cpus()))
     with thread_pools().limit(limits=1):
         if client := _active_client():
             from hdscale.runtime.workers import ClusterRuntime
@@ -60,7 +62,7 @@ def restarting(function: Callable[P, T]) -> Callable[P, T]:
                         f"{cause}, {fruitless} times in a row with no progress; if workers run out of memory, "
                         "set --memory-limit below what each is given"
                     ) from None
-                logging.getLogger("hdscale").warning("%s; resuming", cause)
+                logging.getLogger("hdscale").warning("%s; beginning again from any checkpoint", cause)
             # The workers free the last attempt's blocks before the next one measures their memory.
             gc.collect()
             time.sleep(0.5)

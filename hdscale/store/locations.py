@@ -67,7 +67,7 @@ def reaching(place: Any) -> Iterator[None]:
         optional("s3fs", "s3", "S3")
     try:
         yield
-    except HdscaleError:
+    except (HdscaleError, Warning):
         raise
     except FileNotFoundError:
         raise InputError(f"{redacted(place)} does not exist") from None
@@ -94,6 +94,18 @@ def read_files(folder: Any, names: Sequence[str]) -> Iterator[bytes | None]:
 
 def read_file(folder: Any, name: str) -> bytes | None:
     return next(read_files(folder, [name]))
+
+
+def write_file(path: Any, content: bytes) -> None:
+    """Replace a small file in one step. Only the holder of its folder's lock may."""
+    if isinstance(path, Path):
+        draft = path.with_name(f".{path.name}.draft")
+        draft.write_bytes(content)
+        sync(draft)
+        draft.replace(path)
+    else:
+        with reaching(path):
+            path.fs.pipe_file(path.path, content)
 
 
 def _read(path: Path) -> bytes | None:

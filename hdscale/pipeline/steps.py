@@ -1,0 +1,126 @@
+"""The closed list of steps. Each is a function, whose signature gives the step's options and their types."""
+
+import inspect
+import types
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import fields
+from functools import cache
+from importlib import import_module
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
+
+from pydantic import BeforeValidator, create_model
+
+from hdscale.readers.options import ReadOptions
+from hdscale.runtime.documents import Strict
+
+
+class Kind(NamedTuple):
+    """`home` is the module under `hdscale`, and `clustered` says whether the step has work for a cluster."""
+
+    home: str
+    function: str
+    clustered: bool = False
+    outputs: tuple[str, ...] = ("out",)
+
+    def load(self) -> Callable[..., Any]:
+        return getattr(import_module(f"hdscale{self.home and '.'}{self.home}"), self.function)
+
+
+KINDS = {
+    "ingest": Kind("", "ingest"),
+    "graph": Kind("", "select_graph", True),
+    "latent-graph": Kind("", "latent_graph", True),
+    "graph-over-time": Kind("", "graph_over_time", True),
+    "compare-graphs": Kind("", "compare_graphs", True),
+    "complete": Kind("", "complete", True),
+    "predict": Kind("", "predict"),
+    "recommend": Kind("", "recommend", True),
+    "evaluate": Kind("", "evaluate"),
+    "fold-in": Kind("", "fold_in"),
+    "fill": Kind("", "fill"),
+    "decompose": Kind("", "decompose", True),
+    "apply-background": Kind("", "apply_background", True),
+    "robust-pca": Kind("", "robust_pca", True),
+    "svd": Kind("", "partial_svd", True),
+    "infer": Kind("", "infer", True),
+    "pseudo-likelihood": Kind("", "pseudo_likelihood", True),
+    "read-model": Kind("", "read_model"),
+    "chain-model": Kind("", "chain_model"),
+    "learn-chain": Kind("", "learn_chain"),
+    "grid-model": Kind("", "grid_model"),
+    "code-model": Kind("", "code_model"),
+    "ising-model": Kind("", "ising_model"),
+    "joint-model": Kind("", "joint_model", True),
+    "export": Kind("", "export"),
+    "report": Kind("", "report"),
+    "simulate ising": Kind("simulate", "ising"),
+    "simulate gaussian": Kind("simulate", "gaussian"),
+    "simulate ratings": Kind("simulate", "ratings", outputs=("out", "held_out_to")),
+    "simulate low-rank-sparse": Kind("simulate", "low_rank_sparse"),
+    "reproduce": Kind("", "reproduce", True, ("out", "figure")),
+    "power": Kind("", "power", True, ("out", "figure")),
+    "gate": Kind("pipeline.gates", "gate"),
+    "publish": Kind("pipeline.publishing", "publish"),
+}
+# Options that, given as text, name something that must exist.
+INPUTS = (
+    "source",
+    "data",
+    "fit",
+    "model",
+    "outputs",
+    "members",
+    "nodes",
+    "path",
+    "checks",
+    "evidence",
+    "costs",
+    "truth",
+)
+# These name an earlier release, which speeds or judges a step without defining its answer.
+PRECEDENTS = ("warm_start", "no_worse_than")
+_INTERNAL = ("job", "optional_attributes")
+
+
+def _parameters(function: Callable[..., Any]) -> Iterator[tuple[str, Any, bool]]:
+    """Each option's name and type, and whether it is required."""
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD and name == "options":
+            from hdscale.api.graph_study import opened
+
+            yield from _parameters(opened)
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            yield from ((field.name, field.type, False) for field in fields(ReadOptions) if field.name not in _INTERNAL)
+        elif parameter.kind is not parameter.POSITIONAL_ONLY:
+            yield name, parameter.annotation, parameter.default is parameter.empty
+
+
+def _numbers(value: Any) -> Any:
+    """Text as a number where it is one, for an option that may be either."""
+    if isinstance(value, list):
+        return list(map(_numbers, value))
+    for kind in (int, float) if isinstance(value, str) else ():
+        try:
+            return kind(value)
+        except ValueError:
+            continue
+    return value
+
+
+def _from_text(annotation: Any) -> Any:
+    choices = get_args(annotation) if get_origin(annotation) in (Union, types.UnionType) else (annotation,)
+    if {int, float} & set(choices):
+        return Annotated[annotation, BeforeValidator(_numbers)]
+    if get_origin(choices[0]) in (Sequence, list):
+        return Annotated[annotation, BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+    return annotation
+
+
+@cache
+def options_model(kind: str) -> type[Strict]:
+    declared: dict[str, Any] = {}
+    for name, annotation, required in _parameters(KINDS[kind].load()):
+        # A step that streams its answer to a file has nowhere else to put it.
+        required |= name == "out" and (kind in ("predict", "recommend", "fill") or kind.startswith("simulate"))
+        declared.setdefault(name, (_from_text(annotation), ... if required else None))
+    return create_model("Options", __base__=Strict, **declared)
