@@ -25,6 +25,7 @@ _HOMES = {
     ),
     "api.prediction": ("evaluate", "fill", "fold_in", "predict", "recommend"),
     "api.report": ("report",),
+    "api.stereo": ("stereo_costs",),
     "api.stores": ("info", "ingest", "open_matrix", "open_result"),
     "api.svd": ("partial_svd",),
     "errors": (

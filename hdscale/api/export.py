@@ -10,10 +10,11 @@ from hdscale.api.job import as_result
 from hdscale.api.stores import ingest
 from hdscale.decomposition.parts import low_rank_array, sparse_array
 from hdscale.errors import InputError, check_choice
-from hdscale.reporting import network
+from hdscale.reporting import inference_files, network
 from hdscale.reporting.arrays import ARRAY_SUFFIXES, write_array_file
 from hdscale.reporting.files import TABLE_SUFFIXES, check_file, replacing, write_tables
-from hdscale.store.folder import check_target, local_path
+from hdscale.store.folder import check_target
+from hdscale.store.locations import located
 
 _PARTS = {"graph": ("edges", "nodes"), "decomposition": ("low-rank", "sparse", "mask", "rows", "columns")}
 
@@ -24,8 +25,16 @@ def export(fit: Any, out: Any, *, part: str | None = None, overwrite: bool = Fal
     A graph has "edges" and "nodes" (.csv, .tsv, .parquet), or both as .graphml. A decomposition has "low-rank",
     "sparse" and "mask" (.zarr, .npy, a table, or video as .mp4, .mkv or .avi); the first two are also called
     "background" and "foreground". Any result with factors has "rows" and "columns" (a table).
+
+    An inference has its answer, which is the default: as a table, as .npy or .zarr in the model's shape, and for one
+    case as .png (a grid), .mar or .map (UAI). Its "rows" are a table of each case's figures.
     """
     result = as_result(fit)
+    if result.attrs["kind"] == "inference":
+        _export_inference(result, out, part, overwrite, (fit,))
+        return
+    if result.attrs["kind"] in ("model", "pseudo-likelihood", "truth"):
+        raise InputError(f"a {result.attrs['kind']} has no part to export; open it with xarray.open_zarr")
     parts = _PARTS.get("graph" if "graph" in result.attrs["kind"] else result.attrs["kind"], ("rows", "columns"))
     part = {"background": "low-rank", "foreground": "sparse"}.get(part or "", part) or parts[0]
     check_choice(f"part, for a {result.attrs['kind']},", part, parts)
@@ -44,8 +53,22 @@ def export(fit: Any, out: Any, *, part: str | None = None, overwrite: bool = Fal
         write_tables([_factor_table(result, part.removesuffix("s"))], path)
 
 
+def _export_inference(fit: xr.Dataset, out: Any, part: str | None, overwrite: bool, inputs: tuple[Any, ...]) -> None:
+    check_choice("part, for an inference,", part or "rows", (str(inference_files.answer_of(fit).name), "rows"))
+    if part == "rows":
+        write_tables([inference_files.figures_table(fit)], check_file(out, TABLE_SUFFIXES, overwrite, inputs))
+    elif located(out).suffix.lower() in (".npy", ".zarr"):
+        export_array(inference_files.answer_array(fit), out, overwrite, inputs)
+    else:
+        path = check_file(out, (*TABLE_SUFFIXES, ".npy", ".zarr", *inference_files.SUFFIXES), overwrite, inputs)
+        if path.suffix.lower() in TABLE_SUFFIXES:
+            write_tables(inference_files.answer_tables(fit), path)
+        else:
+            inference_files.write_answer(fit, path)
+
+
 def export_array(array: xr.DataArray, out: Any, overwrite: bool, inputs: tuple[Any, ...]) -> None:
-    if local_path(out).suffix.lower() == ".zarr":
+    if located(out).suffix.lower() == ".zarr":
         if check_target(out, matrix=True, inputs=inputs).exists() and not overwrite:
             raise InputError(f"{out} exists; choose another path, or replace it with --overwrite")
         ingest(array, out)

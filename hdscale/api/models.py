@@ -4,6 +4,7 @@ Each is a Dataset. With `out` it is saved, and `read_model` reads it again. A pa
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import xarray as xr
@@ -29,7 +30,7 @@ def read_model(path: Any, *, evidence: Any = None, out: Any = None) -> xr.Datase
     `evidence`, a UAI evidence file or a mapping of variable to state, stays with the model.
     """
     place = located(path)
-    model = as_model(as_result(place)) if kind_of(place) or place.suffix == ".zarr" else read_model_file(place)
+    model = fitted.as_joint(place) if kind_of(place) or place.suffix == ".zarr" else read_model_file(place)
     if evidence is not None:
         shape = shape_of(model)
         if shape is None or model.attrs["family"] == "gaussian":
@@ -41,16 +42,20 @@ def read_model(path: Any, *, evidence: Any = None, out: Any = None) -> xr.Datase
 
 def as_model(model: Any) -> xr.Dataset:
     """A model from its path, or from a fitted graph."""
-    if is_place(model):
-        return read_model(model)
-    model = as_result(model, "model", "graph")
-    return fitted.joint(model) if model.attrs["kind"] == "graph" else model
+    return read_model(model) if is_place(model) else fitted.as_joint(model)
 
 
 def as_mapping(evidence: Any) -> Mapping[Any, Any]:
-    if isinstance(evidence, Mapping):
-        return evidence
-    return read_evidence(located(evidence))
+    if not isinstance(evidence, Mapping):
+        return read_evidence(located(evidence))
+    return {name: _number(value) for name, value in evidence.items()}
+
+
+def _number(value: Any) -> Any:
+    """Text as the number that it spells, if it does."""
+    with suppress(ValueError):
+        return float(value) if isinstance(value, str) else value
+    return value
 
 
 def table_model(states: Sequence[int], factors: Sequence[tuple[Sequence[int], Any]], *, out: Any = None) -> xr.Dataset:
@@ -91,7 +96,7 @@ def grid_model(
     noise: float | None = None,
     levels: Any = None,
     flip: float | None = None,
-    shape: tuple[int, int] | None = None,
+    shape: Sequence[int] | None = None,
     out: Any = None,
 ) -> xr.Dataset:
     """Pixels with four neighbours, where neighbours in states i and j cost `smoothness * min(|i - j|, truncation)`.
@@ -125,15 +130,19 @@ def ising_model(couplings: Any, *, fields: Any = 0.0, out: Any = None) -> xr.Dat
 
 
 @restarting
-def joint_model(fit: Any, data: Any, *, out: Any = None, memory_limit: Size = None, **reading: Any) -> xr.Dataset:
-    """A fitted Ising or Gaussian graph as a joint distribution, given the data that it was fitted to.
+def joint_model(
+    fit: Any, data: Any = None, *, out: Any = None, memory_limit: Size = None, **reading: Any
+) -> xr.Dataset:
+    """A fitted Ising or Gaussian graph as a joint distribution.
 
-    An Ising model's fields are fitted again beside the graph's weights, by pseudo-likelihood. A Gaussian's weights are
-    shrunk, with a warning, if its precision matrix is not positive definite.
+    An Ising model's fields are fitted again beside the graph's weights: to the nodes' means, or given the `data`, by
+    pseudo-likelihood. A Gaussian's weights are shrunk, with a warning, if its precision is not positive definite.
     """
-    model = fitted.joint(as_result(fit, "graph"))
+    graph = as_result(fit, "graph")
+    if data is None:
+        return _saved(fitted.as_joint(graph), out, fit)
     with job("graph", data, out, memory_limit, reading) as (matrix, runtime):
-        return _saved(fitted.refitted(model, matrix, runtime), out, fit)
+        return _saved(fitted.joint_on_data(graph, matrix, runtime), out, fit)
 
 
 @restarting
@@ -163,7 +172,7 @@ def learn_chain(
 
 
 def _array(given: Any) -> Any:
-    if not is_place(given):
+    if not is_place(given := _number(given)):
         return given
     if (vector := read_vector(located(given))) is not None:
         return vector

@@ -113,10 +113,11 @@ def ising_model(couplings: str, **given: Any) -> None:
 
 @click.command()
 @click.argument("graph")
-@options.combine(options.data, _saved, _on_data, options.votes)
+@click.argument("data", nargs=-1)
+@options.combine(_saved, _on_data, options.votes)
 def joint_model(graph: str, data: tuple[str, ...], **given: Any) -> None:
-    """Save a fitted graph as a joint distribution, with its fields fitted again to its data."""
-    fit("joint_model", graph, options.sources(data), **given)
+    """Save a fitted graph as a joint distribution, with its fields fitted again: to DATA, if given."""
+    fit("joint_model", graph, options.sources(data) or None, **given)
 
 
 @click.command()
@@ -127,12 +128,24 @@ def pseudo_likelihood(model: str, data: tuple[str, ...], **given: Any) -> None:
     fit("pseudo_likelihood", model, options.sources(data), **given)
 
 
+@click.command()
+@options.data
+@option("--disparities", int, "Shifts to try, from 0. [16]")
+@option("--cap", float, "Largest difference in grey levels that counts. [20]")
+@option("-o --out", "PATH", "Zarr store to write the costs to.", required=True)
+@options.combine(options.memory, options.quiet, options.reading)
+def stereo_costs(data: tuple[str, ...], **given: Any) -> None:
+    """Write the cost of each disparity at each pixel, from a left and a right view."""
+    fit("stereo_costs", options.sources(data), **given)
+
+
 COMMANDS = (
     infer,
     read_model,
     chain_model,
     learn_chain,
     grid_model,
+    stereo_costs,
     code_model,
     ising_model,
     joint_model,

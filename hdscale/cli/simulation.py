@@ -27,6 +27,13 @@ _graph = options.combine(
     option("--mixed-signs/--no-mixed-signs", bool, "Give the edges random signs. [on]"),
     _output,
 )
+_signal = options.combine(
+    option("-o --out", "PATH", "Zarr store to write the evidence to.", required=True),
+    option("--truth-to", "PATH", "Zarr store to write the hidden states to, as a matrix."),
+    options.memory,
+    options.seed,
+    options.quiet,
+)
 _matrix = options.combine(
     option("--rows", int, "Rows."),
     option("--columns", int, "Columns."),
@@ -36,7 +43,7 @@ _matrix = options.combine(
 )
 
 
-def _run(name: str, truth: str | None, **given: Any) -> None:
+def _run(name: str, truth: str | None = None, **given: Any) -> None:
     from hdscale.store.folder import check_target
     from hdscale.store.results import write_result
 
@@ -45,7 +52,8 @@ def _run(name: str, truth: str | None, **given: Any) -> None:
     made = call(getattr(hdscale.simulate, name), **given)
     if truth:
         write_result(made.truth.assign_attrs(kind="truth", notes=[]), truth)
-    say(hdscale.summarise(made.data)[:1], ", ".join(filter(None, (given["out"], given.get("held_out_to"), truth))))
+    written = (given["out"], given.get("held_out_to"), given.get("truth_to"), truth)
+    say(hdscale.summarise(made.data)[:1], ", ".join(filter(None, written)))
 
 
 @click.group()
@@ -54,7 +62,8 @@ def simulate() -> None:
 
 
 @simulate.command()
-@option("--sweeps", int, "Gibbs sweeps for each sample. [60]")
+@option("--model", "PATH", "A fitted graph or a saved Ising model to sample instead.")
+@option("--sweeps", int, "Gibbs sweeps for each sample, if the graph has cycles. [60; for --model 500]")
 @_graph
 def ising(**given: Any) -> None:
     """Binary samples from an Ising model."""
@@ -89,6 +98,46 @@ def ratings(**given: Any) -> None:
 def low_rank_sparse(**given: Any) -> None:
     """A low-rank matrix with outliers."""
     _run("low_rank_sparse", **given)
+
+
+@simulate.command()
+@click.argument("model")
+@option("--samples", int, "Sequences. [1000]")
+@option("--length", int, "Steps in each. [100]")
+@_signal
+def sequences(**given: Any) -> None:
+    """What a hidden Markov chain emits."""
+    _run("sequences", **given)
+
+
+@simulate.command()
+@click.argument("model")
+@option("--frames", int, "Codewords. [1000]")
+@_signal
+def transmission(**given: Any) -> None:
+    """Random codewords of a saved code, after its channel."""
+    _run("transmission", **given)
+
+
+@simulate.command()
+@click.argument("model")
+@option("--height", int, "Rows of pixels. [128]")
+@option("--width", int, "Columns of pixels. [128]")
+@_signal
+def picture(**given: Any) -> None:
+    """Discs and boxes under the noise of a saved grid."""
+    _run("picture", **given)
+
+
+@simulate.command()
+@option("--height", int, "Rows of pixels. [120]")
+@option("--width", int, "Columns of pixels. [160]")
+@option("--disparities", int, "One more than the largest shift. [16]")
+@option("--noise", float, "Standard deviation of the noise, in grey levels. [8]")
+@_signal
+def stereo(**given: Any) -> None:
+    """A left and a right view of textured shapes at several depths."""
+    _run("stereo", **given)
 
 
 COMMANDS = (simulate,)

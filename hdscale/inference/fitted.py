@@ -13,10 +13,11 @@ import numpy as np
 import scipy.sparse
 import xarray as xr
 
-from hdscale.errors import HdscaleWarning, InputError
+from hdscale.errors import HdscaleWarning, InputError, listing
 from hdscale.inference.batches import blocks_of, cut, hash_block
 from hdscale.inference.constructors import pairwise_model
 from hdscale.inference.evidence import labelled_batch
+from hdscale.inference.fields import matching_fields
 from hdscale.inference.gaussian import standardised
 from hdscale.inference.models import couplings_of
 from hdscale.inference.sensors import Levels
@@ -24,8 +25,9 @@ from hdscale.runtime.blocks import Blocks
 from hdscale.runtime.executor import Runtime
 from hdscale.store.blocks import Block
 from hdscale.store.fingerprint import fingerprint
+from hdscale.store.locations import is_place
 from hdscale.store.matrix import Matrix
-from hdscale.store.results import make_result
+from hdscale.store.results import make_result, read_result
 
 # Keeps the field of a node finite if its neighbours predict it without fail.
 _RIDGE = 0.01
@@ -34,8 +36,18 @@ _TOLERANCE, _MOST_STEPS = 1e-7, 100
 _RADIUS = 0.99
 
 
-def joint(fit: xr.Dataset) -> xr.Dataset:
-    """The model without a look at the data: each field keeps the mean that its node's regression predicted."""
+def as_joint(given: Any) -> xr.Dataset:
+    """A model, or a fitted graph as one, from a Dataset or a store."""
+    item = read_result(given) if is_place(given) else given
+    kind = item.attrs.get("kind") if isinstance(item, xr.Dataset) else None
+    if kind not in ("model", "graph"):
+        raise InputError(
+            f"expected a model or a fitted graph, not {f'a {kind} result' if kind else type(item).__name__}"
+        )
+    return _joint_alone(item) if kind == "graph" else item
+
+
+def _unrefitted(fit: xr.Dataset) -> xr.Dataset:
     family, nodes = fit.attrs["family"], fit.indexes["node"]
     if family not in ("ising", "gaussian") or fit.attrs["transform"] != "none":
         raise InputError(
@@ -50,15 +62,9 @@ def joint(fit: xr.Dataset) -> xr.Dataset:
         weight, notes = _definite(source, target, weight, len(nodes))
         model = pairwise_model(family, source, target, weight, {"mean": mean, "spread": spread}, notes)
     else:
-        node, neighbor = (nodes.get_indexer(fit[end].values) for end in ("coef_node", "coef_neighbor"))
-        field = fit["intercept"].values + np.bincount(node, fit["coef"].values * mean[neighbor], len(nodes))
-        field -= np.bincount(
-            np.append(source, target), np.append(weight * mean[target], weight * mean[source]), len(nodes)
-        )
-        levels = {name: fit[name].values for name in ("negative_level", "positive_level")}
-        model = pairwise_model(
-            family, source, target, weight, {"field": np.where(usable, field, 0), "mean": mean} | levels
-        )
+        own = {"field": fit["intercept"].values, "mean": mean}
+        own |= {name: fit[name].values for name in ("negative_level", "positive_level")}
+        model = pairwise_model(family, source, target, weight, own)
     labels = {name: ("variable", coord.values) for name, coord in fit.coords.items() if coord.dims == ("node",)}
     return model.assign_coords({"variable" if name == "node" else name: coord for name, coord in labels.items()})
 
@@ -98,16 +104,23 @@ def _predicted(
 
 
 def _slopes(block: Block, _: None, predict: Callable[..., Any]) -> np.ndarray:
+    """The pseudo-likelihood's first derivative in each field, and minus its second."""
     spins, total = predict(block.values)
-    expected = np.tanh(total)
-    return np.array([((spins - expected) * abs(spins)).sum(axis=0), ((1 - expected**2) * abs(spins)).sum(axis=0)])
+    expected, seen = np.tanh(total), spins != 0
+    return np.array([((spins - expected) * seen).sum(axis=0), ((1 - expected**2) * seen).sum(axis=0)])
 
 
-def refitted(model: xr.Dataset, matrix: Matrix, runtime: Runtime) -> xr.Dataset:
-    """With the fields that maximise the pseudo-likelihood of the data given the weights, by Newton steps."""
-    if model.attrs["family"] == "gaussian":
+def _with_fields(model: xr.Dataset, field: np.ndarray, notes: list[str]) -> xr.Dataset:
+    own = {"field": field} | {name: model[name].values for name in ("mean", "negative_level", "positive_level")}
+    source, target, weight = (model[name].values for name in ("source", "target", "weight"))
+    return pairwise_model("ising", source, target, weight, own, notes).assign_coords(model.coords)
+
+
+def joint_on_data(fit: xr.Dataset, matrix: Matrix, runtime: Runtime) -> xr.Dataset:
+    """With the fields that maximise the pseudo-likelihood of the data: for each, Newton steps of its own."""
+    if (model := _unrefitted(fit)).attrs["family"] == "gaussian":
         return model
-    blocks, field = _blocks(model, matrix, runtime, hold=True), model["field"].values.copy()
+    blocks, field = _blocks(model, matrix, runtime, hold=True), model["field"].values
     predict = partial(_predicted, _levels(model), couplings_of(model), model["mean"].values)
     reach, last = np.ones_like(field), np.zeros_like(field)
     for _ in range(_MOST_STEPS):
@@ -119,9 +132,21 @@ def refitted(model: xr.Dataset, matrix: Matrix, runtime: Runtime) -> xr.Dataset:
         field = field + last
         if abs(last).max() < _TOLERANCE:
             break
-    own = {name: model[name].values for name in ("mean", "negative_level", "positive_level")}
-    source, target, weight = (model[name].values for name in ("source", "target", "weight"))
-    return pairwise_model("ising", source, target, weight, {"field": field} | own).assign_coords(model.coords)
+    return _with_fields(model, field, [])
+
+
+def _joint_alone(fit: xr.Dataset) -> xr.Dataset:
+    """With fields under which each node has the mean that it had in the data."""
+    if (model := _unrefitted(fit)).attrs["family"] == "gaussian":
+        return model
+    notes, rare = [], (fit["status"] == "not estimable") & (fit["negative_level"] < fit["positive_level"])
+    if rare.any():
+        notes.append(
+            f"the graph does not record which value is the rare one of {listing(fit['node'].values[rare])}, so both "
+            "count as equally likely; give joint_model the data to learn that"
+        )
+        warnings.warn(notes[0], HdscaleWarning, stacklevel=5)
+    return _with_fields(model, matching_fields(couplings_of(model), model["mean"].values, model["field"].values), notes)
 
 
 def _ising_terms(predict: Callable[..., Any], values: np.ndarray) -> np.ndarray:

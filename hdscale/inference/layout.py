@@ -76,8 +76,8 @@ def lay_out(graph: FactorGraph, stored: np.ndarray, *, cyclic: bool, summing: bo
         scratch,
         np.zeros(degrees.max(initial=1), np.int64),
     )
-    choices = 2 * len(graph.states) if cyclic and not summing else 0
-    return layout, scratch + int(size[block > 0].max(initial=0)) + room + choices
+    marks = 2 * len(graph.states) * cyclic
+    return layout, scratch + int(size[block > 0].max(initial=0)) + room + marks
 
 
 def _exponentials(values: np.ndarray) -> np.ndarray:

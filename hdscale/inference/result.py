@@ -28,6 +28,7 @@ def inference_result(
     """A single case loses the dimension `row`, and keeps its figures only as attributes."""
     coords: dict[Any, Any] = {"variable": labels_of(model, batch.shape)}
     coords |= {name: coord.variable for name, coord in model.coords.items() if coord.dims == ("variable",)}
+    coords |= {"states": model["states"].variable} if "states" in model else {}
     variables: dict[str, Any] = {name: (dims, values[0]) for name, (dims, values) in answers.items() if batch.single}
     if not batch.single:
         variables = {name: (("row", *dims), values) for name, (dims, values) in answers.items()}
@@ -36,6 +37,7 @@ def inference_result(
             name: coord for name, coord in axis_coords(batch.matrix.rows, "row").items() if name not in variables
         }
     attributes = {"family": model.attrs["family"], "shape": batch.shape, "model": model.attrs["fingerprint"]}
+    attributes["states"] = model.attrs.get("states")
     notes = [*model.attrs["notes"], *batch.matrix.notes]
     return make_result("inference", variables, coords, mark, notes, attributes | dict(overall))
 

@@ -55,20 +55,38 @@ class Sweeps(NamedTuple):
 
 @kernel
 def loopy_marginals(layout: Layout, sweeps: Sweeps, batch: Cases, answers: Answers, buffer: np.ndarray) -> None:
-    """Damped sum-product, one factor at a time, until no log message would change by more than the tolerance."""
+    """Damped sum-product, one factor at a time, until no log message would change by more than the tolerance.
+
+    Most of a large graph settles early, so a factor rests while its variables do, but only a sweep of every factor can
+    end a case. The buffer ends with the sweep in which each variable last moved.
+    """
     g, plan, cases, out, work = pointers(layout), pointers(sweeps), pointers(batch), pointers(answers), lanes(buffer)
+    moved = len(buffer) - g.variables
     for first in range(0, cases.cases, buffer.size // len(buffer)):
         numbers = enter(g, cases, first, work)
         for i in range(g.start[g.variables], g.spare):
             work[i] = fill(work, 0)
-        residual, done = fill(work, np.inf), fill(work, 0)
+        for v in range(g.variables):
+            work[moved + v] = fill(work, 0)
+        # A factor is due if one of its variables has moved in the sweep `since` or later.
+        residual, done, since = fill(work, np.inf), fill(work, 0), fill(work, NEVER)
         for sweep in range(plan.most):
-            active, change = residual > plan.tol, fill(work, 0)
+            active, change = since < np.inf, fill(work, 0)
             if not some(active):
                 break
             for step in range(g.factors):
-                f = g.factors - 1 - step if sweep % 2 else step
-                change = larger(change, _update_factor(g, work, f, plan.damping, active))
+                f, latest = g.factors - 1 - step if sweep % 2 else step, fill(work, 0)
+                for edge in range(g.first[f], g.first[f + 1]):
+                    latest = larger(latest, work[moved + g.variable[edge]])
+                if some(since <= latest):
+                    own = where(since <= latest, _update_factor(g, work, f, plan.damping, since <= latest), 0)
+                    change = larger(change, own)
+                    for edge in range(g.first[f], g.first[f + 1]):
+                        at = moved + g.variable[edge]
+                        work[at] = where(own > plan.tol, sweep, work[at])
+            # The last sweep is of every factor, so its residual holds for all.
+            onward = where(change > plan.tol, fill(work, NEVER if sweep + 2 == plan.most else sweep), NEVER)
+            since = where(active, where((change <= plan.tol) & (since < 0), np.inf, onward), since)
             residual, done = where(active, change, residual), where(active, done + 1, done)
         scatter(out.figures, numbers * FIGURES, VALUE, _bethe(g, plan, work))
         scatter(out.figures, numbers * FIGURES, ERROR, residual)

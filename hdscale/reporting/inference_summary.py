@@ -3,6 +3,8 @@
 import numpy as np
 import xarray as xr
 
+from hdscale.reporting.inference_files import answer_of
+
 _NAMES = {
     "tables": "factor graph",
     "code": "parity-check code",
@@ -55,7 +57,7 @@ def _inference(fit: xr.Dataset) -> list[str]:
 def _first_answers(fit: xr.Dataset, most: int = 5) -> list[str]:
     if "row" in fit.dims:
         return []
-    answer = next(fit[name] for name in ("marginal", "assignment", "mean") if name in fit)[:most]
+    answer = answer_of(fit)[:most]
     lines = [
         f"  {label}: " + " ".join(f"{value:.4g}" for value in np.ravel(values)[:10]) + " ..." * (np.size(values) > 10)
         for label, values in zip(answer["variable"].values, answer.values, strict=True)

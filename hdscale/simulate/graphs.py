@@ -1,5 +1,6 @@
 """Samples from Ising and Gaussian models on standard graphs."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,13 @@ import scipy.sparse
 import xarray as xr
 
 from hdscale.errors import InputError, check_choice, check_count, check_number
-from hdscale.kernels.sampling import gibbs_sweeps
-from hdscale.simulate.output import Simulation, dense_rows
+from hdscale.inference.fitted import as_joint
+from hdscale.runtime.running import running
+from hdscale.simulate.output import Simulation, deliver, dense_rows
+from hdscale.simulate.spins import as_ising, sampler
+from hdscale.store.folder import check_target
+from hdscale.store.labels import axis
+from hdscale.store.views import matrix_behind
 
 GRAPHS = ("chain", "cycle", "grid", "star", "random", "clique", "independent")
 
@@ -52,25 +58,45 @@ def ising(
     degree: int = 3,
     weight: float = 0.4,
     mixed_signs: bool = True,
-    sweeps: int = 60,
+    model: Any = None,
+    sweeps: int | None = None,
     out: Any = None,
     memory_limit: Any = None,
     seed: int = 0,
 ) -> Simulation:
-    """Samples of -1 and +1 from `P(x) ~ exp(sum over edges of weight * x_s * x_t)`, each from its own Gibbs chain.
+    """Samples of -1 and +1 from `P(x) ~ exp(sum over edges of weight * x_s * x_t)`.
 
+    They are exact if the graph has no cycles. Otherwise each comes from its own Gibbs chain of `sweeps`: 60, or 500
+    for a `model`. That is a fitted graph or any Ising model, with its fields, and replaces the graph's options.
     `degree` is the mean degree of a random graph, and the degree of each star's hub or each clique's members.
     """
     couplings, truth = _model(graph, samples, nodes, degree, weight, mixed_signs, seed)
-    check_count("sweeps", sweeps)
+    fields, labels = np.zeros(nodes), None
+    if model is not None:
+        model = as_joint(model)
+        (couplings, fields), labels = as_ising(model), model.indexes.get("variable")
+        upper, names = scipy.sparse.triu(couplings).tocoo(), np.arange(len(fields)) if labels is None else labels.values
+        edges = {"source": names[upper.row], "target": names[upper.col], "weight": upper.data}
+        truth = xr.Dataset({name: ("edge", values) for name, values in edges.items()} | {"field": ("node", fields)})
+    usual = 60 if model is None else 500
+    draw = sampler(couplings, fields, usual if sweeps is None else check_count("sweeps", sweeps))
 
     def make(rows: slice) -> np.ndarray:
-        generator = np.random.default_rng([seed, rows.start])
-        spins = 2 * generator.integers(2, size=(nodes, rows.stop - rows.start), dtype=np.int8) - 1
-        gibbs_sweeps(couplings.indptr, couplings.indices, couplings.data, spins, sweeps, int(generator.integers(2**62)))
-        return spins.T
+        return draw(np.random.default_rng([seed, rows.start]), rows.stop - rows.start).T
 
-    return Simulation(dense_rows(make, (samples, nodes), np.int8, out, memory_limit), truth)
+    return Simulation(_labelled(make, samples, len(fields), labels, out, memory_limit), truth)
+
+
+def _labelled(make: Any, samples: int, nodes: int, labels: Any, out: Any, memory_limit: Any) -> xr.DataArray:
+    if out is not None:
+        check_target(out, matrix=True)
+    data = dense_rows(make, (samples, nodes), np.int8, out if labels is None else None, memory_limit)
+    if labels is None:
+        return data
+    matrix = matrix_behind(data)
+    assert matrix
+    with running(memory_limit) as runtime:
+        return deliver(replace(matrix, columns=axis(labels)), out, runtime.local.budget)
 
 
 def gaussian(
