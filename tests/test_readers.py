@@ -121,7 +121,7 @@ def test_a_late_decimal_is_not_rounded(read, monkeypatch):
         ("", "is empty"),
         ("x\n1\n2\n", "only one column"),
         (VOTES + "109,Senate,3,7,12\n", "cast_code 12"),
-        (VOTES + "109,Senate.,3,7,1\n", "'Senate.' where a number, House or Senate should be"),
+        (VOTES + "109,Senate.,3,7,1\n", "line 14, column 'chamber': 'Senate.' is not House or Senate"),
     ],
 )
 def test_errors_name_the_cause_and_the_line(read, tmp_path, content, message):

@@ -134,7 +134,8 @@ def test_frames_of_any_dtype(form):
     assert_same(table_of(FRAMES[form](WIDE)), WIDE.astype(float))
 
 
-def test_ids_in_an_index():
+def test_ids_in_an_index_or_a_column_of_numbers():
+    assert table_of(pd.DataFrame({"id": [7, 8], "a": [0.5, 2]})).to_dict() == {"a": {"7": 0.5, "8": 2}}
     indexed = LONG.set_index(["user", "item"])
     for form in (indexed, indexed["rating"], LONG.set_index("user"), dd.from_pandas(LONG.set_index("user"), 2)):
         assert_same(table_of(form), table_of(LONG))

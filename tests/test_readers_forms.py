@@ -89,6 +89,7 @@ TEXT = {
     "colons": lambda rows: written(rows, "::"),
     "blanks": lambda rows: written(rows, "  \t ", "NA", end=" \n  "),
     "quoted between blanks": lambda rows: written(rows, "  ", quote='"'),
+    "quoted after a blank": lambda rows: written(rows, ", ", quote='"'),
     "padding": lambda rows: written(rows, " , "),
     "byte-order mark": lambda rows: "\ufeff" + written(rows),
     "CRLF": lambda rows: written(rows, end="\r\n"),

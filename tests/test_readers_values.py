@@ -166,6 +166,34 @@ def test_the_options_on_the_command_line(tmp_path):
     assert hdscale.open_matrix(tmp_path / "m.zarr").sum("row").values.tolist() == [4, 2.5]
 
 
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("user,item\n1,a\nuser,item\n2,b\n", "line 3 repeats the header"),
+        ("user,item,rating\n1,a,2\nuser,item,rating\n2,b,3\n", "line 3, column 'rating'"),
+        ("a,b\n1,2\n3\n4,5\n", "line 3 has 1 fields"),
+    ],
+)
+def test_a_line_that_does_not_belong(read, content, message):
+    with pytest.raises(hdscale.InputError, match=message):
+        read(content)
+
+
+def test_very_long_lines(read):
+    values = np.random.default_rng(0).integers(0, 3, (5, 6000))
+    content = pd.DataFrame(values, list("abcde")).add_prefix("s").to_csv(lineterminator="\r\n\r\n")
+    np.testing.assert_array_equal(read(content, drop="s1"), np.delete(values, 1, axis=1))
+    with pytest.raises(hdscale.InputError, match="line 13 has 3 fields"):
+        read(content + "f,1,2\n")
+    with pytest.raises(hdscale.InputError, match="line 13, column 's5999': 'x'"):
+        read(content + "f" + ",1" * 5999 + ",x\n")
+
+
+def test_a_table_of_words_asks_which_columns_are_ids(read):
+    with pytest.raises(hdscale.InputError, match=r"in the columns 'b', 'c', 'd'\. .* --row and --column"):
+        read("a,b,c,d,e\n" + "".join(f"k{at},u,v,w,1\n" for at in range(5)))
+
+
 def test_limits_on_a_line(read, monkeypatch):
     with pytest.raises(hdscale.InputError, match="line 1 has more fields than the limit of 2,097,152"):
         read("1," * dialect.MOST_FIELDS + "\n")

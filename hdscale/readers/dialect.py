@@ -79,7 +79,8 @@ def sniff(head: bytes, source: str, options: ReadOptions) -> tuple[str, list[tup
     for candidate in [given] if given else [mark for mark in _DELIMITERS if mark.encode() in head]:
         _check_width(*single_delimiter(head, candidate), source)
         parsed = [(line, row) for line, row in records(head, candidate) if any(map(str.strip, row))]
-        for size, count in Counter(len(row) for _, row in parsed[len(parsed) // 2 :]).most_common(1):
+        sizes = Counter(len(row) for _, row in parsed[len(parsed) // 2 :])
+        for size, count in sorted(sizes.items(), key=lambda found: (found[1], found[0] > 1), reverse=True)[:1]:
             # A later candidate must do clearly better, so that a ragged line is reported and not explained away.
             score = count / len(parsed[len(parsed) // 2 :]) + 0.5 * any(len(row) == size for _, row in parsed[:1])
             if size > 1 and score > best + (0.55 if candidate == BLANKS and best else 0.25 if best else 0):

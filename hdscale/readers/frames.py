@@ -12,6 +12,7 @@ import pyarrow as pa
 from hdscale.errors import InputError
 from hdscale.readers.arrays import dense_matrix
 from hdscale.readers.edits import edited
+from hdscale.readers.header import LABEL_NAMES
 from hdscale.readers.layouts import layout_of, read_tables
 from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
 from hdscale.readers.roles import names_ids
@@ -72,6 +73,8 @@ def _is_plain_array(frame: pd.DataFrame, options: ReadOptions) -> bool:
     if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(frame.dtypes)):
         return False
     if options.optional_attributes or options.recode or options.drop or options.attributes or options.row:
+        return False
+    if plain_name(str(frame.columns[0])) in LABEL_NAMES[1:]:
         return False
     if frame.shape[1] >= 100 and options.layout == "auto" and not (options.column or options.value):
         return True

@@ -90,6 +90,8 @@ def _above_names(rows: list[list[str]], recode: dict[str, float]) -> bool:
 def _is_header(first: list[str], body: list[list[str]], recode: dict[str, float]) -> bool | None:
     """None if the line could as well be either."""
     cells = [cell.strip() for cell in first]
+    if plain_name(cells[0]) in LABEL_NAMES[1:]:
+        body = [row for row in body if row != first]
     columns = [[cell.strip() for cell in column] for column in zip(*body[:50], strict=True)] or [[]] * len(cells)
     wordy = [at for at, cell in enumerate(cells) if not is_value(cell, recode)]
     if wordy[:1] == [0] and plain_name(cells[0]) in LABEL_NAMES[1:] and cells[0] not in columns[0]:

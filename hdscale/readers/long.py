@@ -46,9 +46,18 @@ def _convert(roles: Roles, values: Values | None, unnamed: list[str], part: Part
     row = ids[0]
     if len(ids) > 1:
         row = pc.binary_join_element_wise(*(cells.cast(pa.string()) for cells in ids), "/")
-        row = pc.if_else(pc.equal(pc.utf8_trim(row, "/ "), ""), None, row)
+        # With any of its parts empty, it is no id.
+        row = pc.if_else(pc.match_substring_regex(row, r"(^|/)\s*(/|$)"), None, row)
     numbers = values.finite(part.columns[len(ids) + 1], part.where) if values else np.ones(len(row))
     return row, column, numbers, None if roles.time is None else quick_seconds(part.columns[-1]), part
+
+
+def _refuse_header(ids: list[pa.Array], names: list[str], where: Where) -> None:
+    """Files that were joined repeat their header, which would pass for a pair where there is no value to fail."""
+    if all(map(is_text, ids)):
+        at = pc.index(pc.and_(pc.equal(ids[0], names[0]), pc.equal(ids[1], names[1])), True).as_py()
+        if at >= 0:
+            raise InputError(f"{where(at)} repeats the header; remove it, or give the files separately")
 
 
 class LongReader:
@@ -68,6 +77,8 @@ class LongReader:
         for *ids, numbers, times, part in table.read(positions, convert, self._runtime):
             if roles.time is not None and times is None:
                 times = self._dates.seconds(part.columns[-1], partial(in_column, part.where, table.names[roles.time]))
+            if values is None and table.named:
+                _refuse_header(ids, [table.names[at] for at in positions], part.where)
             calls = list(zip(self._vocabularies, ids, strict=True))
             rows, columns = (
                 self._runtime.map(Vocabulary.codes, calls) if len(numbers) > 2**14 else (v.codes(i) for v, i in calls)

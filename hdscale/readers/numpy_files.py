@@ -25,10 +25,10 @@ from hdscale.store.spool import FileArray
 def _header(stream: IO[bytes], size: int, source: str) -> tuple[tuple[int, ...], np.dtype]:
     """The shape and type of an array, if its file of `size` bytes holds all that they declare."""
     try:
-        major, _ = np.lib.format.read_magic(stream)
+        major, minor = np.lib.format.read_magic(stream)
         read = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
         shape, _, dtype = read(stream)
-        if major not in (1, 2, 3) or min(shape, default=0) < 0:
+        if major not in (1, 2, 3) or minor or min(shape, default=0) < 0:
             raise ValueError("its header is damaged")
     except (ValueError, TypeError, SyntaxError, TokenError) as error:
         raise InputError(f"{source} cannot be read as a NumPy array: {error}") from None

@@ -17,7 +17,7 @@ from hdscale.runtime.budget import Budget
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
         raise InputError(f"{path} cannot be read as Parquet: {error}") from None
 
 
@@ -27,20 +27,22 @@ def parquet_table(path: Path, options: ReadOptions, _: Budget | None) -> Table:
     options.refuse(["sheet"], "a Parquet file")
     with _reading(path):
         file = pyarrow.parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False)
+        stored, saved_by = file.schema_arrow.names, file.schema_arrow.pandas_metadata or {}
+        # pandas saves its index last.
+        names = list(
+            dict.fromkeys([*(name for name in saved_by.get("index_columns", ()) if str(name) in stored), *stored])
+        )
         first = next(file.iter_batches(HEAD_ROWS), None)
-    # pandas saves its index last.
-    index = [
-        name for name in (file.schema_arrow.pandas_metadata or {}).get("index_columns", ()) if isinstance(name, str)
-    ]
-    if len(set(file.schema_arrow.names)) < len(file.schema_arrow.names):
+        head = [first[name].to_pylist() if first else [] for name in names]
+    if len(names) < len(stored):
         raise InputError(f"{path} has two columns of one name; rename one of them")
-    names = list(dict.fromkeys([*index, *file.schema_arrow.names]))
 
     def parts(positions: list[int]) -> Iterator[Callable[[], Part]]:
         wanted, done = [names[at] for at in positions], 0
         with _reading(path):
             for batch in file.iter_batches(max(256, part_rows(len(positions))), columns=wanted):
+                batch.validate(full=True)
                 yield partial(Part, [plain_cells(batch[name]) for name in wanted], partial(row_of, str(path), done))
                 done += len(batch)
 
-    return Table(str(path), names, True, [first[name].to_pylist() if first else [] for name in names], parts)
+    return Table(str(path), names, True, head, parts)

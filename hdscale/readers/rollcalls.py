@@ -1,21 +1,25 @@
 """Roll calls from Voteview's long CSV or a fixed-width `.ord` file: votes by members, +1 yea, -1 nay and 0 no vote."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from hdscale.errors import InputError
-from hdscale.readers.cells import to_times
+from hdscale.readers.cells import Where, to_times
 from hdscale.readers.files import PACKED
 from hdscale.readers.long import LongReader
 from hdscale.readers.options import TABLE_OPTIONS, VOTE_OPTIONS, ReadOptions
 from hdscale.readers.roles import Roles
-from hdscale.readers.table import Table, plain_name
+from hdscale.readers.table import Part, Table, plain_name
 from hdscale.readers.text import pieces, text_table
+from hdscale.readers.values import in_column
 from hdscale.runtime.executor import Runtime
 from hdscale.store.folder import local_path
 from hdscale.store.labels import axis
@@ -52,6 +56,7 @@ def read_voteview(tables: Iterable[Table], options: ReadOptions, runtime: Runtim
         if not is_voteview(table):
             raise InputError(f"{table.source} lacks one of Voteview's columns rollnumber, icpsr and cast_code")
         ids = [at for at in map(table.find, ("congress", "chamber", "rollnumber")) if at is not None]
+        table = replace(table, parts=partial(_checked_parts, table))
         reader.read(table, Roles(ids, table.position("icpsr", "layout"), table.find("castcode"), None))
         notes += table.notes
         sources.append(Path(table.source))
@@ -61,9 +66,8 @@ def read_voteview(tables: Iterable[Table], options: ReadOptions, runtime: Runtim
     if (bad := ~np.isin(block.data, np.arange(10))).any():
         raise InputError(f"{sources[0]} has the cast_code {block.data[bad][0]:g}; Voteview's codes are 0 to 9")
     keys = [_vote_key(str(label).split("/")) for label in casts.rows.index]
-    odd = [part for key in keys for part in key if isinstance(part, str) and part not in _CHAMBERS]
-    if odd := odd + [label for label in casts.columns.index.astype(str) if not label.isdecimal()]:
-        raise InputError(f"{sources[0]} has {odd[0]!r} where a number, House or Senate should be")
+    if len({tuple(map(type, key)) for key in keys}) > 1:
+        raise InputError(f"{sources[0]} gives the congress and chamber of only some roll calls")
     distinct = sorted(set(keys))
     place = {key: at for at, key in enumerate(distinct)}
     rows = axis(
@@ -85,6 +89,29 @@ def read_voteview(tables: Iterable[Table], options: ReadOptions, runtime: Runtim
     return _assemble(
         row, block.indices, _CAST[block.data.astype(int)], rows, members, options, runtime, (*notes[:8], *casts.notes)
     )
+
+
+def _checked_parts(table: Table, positions: list[int]) -> Iterator[Callable[[], Part]]:
+    def checked(load: Callable[[], Part]) -> Part:
+        part = load()
+        for at, cells in zip(positions[:-1], part.columns, strict=False):
+            _check_keys(cells, table.names[at], part.where)
+        return part
+
+    return (partial(checked, load) for load in table.parts(positions))
+
+
+def _check_keys(cells: pa.Array, name: str, where: Where) -> None:
+    chamber, text = plain_name(name) == "chamber", cells.cast(pa.large_string())
+    distinct = pc.unique(text)
+    fine = pc.match_substring_regex(
+        distinct, r"(?i)^\s*(house|senate)?\s*$" if chamber else r"^\s*(\d{1,9}(\.0+)?)?\s*$"
+    )
+    if (odd := pc.index(fine, False).as_py()) >= 0:
+        place = in_column(where, name, pc.index(text, distinct[odd]).as_py())
+        raise InputError(
+            f"{place}: {distinct[odd].as_py()[:60]!r} is not {'House or Senate' if chamber else 'a number'}"
+        )
 
 
 def read_ord(path: Path, options: ReadOptions, runtime: Runtime) -> DenseMatrix:
@@ -113,7 +140,7 @@ def read_ord(path: Path, options: ReadOptions, runtime: Runtime) -> DenseMatrix:
 
 def _vote_key(parts: Iterable[str]) -> tuple[int | str, ...]:
     texts = (re.sub(r"\.0+$", "", part.strip()) for part in parts)
-    return tuple(int(text) if text.isdecimal() and len(text) < 10 else text.title() for text in texts)
+    return tuple(int(text) if text.isdecimal() else text.title() for text in texts)
 
 
 def _companion(sources: list[Path], name: str, given: object, options: ReadOptions) -> pd.DataFrame | None:

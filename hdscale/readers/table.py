@@ -17,6 +17,8 @@ from hdscale.runtime.executor import Runtime
 from hdscale.runtime.progress import report
 
 _PART_CELLS = 2**20
+# About what a part takes while it is parsed, and what each of its columns adds.
+_PART_MEMORY, _COLUMN_MEMORY = 2**27, 2**10
 HEAD_ROWS = 200
 # What pandas calls an index with no name when it saves one as a column.
 INDEX = "__index_level_0__"
@@ -66,9 +68,10 @@ class Table:
         return set(matching(self.names, names, option, self.source)) if names else set()
 
     def read(self, positions: list[int], convert: Callable[[Part], Any], runtime: Runtime) -> Iterator[Any]:
-        """`convert` of each part, in order, with as many parts parsed at once as there are threads."""
+        """`convert` of each part, in order, with as many parts parsed at once as threads and memory allow."""
         loaders, rows = iter(self.parts(positions)), 0
-        while wave := list(islice(loaders, runtime.workers)):
+        at_once = max(1, min(runtime.workers, runtime.budget.free // (_PART_MEMORY + _COLUMN_MEMORY * len(positions))))
+        while wave := list(islice(loaders, at_once)):
             for count, converted in runtime.map(_convert, [(load, convert) for load in wave]):
                 rows += count
                 yield converted

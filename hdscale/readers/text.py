@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -20,6 +21,7 @@ from hdscale.readers.table import HEAD_ROWS, Part, Table
 
 PART_BYTES = 2**22
 _HEAD_BYTES = 2**23
+_MANY_FIELDS = 5000
 _LONE_CR = re.compile(rb"\r(?=[^\n])")
 _MOVIE_END = re.compile(rb"(?m):[ \t\r]*$")
 _MOVIE_LINE = re.compile(rb"\s*\d+:[ \t]*\r?\n")
@@ -111,6 +113,8 @@ def _parse(piece: bytes, source: str, before: int, delimiter: str, width: int, p
         return f"{source}, line {before + lines[row]:,}" if row < len(lines) else source
 
     text, mark = single_delimiter(piece, delimiter)
+    if width > _MANY_FIELDS and b'"' not in text and (columns := _split(text, mark, width, positions)):
+        return Part(columns, where)
     names = list(map(str, range(width)))
 
     def on_ragged(row: Any) -> str:
@@ -138,6 +142,16 @@ def _parse(piece: bytes, source: str, before: int, delimiter: str, width: int, p
     return Part(
         [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns], where
     )
+
+
+def _split(text: bytes, mark: str, width: int, positions: list[int]) -> list[pa.Array] | None:
+    """Columns of unquoted lines, or None if one is ragged. The CSV parser spends long on each column, however short."""
+    lines = pa.array([line for line in text.splitlines() if line], pa.large_string())
+    fields = pc.split_pattern(lines, mark)
+    if not pc.all(pc.equal(pc.list_value_length(fields), width)).as_py():
+        return None
+    cells = fields.values.take(np.add.outer(positions, width * np.arange(count := len(lines))).ravel())
+    return [cells.slice(at, count) for at in range(0, len(cells), count)]
 
 
 def _check_quotes(piece: bytes, rows: int, source: str, before: int, delimiter: str) -> None:

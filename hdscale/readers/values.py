@@ -112,9 +112,10 @@ class Values:
             return None
         numbers = _cast(cells)
         if numbers is None:
-            known = pc.index_in(cells, value_set=pa.array(plain := ["", "NA"], cells.type))
-            if {"", "na"} & set(self._given) or known.null_count == len(cells):
+            # Few distinct cells are quicker to read once each.
+            if {"", "na"} & set(self._given) or len(pc.unique(_sample(cells))) < 32:
                 return None
+            known = pc.index_in(cells, value_set=pa.array(plain := ["", "NA"], cells.type))
             if (numbers := _cast(pc.if_else(known.is_valid(), None, cells))) is None:
                 return None
             self._count(dict(zip(plain, np.bincount(known.drop_null().to_numpy(), minlength=2), strict=True)))
@@ -202,10 +203,14 @@ class Values:
 _NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
 
 
+def _sample(cells: pa.Array) -> pa.Array:
+    return cells.take(np.arange(0, len(cells), 1 + len(cells) // 256))
+
+
 def _cast(cells: pa.Array) -> np.ndarray | None:
     try:
         # A cast that fails does so slowly, so a few cells are tried first.
-        cells.take(np.arange(0, len(cells), 1 + len(cells) // 256)).cast(pa.float64())
+        _sample(cells).cast(pa.float64())
         return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None

@@ -35,7 +35,7 @@ class Vocabulary:
         self._numeric &= pa.types.is_integer(ids.type) or pa.types.is_floating(ids.type)
         if pa.types.is_floating(ids.type):
             ids = pc.if_else(pc.is_nan(ids), None, ids)
-            whole = pc.all(pc.and_(pc.equal(pc.floor(ids), ids), pc.less(pc.abs(ids), 2**63))).as_py()
+            whole = pc.all(pc.and_(pc.equal(pc.floor(ids), ids), pc.less(pc.abs(ids), 2.0**63))).as_py()
             ids = ids.cast(pa.int64()) if whole else ids
         return self._intern(ids.cast(pa.large_string()).fill_null(""))
 
