@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -88,4 +89,14 @@ def sniff(head: bytes, source: str, options: ReadOptions) -> tuple[str, list[tup
     if not rows:
         problem = "is empty" if not head.strip() else "has only one column, or a separator that --delimiter must name"
         raise InputError(f"{source} {problem}")
+    if not given and _quotes_follow_blanks(head, delimiter):
+        return sniff(head, source, replace(options, delimiter=delimiter + " "))
     return delimiter, rows, width
+
+
+def _quotes_follow_blanks(head: bytes, delimiter: str) -> bool:
+    """The parsers see a quote only at the very start of a field, so a blank before it must join the separator."""
+    if delimiter not in ",;" or f'{delimiter} "'.encode() not in head:
+        return False
+    bare, mark = _QUOTED.sub(b"\0", head), delimiter.encode()
+    return mark + b" \0" in bare and not re.search(mark + rb"[^ ]", bare)
