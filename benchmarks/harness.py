@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 HERE = Path(__file__).parent
+LOCAL = HERE.parent / "cluster_configs" / "local.yaml"
 DATA = Path(os.environ.get("HDSCALE_DATA", HERE.parents[1] / "shared" / "data"))
 
 
@@ -67,11 +68,12 @@ def measured(*arguments):
 
 @contextmanager
 def workers(count):
-    from distributed import Client, LocalCluster
+    from hdscale.runtime.clusters import connected
 
-    cluster = LocalCluster(n_workers=count, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
-    with cluster, Client(cluster) as client:
-        yield client
+    with scratch() as folder:
+        (folder / "local.yaml").write_text(f"kind: local\nworkers: {count}")
+        with connected(folder / "local.yaml") as client:
+            yield client
 
 
 def compare(job, ours, peers, remark=""):

@@ -1,12 +1,10 @@
-"""Stores larger than the memory limit, by measured peak resident memory; and two worker processes against one."""
+"""Stores larger than the memory limit, by measured peak resident memory."""
 
 import subprocess
 import time
 
 import numpy as np
-from harness import HERE, best_time, measured, run, scratch, workers
-
-import hdscale
+from harness import HERE, measured, run, scratch
 
 NETFLIX = ("--rows", 480_189, "--columns", 17_770, "--entries", 100_000_000, "--rank", 20)
 FIT = ("--penalty", 75, "--max-rank", 48)
@@ -162,46 +160,6 @@ def large_video():
         show("8 GB of video, 1 GiB", "decompose", folder / "v.zarr", "--memory-limit", "1GiB", "-o", folder / "d.zarr")
 
 
-def two_workers():
-    with scratch() as folder:
-        spins = hdscale.simulate.ising(20_000, 3000, sweeps=15, out=folder / "x.zarr").data
-        ratings = hdscale.simulate.ratings(240_000, 17_770, 50_000_000, rank=20, out=folder / "r.zarr").data
-        jobs = {
-            "graph": lambda: hdscale.select_graph(spins, penalty=0.03),
-            "complete": lambda: hdscale.complete(ratings, penalty=60, max_rank=48, tol=0.02),
-        }
-        save_video(folder / "v.npy", 4000, 480, 640)
-        video = hdscale.ingest(folder / "v.npy", folder / "v.zarr")
-        jobs["decompose"] = lambda: hdscale.decompose(video, penalty=30_000, sparse_penalty=8)
-        times = {name: [best_time(job, 1)[0]] for name, job in jobs.items()}
-        for count in (1, 2):
-            with workers(count):
-                for name, job in jobs.items():
-                    times[name].append(best_time(job, 1)[0])
-        for name, (threads, one, two) in times.items():
-            print(f"{name}: one worker {one:.1f} s, two {two:.1f} s ({one / two:.2f}x); two threads {threads:.1f} s")
-
-
-def traffic():
-    """Bytes through the loopback interface between one sweep and the next, with two workers."""
-    import psutil
-
-    from hdscale.runtime.progress import listening
-
-    with scratch() as folder:
-        ratings, sent = hdscale.simulate.ratings(100_000, 17_770, 20_000_000, rank=20, out=folder / "r.zarr").data, []
-
-        def note(event):
-            if "rank 48" in event.detail:
-                sent.append(psutil.net_io_counters(pernic=True)["lo"].bytes_sent)
-
-        with workers(2), listening(note):
-            hdscale.complete(ratings, penalty=25, max_rank=48)
-    print(
-        f"{np.median(np.diff(sent)) / 1e6:.1f} MB a sweep, where the column factors are {17_770 * 48 * 4 / 1e6:.1f} MB"
-    )
-
-
 if __name__ == "__main__":
     run(
         large_ising,
@@ -212,6 +170,4 @@ if __name__ == "__main__":
         ingest_billion,
         dask_array_svd,
         large_video,
-        two_workers,
-        traffic,
     )

@@ -14,6 +14,7 @@ from fits import FITS, assert_same_fit, at_event
 
 import hdscale
 from hdscale.runtime.clusters import connected, kubernetes, read_config
+from hdscale.runtime.clusters.config import new_keys, security
 from hdscale.runtime.executor import allotted_cpus
 
 CONFIGS = Path(__file__).parents[1] / "cluster_configs"
@@ -135,18 +136,18 @@ def test_the_kubernetes_resource_is_valid_and_its_commands_form_a_tls_cluster(tm
     monkeypatch.setattr(kubernetes, "_PORT", port := services.free_port())
     monkeypatch.setattr(kubernetes.Kubernetes, "address", lambda *_: f"tls://127.0.0.1:{port}")
     config = read_config(CONFIGS / "kubernetes.yaml").model_copy(update={"volumes": {"data": "/data"}})
-    resource, security = config.resource("test"), Security.temporary()
+    resource, keys = config.resource("test"), new_keys()
     definition = next(Path(dask_kubernetes.__file__).parent.rglob("crds/daskcluster.yaml"))
     schema = yaml.load(definition.read_text(), yaml.CSafeLoader)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     jsonschema.validate(resource, schema)
     resource["metadata"]["uid"] = "5678"
-    for name, text in kubernetes._secret(resource, security)["stringData"].items():
+    for name, text in kubernetes._secret(resource, keys)["stringData"].items():
         (tmp_path / name).write_text(text)
     with ExitStack() as stack:
         for role in ("scheduler", "worker"):
             command = resource["spec"][role]["spec"]["containers"][0]["args"]
             stack.enter_context(services.process(*command, "--host", "127.0.0.1"))
-        client = stack.enter_context(Client(config.address("test"), security=security, timeout=120))
+        client = stack.enter_context(Client(config.address("test"), security=security(*keys.values()), timeout=120))
         client.wait_for_workers(1, timeout=120)
         assert [(address[:6], threads) for address, threads in client.nthreads().items()] == [("tls://", 4)]
         with pytest.raises((OSError, RuntimeError)):
@@ -190,3 +191,6 @@ def test_slurm_gives_the_single_machine_answer_with_a_job_cancelled_midway(probl
     assert len(set(cancelled)) == 3
     assert caplog.text.count("worker was lost") >= 2
     assert not jobs()
+    Path("c.yaml").write_text(f"kind: slurm\nworkers: 1\nmemory: 1GiB\nhost: {host}\nqueue: no-such-partition")
+    with pytest.raises(hdscale.HdscaleError, match="invalid partition"):
+        ExitStack().enter_context(connected("c.yaml"))

@@ -58,6 +58,8 @@ class ClusterRuntime(Runtime):
             raise InputError(f"the cluster's workers have hdscale {', '.join(others)} but this is {__version__}")
         self._slots = [address for address, state in sorted(states.items()) for _ in range(state[0])]
         self.workers = len(self._slots)
+        # The scheduler keeps a record for ever each time that all tasks of a name have gone, so one always stays.
+        self._anchor = self._submit(int, [], None)
         # A worker starts to spill at 60% of its own limit and pauses at 80%.
         free = min(
             free_memory(memory_limit, used) if memory_limit or not limit else max(int(0.75 * limit) - used, 2**25)
@@ -87,16 +89,16 @@ class ClusterRuntime(Runtime):
         ]
 
     def start(self, function: Callable[..., Any], calls: Calls) -> list[Any]:
-        handles, name = [], function.__name__.strip("_")
+        handles = []
         for call in calls:
             home = next((item.home for item in call if isinstance(item, _Handle)), None)
             arguments = [_Held(item.future.key) if isinstance(item, _Handle) else item for item in call]
-            handles.append(self._submit(name, partial(_task, function), arguments, home))
+            handles.append(self._submit(partial(_task, function), arguments, home))
         return handles
 
     def fetch(self, handles: Sequence[Any], part: Callable[[Any], Any] | None = None) -> list[Any]:
         if part:
-            handles = [self._submit("part", part, [handle.future], handle.home) for handle in handles]
+            handles = [self._submit(part, [handle.future], handle.home) for handle in handles]
         homes = [handle.home for handle in handles if handle.home]
         return self._ask(self._client.gather, [handle.future for handle in handles], homes=homes)
 
@@ -109,8 +111,8 @@ class ClusterRuntime(Runtime):
             running.extend(self.start(function, calls[at : at + 1]))
             yield result
 
-    def _submit(self, name: str, function: Callable[..., Any], arguments: list[Any], home: str | None) -> _Handle:
-        key = f"hdscale-{name}-{uuid.uuid4().hex}"
+    def _submit(self, function: Callable[..., Any], arguments: list[Any], home: str | None) -> _Handle:
+        key = f"hdscale-{uuid.uuid4().hex}"
         try:
             return _Handle(self._client.submit(function, *arguments, key=key, workers=home and [home]), home)
         except _LOSSES:

@@ -24,6 +24,23 @@ def _size(text: str) -> str:
 Memory = Annotated[str, AfterValidator(_size)]
 
 
+def new_keys() -> dict[str, str]:
+    """The files of a self-signed certificate that all parties to one run share."""
+    from distributed import Security
+
+    made = Security.temporary()
+    return {"cert.pem": made.tls_worker_cert, "key.pem": made.tls_worker_key}
+
+
+def security(cert: str, key: str) -> Any:
+    """From files, or from their text."""
+    from distributed import Security
+
+    roles = ("client", "scheduler", "worker")
+    own = {f"tls_{role}_{name}": value for role in roles for name, value in (("cert", cert), ("key", key))}
+    return Security(require_encryption=True, tls_ca_file=cert, **own)
+
+
 class Config(Strict):
     worker_timeout: PositiveFloat | None = None
 

@@ -1,5 +1,6 @@
 """Workers as jobs of a batch system, through dask-jobqueue. The scheduler runs in this process."""
 
+import asyncio
 import shlex
 import tempfile
 from contextlib import ExitStack
@@ -9,7 +10,7 @@ from typing import Any, ClassVar
 from pydantic import PositiveInt
 
 from hdscale.errors import optional
-from hdscale.runtime.clusters.config import LOOPBACK, Config, Memory
+from hdscale.runtime.clusters.config import LOOPBACK, Config, Memory, new_keys, security
 
 # Numba's cache has no lock, and nodes with different processors would mix up their machine code in a shared one.
 _OWN_CACHE = 'export NUMBA_CACHE_DIR="${NUMBA_CACHE_DIR:-$HOME/.cache/hdscale/$(hostname)}"'
@@ -41,8 +42,6 @@ class _Queue(Config):
     def cluster(self, stack: ExitStack) -> Any:
         """The scheduler, with no job submitted yet."""
         library = optional("dask_jobqueue", "jobqueue", "a cluster of batch jobs")
-        # The workers read this run's keys from here, where only their owner can.
-        keys = stack.enter_context(tempfile.TemporaryDirectory(prefix=".hdscale-keys-", dir=self.shared))
         on_host = ["--host", shlex.quote(self.host)] if self.host in ("127.0.0.1", "localhost") else []
         cluster = getattr(library, self.library_name)(
             cores=self.threads,
@@ -59,10 +58,16 @@ class _Queue(Config):
             job_extra_directives=self.directives,
             worker_extra_args=["--no-dashboard", "--dashboard-address", LOOPBACK, *on_host],
             scheduler_options={"dashboard_address": LOOPBACK} | ({"host": self.host} if self.host else {}),
-            security=self.tls or None,
-            shared_temp_directory=str(Path(keys).absolute()),
+            security=self._security(stack) if self.tls else None,
         )
         return stack.enter_context(cluster)
+
+    def _security(self, stack: ExitStack) -> Any:
+        """The workers read this run's keys from a folder that only their owner can open."""
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".hdscale-keys-", dir=self.shared)))
+        for name, text in (keys := new_keys()).items():
+            (folder / name).write_text(text)
+        return security(*(str(folder.absolute() / name) for name in keys))
 
     def connect(self, stack: ExitStack) -> Any:
         from distributed import Client
@@ -70,7 +75,7 @@ class _Queue(Config):
         cluster = self.cluster(stack)
         # `scale` reports a refused job at once, and only `adapt` replaces one that was killed.
         cluster.scale(self.workers)
-        cluster.sync(cluster._correct_state)
+        cluster.sync(asyncio.wait_for, cluster, None)
         cluster.adapt(minimum=self.workers, maximum=self.workers)
         return stack.enter_context(Client(cluster))
 

@@ -12,7 +12,7 @@ from dask.utils import parse_bytes
 from pydantic import PositiveFloat, PositiveInt
 
 from hdscale.errors import HdscaleError, optional
-from hdscale.runtime.clusters.config import LOOPBACK, Config, Memory
+from hdscale.runtime.clusters.config import LOOPBACK, Config, Memory, new_keys, security
 
 KEYS = "/etc/hdscale-tls"
 _PORT = 8786
@@ -73,10 +73,10 @@ class Kubernetes(Config):
         return resource
 
     def connect(self, stack: ExitStack) -> Any:
-        from distributed import Client, Security
+        from distributed import Client
 
         name = f"hdscale-{uuid.uuid4().hex[:8]}"
-        resource, security = self.resource(name), Security.temporary()
+        resource, keys = self.resource(name), new_keys()
         import kr8s
 
         kind = kr8s.objects.new_class("DaskCluster", "kubernetes.dask.org/v1", asyncio=False)
@@ -84,13 +84,13 @@ class Kubernetes(Config):
             cluster = kind(resource, namespace=self.namespace)
             cluster.create()
             stack.callback(cluster.delete)
-            kr8s.objects.Secret(_secret(cluster.raw, security), namespace=self.namespace).create()
+            kr8s.objects.Secret(_secret(cluster.raw, keys), namespace=self.namespace).create()
         except (kr8s.ServerError, kr8s.APITimeoutError) as error:
             raise HdscaleError(f"Kubernetes refused the cluster ({error}); is the Dask operator installed?") from None
-        return stack.enter_context(Client(self.address(name), security=security, timeout=self.timeout))
+        return stack.enter_context(Client(self.address(name), security=security(*keys.values()), timeout=self.timeout))
 
 
-def _secret(cluster: dict[str, Any], security: Any) -> dict[str, Any]:
+def _secret(cluster: dict[str, Any], keys: dict[str, str]) -> dict[str, Any]:
     """It belongs to the cluster, so Kubernetes deletes the two together."""
     metadata = {key: cluster["metadata"][key] for key in ("name", "uid")}
     owner = metadata | {key: cluster[key] for key in ("apiVersion", "kind")}
@@ -98,5 +98,5 @@ def _secret(cluster: dict[str, Any], security: Any) -> dict[str, Any]:
         "apiVersion": "v1",
         "kind": "Secret",
         "metadata": {"name": metadata["name"], "ownerReferences": [owner]},
-        "stringData": {"cert.pem": security.tls_worker_cert, "key.pem": security.tls_worker_key},
+        "stringData": keys,
     }
