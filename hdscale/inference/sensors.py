@@ -127,8 +127,8 @@ class Costs(Sensor):
 def as_symbols(block: np.ndarray, limit: np.ndarray | int) -> np.ndarray:
     """Whole numbers under `limit`, with -1 for unobserved."""
     values = np.where(block == block, block, -1) if block.dtype.kind == "f" else block
-    wrong = (values < -1) | (values >= limit) | (values != np.rint(values) if block.dtype.kind == "f" else False)
-    if wrong.any():
+    plain = block.dtype.kind != "f" and values.min() >= -1 and values.max() < np.min(limit)
+    if not plain and (wrong := (values < -1) | (values >= limit) | (values != np.rint(values))).any():
         row, column = np.argwhere(wrong)[0]
         raise InputError(
             f"variable {column} is given the value {values[row, column]:g}, but its values are the whole numbers "

@@ -34,8 +34,10 @@ from hdscale.kernels.messages import (
 _NEGLIGIBLE = -50.0
 # Max-product chooses an assignment, and judges its progress, after this many sweeps there and back.
 _ROUND = 4
-# Its bound has stalled if a round lowers it by this share of the tolerance; then each round dares this much more.
-_STALLED, _DARING = 0.1, 1 / 16
+# Its bound has stalled if a round lowers it by under this share of the tolerance, and its square of the gap.
+_STALLED = 0.05
+# From then on, each round dares this much more.
+_DARING = 1 / 16
 
 
 class Sweeps(NamedTuple):
@@ -172,7 +174,9 @@ def loopy_map(layout: Layout, sweeps: Sweeps, batch: Cases, answers: Answers, bu
                 work[kept + v] = where(better, work[chosen + v], work[kept + v])
             fall, best, bound, done = bound - lower, where(better, score, best), lower, where(active, sweep, done)
             gap = where(best > NEVER, larger((bound - best) / (ideal - best + least), 0), 1)
-            daring = where(fall > _STALLED * plan.tol * (ideal - bound + least), daring, daring + _DARING)
+            slow = _STALLED * plan.tol * (ideal - bound + least)
+            slow = where(_STALLED**2 * (bound - best) < slow, _STALLED**2 * (bound - best), slow)
+            daring = where((fall > slow) & (daring == 0), daring, daring + _DARING)
             daring = where((gap > plan.tol) & (bound > NEVER), daring, 2)
         for v in range(g.visible):
             scatter(out.values, numbers * g.visible, v, work[kept + v])
