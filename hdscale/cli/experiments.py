@@ -74,4 +74,32 @@ def reproduce(name: str, out: str | None, cluster: str | None, **given: Any) -> 
     sys.exit(0 if converged else NOT_CONVERGED)
 
 
-COMMANDS = (reproduce,)
+@click.command()
+@click.argument("fit", required=False)
+@option("--nodes", int, "Nodes of a planned graph.")
+@option("--degree", int, "Its mean degree if random, or the degree within each star or clique.")
+@option("--weight", float, "Weight of its weakest edge: an Ising coupling, or a partial correlation.")
+@option("--graph", ("chain", "cycle", "grid", "star", "random", "clique"), "Its shape. [random]")
+@option("--family", ("ising", "gaussian"), "Binary or continuous nodes. [ising]")
+@option("--mixed-signs/--no-mixed-signs", bool, "Give its edges random signs. [on]")
+@option("--rate", float, "Wanted chance of a recovery. [0.8]")
+@option("--recall", float, "Share of the true edges that a recovery finds. [0.9]")
+@option("--precision", float, "Share of a recovery's edges that are true. [0.9]")
+@option("--exact", bool, "A recovery has every true edge and no other.")
+@option("--min-weight", float, "True edges weaker than this need not be found. [0]")
+@option("--penalty", "NUMBER_OR_RULE", "As for graph. [the fit's, or auto]", callback=options.number_or_word)
+@option("--rule", ("and", "or"), "As for graph. [the fit's, or and]")
+@option("--gamma", float, "As for graph. [the fit's, or 0.25]")
+@option("--theory-constant", float, "As for graph. [the fit's, or 2]")
+@option("--trials", int, "Trials at each size near the answer. [100, or more for a rate above 0.9]")
+@option("--max-samples", int, "Largest size to try. [100000]")
+@option("--figure", "FILE", "A .png, .svg or .pdf to draw the curve in.")
+@_replace
+@options.running
+def power(**given: Any) -> None:
+    """Find how many samples a planned graph needs, or the fitted graph FIT."""
+    if not _show(call(hdscale.power, **given), given["out"], given["figure"]):
+        sys.exit(NOT_CONVERGED)
+
+
+COMMANDS = (reproduce, power)

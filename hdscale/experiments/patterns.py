@@ -24,7 +24,7 @@ def draw_samples(generator: np.random.Generator, model: str, size: int) -> tuple
     if model in _ISING:
         graph, degree, weight = _ISING[model]
         ends = models.edges_of(graph, _NODES, degree, generator)
-        return models.ising(generator, ends, np.full(ends.shape[1], weight), _NODES, size), ends
+        return models.Truth("ising", _NODES, ends, np.full(ends.shape[1], weight)).draw(generator, size), ends
     ends, chance = models.edges_of("star", _CONTACTS + 1, _CONTACTS, generator), np.full((size, _NODES), _BACKGROUND)
     chance[:, 0] = ill = generator.random(size) < _HUB
     chance[np.ix_(ill, ends[1])] = _CAUGHT

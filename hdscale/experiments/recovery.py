@@ -51,10 +51,10 @@ def _recovery_trials(fitter: Fitter, generator: np.random.Generator, case: tuple
     (graph, nodes, degree, weight, weakest), sizes = case
     ends = models.edges_of(graph, degree + 1 if graph == "star" else nodes, degree, generator)
     weights = np.append(weakest, np.full(ends.shape[1] - 1, weight)) * generator.choice([-1, 1], ends.shape[1])
-    samples = models.ising(generator, ends, weights, nodes, sizes[-1])
+    truth = models.Truth("ising", nodes, ends, weights)
+    samples = truth.draw(generator, sizes[-1])
     fits = [fitter.select_graph(samples[:size], penalty="theory", theory_constant=PENALTY_CONSTANT) for size in sizes]
-    pairs = ends[0] * nodes + ends[1]
-    return {"exact": [np.array_equal(fit.pair, pairs) and (fit.weight * weights > 0).all() for fit in fits]}
+    return {"exact": [np.array_equal(fit.pair, truth.pairs) and (fit.weight * weights > 0).all() for fit in fits]}
 
 
 def run(trials: Trials, quick: bool) -> xr.Dataset:
