@@ -196,3 +196,9 @@ def test_roll_call_options(read):
     assert read(VOTES, min_minority=0.1)["row"].values.tolist() == [1, 10]
     assert read(VOTES, min_votes=3)["column"].values.tolist() == ["7"]
     assert read(VOTES + "110,Senate,1,7,1\n")["row"].values.tolist()[2:] == ["109/Senate/10", "110/Senate/1"]
+
+
+def test_a_file_of_names_with_no_header_keeps_its_first_line(tmp_path):
+    (tmp_path / "movies.dat").write_text("".join(f"{at}::Film {at} (199{at})::Drama\n" for at in range(4)))
+    fit = hdscale.select_graph(np.random.default_rng(0).random((50, 4)), nodes=tmp_path / "movies.dat")
+    assert list(fit["name"].values) == [f"Film {at} (199{at})" for at in range(4)]

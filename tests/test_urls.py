@@ -2,6 +2,7 @@ import functools
 import http.server
 import logging
 import os
+import shutil
 import threading
 import uuid
 from pathlib import Path
@@ -45,11 +46,16 @@ def place(request, tmp_path):
     return str(tmp_path) if request.param == "disk" else request.getfixturevalue("bucket")
 
 
+class Silent(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
 @pytest.fixture
 def site(tmp_path):
     """A folder, and the URL at which it is served."""
     (folder := tmp_path / "site").mkdir()
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    handler = functools.partial(Silent, directory=folder)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield folder, f"http://127.0.0.1:{server.server_port}"
@@ -215,8 +221,6 @@ def test_only_secrets_are_redacted(text, shown):
 
 @pytest.mark.parametrize(("pipeline", "result"), [("senate", "network"), ("movielens", "model")])
 def test_the_published_pipelines_download_or_take_a_local_path(data, site, tmp_path, monkeypatch, pipeline, result):
-    import shutil
-
     monkeypatch.chdir(tmp_path)
     folder, url = site
     if pipeline == "senate":

@@ -1,6 +1,5 @@
 """Using a completion."""
 
-import os
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -26,6 +25,7 @@ from hdscale.readers.table import frame_table
 from hdscale.reporting.files import TABLE_SUFFIXES, check_file, write_tables
 from hdscale.runtime.running import restarting, running
 from hdscale.store.labels import as_labels, locate, plain_values
+from hdscale.store.locations import is_place
 from hdscale.store.matrix import DenseMatrix
 from hdscale.store.results import by_rows
 from hdscale.store.views import as_dataarray
@@ -67,7 +67,7 @@ def predict(
         return _delivered(
             predicted([(as_labels(rows), slice(None), as_labels(columns), slice(None))]), "pair", path, counts
         )
-    if not isinstance(rows, pd.DataFrame | str | os.PathLike):
+    if not (isinstance(rows, pd.DataFrame) or is_place(rows)):
         raise InputError("give both rows and columns, or one table or file of pairs")
     tables = (
         [frame_table(rows)]

@@ -31,7 +31,7 @@ class Extent(NamedTuple):
 
 
 def extent_of(given: Any) -> Extent:
-    if not str(given).startswith("http") and kind_of(given):
+    if kind_of(given):
         return _stored(Folder(given))
     if is_url(given):
         size = sum(info.get("size") or 0 for info in remote_files(given)[1].values())

@@ -2,12 +2,14 @@
 
 import json
 import os
+from pathlib import Path
 from typing import Any
 
 from hdscale import __version__
 from hdscale.errors import redacted
 from hdscale.pipeline.spec import Step, texts
 from hdscale.pipeline.steps import PRECEDENTS
+from hdscale.readers.rollcalls import beside
 from hdscale.runtime.checkpoint import digest
 from hdscale.store.identity import identity
 from hdscale.store.locations import is_url, read_file, resolved, write_file
@@ -20,6 +22,8 @@ def signature(step: Step) -> str:
     options = {key: value for key, value in step.options.items() if key not in (*PRECEDENTS, "memory_limit")}
     named = [text for value in options.values() for text in texts(value) if text not in step.outputs]
     files = [text for text in named if text in step.inputs or is_url(text) or _is_file(text)]
+    local = [Path(text).expanduser() for text in files if not is_url(text)]
+    files += [str(path) for file in local for name in ("members", "rollcalls") for path in beside(file, name)]
     # A signed URL changes from run to run while its file does not.
     shown = {key: redacted(value) for key, value in options.items()}
     return digest(__version__, step.kind, shown, list(map(identity, files)))

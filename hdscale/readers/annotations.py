@@ -1,6 +1,5 @@
 """Small inputs that go with a matrix: attributes of its columns, values for its rows, lists of ids and of pairs."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -15,19 +14,16 @@ from hdscale.readers.table import frame_table, plain_name
 from hdscale.readers.text import pieces
 from hdscale.readers.values import Values
 from hdscale.readers.wide import tidy_attribute
-from hdscale.store.folder import local_path
 from hdscale.store.labels import as_labels, attribute_name, locate
+from hdscale.store.locations import is_place
 from hdscale.store.matrix import Matrix
+from hdscale.store.remote import local_copy
 
 
-def _is_path(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike)
-
-
-def _read_small(path: Any, encoding: str, header: bool | None) -> pd.DataFrame:
-    if not local_path(path).is_file():
-        raise InputError(f"{path} does not exist")
-    frame = open_table(local_path(path), ReadOptions(encoding=encoding, header=header)).frame()
+def _read_small(given: Any, encoding: str, header: bool | None) -> pd.DataFrame:
+    if not (path := local_copy(given)).is_file():
+        raise InputError(f"{given} does not exist")
+    frame = open_table(path, ReadOptions(encoding=encoding, header=header)).frame()
     return frame.apply(
         lambda cells: (
             cells if cells.dtype.kind in "biufM" else cells.str.strip().str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
@@ -35,9 +31,18 @@ def _read_small(path: Any, encoding: str, header: bool | None) -> pd.DataFrame:
     )
 
 
+def _attribute_file(source: Any, encoding: str, labels: pd.Index) -> pd.DataFrame:
+    """A file whose first cell is a label, as in MovieLens's movies.dat, has no header: a name follows each id."""
+    table = _read_small(source, encoding, True)
+    if locate(labels, table.columns[:1])[0] < 0 or (locate(labels, table.iloc[:, 0]) < 0).all():
+        return table
+    table = _read_small(source, encoding, False)
+    return table.set_axis(["id", "name", *(f"field_{at + 1}" for at in range(2, table.shape[1]))], axis=1)
+
+
 def with_attributes(matrix: Matrix, source: Any, encoding: str) -> Matrix:
     """Join a table to the columns, by whichever of its index and its columns holds the most of their labels."""
-    table = _read_small(source, encoding, True) if _is_path(source) else pd.DataFrame(source)
+    table = _attribute_file(source, encoding, matrix.columns.index) if is_place(source) else pd.DataFrame(source)
     keys = {None: table.index} if not isinstance(table.index, pd.RangeIndex) else {}
     keys |= {name: table[name] for name in table}
     matches = {name: locate(as_labels(values), matrix.columns.index) for name, values in keys.items()}
@@ -89,8 +94,8 @@ def pair_table(given: Any, option: str, labels: pd.Index, factor: Any = None) ->
         if square.index.equals(square.columns):
             row, column = np.nonzero(square.to_numpy() != 1)
             given = list(zip(square.index[row], square.index[column], square.to_numpy()[row, column], strict=True))
-    table, needed = _read_small(given, "utf-8", False) if _is_path(given) else pd.DataFrame(given), 2 + (factor is None)
-    if _is_path(given) and len(table) and (locate(labels, table.iloc[0, :2]) < 0).all():
+    table, needed = _read_small(given, "utf-8", False) if is_place(given) else pd.DataFrame(given), 2 + (factor is None)
+    if is_place(given) and len(table) and (locate(labels, table.iloc[0, :2]) < 0).all():
         table = table[1:]
     if table.empty:
         return pd.DataFrame({"source": [], "target": [], "factor": []})
@@ -108,7 +113,7 @@ def pair_table(given: Any, option: str, labels: pd.Index, factor: Any = None) ->
 
 def id_list(given: Any) -> pd.Index:
     """Ids from a sequence, or from a file with one on each line."""
-    if _is_path(given):
-        lines = b"".join(piece for _, piece in pieces(local_path(given), "utf-8")).decode().splitlines()
+    if is_place(given):
+        lines = b"".join(piece for _, piece in pieces(local_copy(given), "utf-8")).decode().splitlines()
         given = [line.strip().strip('"') for line in lines if line.strip()]
     return as_labels(list(given) if isinstance(given, set | frozenset) else given)

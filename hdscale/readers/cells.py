@@ -62,6 +62,12 @@ class Dates:
     def __init__(self, day_first: bool | None = None) -> None:
         self._day_first = day_first
 
+    def news(self) -> bool | None:
+        return self._day_first
+
+    def recall(self, news: bool | None) -> None:
+        self._day_first = news
+
     def seconds(self, cells: pa.Array, where: Where) -> np.ndarray:
         """Numbers as they are, and dates as seconds since 1970; NaN for missing."""
         encoded = pc.dictionary_encode(cells.cast(pa.large_string()).fill_null(""))

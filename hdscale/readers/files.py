@@ -13,7 +13,9 @@ from typing import IO, Any
 import pyarrow as pa
 
 from hdscale.errors import InputError, listing
-from hdscale.store.folder import local_path
+from hdscale.store.locations import is_url, is_web, located, reaching, resolved
+from hdscale.store.remote import local_copy
+from hdscale.store.workspace import stand_in
 
 LARGEST_MEMBER = 2**40
 # Deflate cannot pack anything tighter than this.
@@ -25,8 +27,9 @@ _MOVIELENS = ("ratings.csv", "ratings.dat", "u.data")
 
 def list_files(source: Any) -> list[Path]:
     """A file or store, or the files of a folder or a pattern, in natural order."""
-    path = local_path(source)
-    if path.is_file() or is_zarr(path):
+    if not is_web(source) and is_zarr(place := resolved(source) if is_url(source) else located(source)):
+        return [place]
+    if (path := local_copy(source)).is_file():
         return [path]
     if path.is_dir() and (known := [path / name for name in _MOVIELENS if (path / name).is_file()]):
         return known[:1]
@@ -44,10 +47,11 @@ def _holds_data(file: PurePath) -> bool:
     return "__MACOSX" not in file.parts and not re.match(r"[._]|~\$|readme|licen[sc]e", file.name.lower())
 
 
-def is_zarr(path: Path) -> bool:
-    return path.is_dir() and (
-        path.suffix == ".zarr" or any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
-    )
+def is_zarr(path: Any) -> bool:
+    with reaching(path):
+        if not path.is_dir():
+            return bool(stand_in(path))
+        return path.suffix == ".zarr" or any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
 def inner_name(path: Path) -> PurePath:

@@ -13,12 +13,13 @@ from hdscale.errors import InputError, listing
 from hdscale.readers.cells import Dates, Where, is_text, quick_seconds, recoding
 from hdscale.readers.edits import entries_where
 from hdscale.readers.options import ReadOptions
+from hdscale.readers.resuming import Learner, Reading
 from hdscale.readers.roles import Roles, absent_pair, long_roles
 from hdscale.readers.table import Part, Table, plain_name
 from hdscale.readers.values import Values, in_column
 from hdscale.readers.vocabulary import Vocabulary
 from hdscale.runtime.executor import Runtime
-from hdscale.store.entries import Batch, Entries
+from hdscale.store.entries import Batch, Entries, narrowed
 from hdscale.store.labels import axis
 from hdscale.store.matrix import SparseMatrix
 
@@ -49,7 +50,7 @@ def _convert(roles: Roles, values: Values | None, unnamed: list[str], part: Part
         # With any of its parts empty, it is no id.
         row = pc.if_else(pc.match_substring_regex(row, r"(^|/)\s*(/|$)"), None, row)
     numbers = values.finite(part.columns[len(ids) + 1], part.where) if values else np.ones(len(row))
-    return row, column, numbers, None if roles.time is None else quick_seconds(part.columns[-1]), part
+    return row, column, narrowed(numbers), None if roles.time is None else quick_seconds(part.columns[-1]), part
 
 
 def _refuse_header(ids: list[pa.Array], names: list[str], where: Where) -> None:
@@ -66,7 +67,7 @@ class LongReader:
     def __init__(self, options: ReadOptions, runtime: Runtime) -> None:
         self._options, self._runtime, self.entries = options, runtime, Entries(runtime)
         self._vocabularies, self._dates = (Vocabulary(), Vocabulary()), Dates(options.day_first)
-        self._no_id = self._no_value = 0
+        self._reading, self._no_id, self._no_value = Reading(runtime), 0, 0
 
     def read(self, table: Table, roles: Roles) -> None:
         meanings = recoding(self._options)
@@ -74,16 +75,21 @@ class LongReader:
         values = None if roles.value is None else Values.of(table, [roles.value], self._options)
         positions = [at for at in (*roles.row, roles.column, roles.value, roles.time) if at is not None]
         convert = partial(_convert, roles, values, unnamed)
-        for *ids, numbers, times, part in table.read(positions, convert, self._runtime):
-            if roles.time is not None and times is None:
-                times = self._dates.seconds(part.columns[-1], partial(in_column, part.where, table.names[roles.time]))
-            if values is None and table.named:
-                _refuse_header(ids, [table.names[at] for at in positions], part.where)
-            calls = list(zip(self._vocabularies, ids, strict=True))
-            rows, columns = (
-                self._runtime.map(Vocabulary.codes, calls) if len(numbers) > 2**14 else (v.codes(i) for v, i in calls)
-            )
-            self._add(Batch(rows, columns, numbers, times), values is not None)
+        learners: list[Learner] = [*self._vocabularies, self._dates, *([values] if values else [])]
+        for batch in self._reading.read(table, positions, convert, learners, partial(self._numbered, table, roles)):
+            self._add(batch, values is not None)
+
+    def _numbered(self, table: Table, roles: Roles, converted: tuple[Any, ...]) -> Batch:
+        *ids, numbers, times, part = converted
+        if roles.time is not None and times is None:
+            times = self._dates.seconds(part.columns[-1], partial(in_column, part.where, table.names[roles.time]))
+        if roles.value is None and table.named:
+            _refuse_header(ids, [table.names[at] for at in (*roles.row, roles.column)], part.where)
+        calls = list(zip(self._vocabularies, ids, strict=True))
+        rows, columns = (
+            self._runtime.map(Vocabulary.codes, calls) if len(numbers) > 2**14 else (v.codes(i) for v, i in calls)
+        )
+        return Batch(rows, columns, numbers, times)
 
     def _add(self, batch: Batch, has_values: bool) -> None:
         known, valued = (batch.rows >= 0) & (batch.columns >= 0), batch.values == batch.values

@@ -21,9 +21,9 @@ from hdscale.readers.table import Part, Table, plain_name
 from hdscale.readers.text import pieces, text_table
 from hdscale.readers.values import in_column
 from hdscale.runtime.executor import Runtime
-from hdscale.store.folder import local_path
 from hdscale.store.labels import axis
 from hdscale.store.matrix import DenseMatrix
+from hdscale.store.remote import local_copy
 from hdscale.store.spool import Spool
 
 # Voteview's cast codes, 0 to 9.
@@ -145,7 +145,7 @@ def _vote_key(parts: Iterable[str]) -> tuple[int | str, ...]:
 
 def _companion(sources: list[Path], name: str, given: object, options: ReadOptions) -> pd.DataFrame | None:
     """The file given, or else those that Voteview names like the votes: S109_members.csv beside S109_votes.csv."""
-    paths = [local_path(given)] if given is not None else [path for source in sources for path in _beside(source, name)]
+    paths = [local_copy(given)] if given is not None else [path for source in sources for path in beside(source, name)]
     frames = [
         text_table(path, ReadOptions(encoding=options.encoding, header=True)).frame().rename(columns=plain_name)
         for path in paths
@@ -153,7 +153,7 @@ def _companion(sources: list[Path], name: str, given: object, options: ReadOptio
     return pd.concat(frames, ignore_index=True) if frames else None
 
 
-def _beside(source: Path, name: str) -> list[Path]:
+def beside(source: Path, name: str) -> list[Path]:
     """The companion packed like the votes, or else as plain CSV."""
     stem, votes, rest = source.name.partition("_votes")
     candidates = (source.with_name(f"{stem}_{name}{ending}") for ending in (rest, ".csv") if votes)

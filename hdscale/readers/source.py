@@ -1,7 +1,7 @@
 """The one place where any input becomes a matrix. A file format is a reader, and a line in one of the tables here."""
 
-import os
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from hdscale.errors import InputError
 from hdscale.readers.arrays import array_matrix, labelled_matrix, sparse_matrix
 from hdscale.readers.edits import edited
 from hdscale.readers.excel import excel_table
-from hdscale.readers.files import PACKED, inner_name, list_files
+from hdscale.readers.files import PACKED, inner_name, is_zarr, list_files
 from hdscale.readers.frames import frame_matrix, is_frame
 from hdscale.readers.layouts import read_tables
 from hdscale.readers.matrix_market import read_matrix_market
@@ -28,9 +28,12 @@ from hdscale.readers.table import Table
 from hdscale.readers.text import text_table
 from hdscale.readers.video import FRAME_SUFFIXES, read_frames
 from hdscale.runtime.budget import Budget
+from hdscale.runtime.checkpoint import Checkpoint, digest
 from hdscale.runtime.executor import Runtime
 from hdscale.store.entries import transposed
+from hdscale.store.identity import identity
 from hdscale.store.labels import axis
+from hdscale.store.locations import is_place
 from hdscale.store.matrix import DenseMatrix, Matrix, SparseMatrix
 from hdscale.store.views import matrix_behind
 
@@ -57,12 +60,17 @@ _FOREIGN = (".h5", ".hdf5", ".h5ad", ".rds", ".rdata", ".mat", ".sav", ".dta", "
 
 
 def as_matrix(data: Any, options: ReadOptions, runtime: Runtime) -> Matrix:
-    matrix = _read(data, options, runtime.local)
+    several = isinstance(data, list | tuple) and data and all(map(is_place, data))
+    places, reader = [data] if is_place(data) else data if several else [], copy(runtime.local)
+    origin = digest(list(map(identity, places)), options) if places and runtime.checkpoint else None
+    reader.checkpoint = runtime.checkpoint.within(origin) if origin else Checkpoint()
+    paths = [path for place in places for path in list_files(place)]
+    matrix = _read_paths(paths, options, reader) if paths else _read_object(data, options, reader)
     if isinstance(matrix, SparseMatrix) and options.absent:
         matrix = replace(matrix, absent=options.absent)
     if options.transpose:
         matrix = matrix.T if isinstance(matrix, DenseMatrix) else transposed(matrix, runtime.local)
-    return matrix if matrix.columns.index.is_unique else _numbered_apart(matrix)
+    return replace(matrix if matrix.columns.index.is_unique else _numbered_apart(matrix), origin=origin)
 
 
 def open_table(path: Path, options: ReadOptions, budget: Budget | None = None) -> Table:
@@ -77,7 +85,7 @@ def open_table(path: Path, options: ReadOptions, budget: Budget | None = None) -
 
 def _format(path: Path) -> str:
     """The suffix that decides how a file is read."""
-    if path.is_dir():
+    if is_zarr(path):
         return ".zarr"
     suffix = inner_name(path).suffix.lower()
     if suffix in _FOREIGN:
@@ -88,11 +96,7 @@ def _format(path: Path) -> str:
     return suffix
 
 
-def _read(data: Any, options: ReadOptions, runtime: Runtime) -> Matrix:
-    if isinstance(data, str | os.PathLike):
-        return _read_paths(list_files(data), options, runtime)
-    if isinstance(data, list | tuple) and data and all(isinstance(item, str | os.PathLike) for item in data):
-        return _read_paths([path for item in data for path in list_files(item)], options, runtime)
+def _read_object(data: Any, options: ReadOptions, runtime: Runtime) -> Matrix:
     if is_frame(data):
         return frame_matrix(data, options, runtime)
     if not hasattr(data, "dtype") and not isinstance(data, xr.Dataset):

@@ -1,14 +1,16 @@
 """Zarr stores, hdscale's own and other people's, and NetCDF files."""
 
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 
-from hdscale.errors import InputError, StoreError
+from hdscale.errors import InputError, StoreError, optional
 from hdscale.readers.arrays import array_matrix, labelled_matrix
 from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
 from hdscale.runtime.executor import Runtime
 from hdscale.store.folder import kind_of
+from hdscale.store.locations import is_url
 from hdscale.store.matrix import DenseMatrix, Matrix
 from hdscale.store.matrix_store import read_matrix
 
@@ -21,9 +23,10 @@ def read_zarr(path: Path, options: ReadOptions, _: Runtime) -> Matrix:
     return read_matrix(path)
 
 
-def _foreign_zarr(path: Path, options: ReadOptions) -> DenseMatrix:
+def _foreign_zarr(path: Any, options: ReadOptions) -> DenseMatrix:
     import zarr
 
+    path = str(path) if is_url(path) else path
     options.refuse(TABLE_OPTIONS, "a Zarr store", but="value")
     try:
         node = zarr.open(path, mode="r")
@@ -46,8 +49,6 @@ def read_netcdf(path: Path, options: ReadOptions, _: Runtime) -> DenseMatrix:
     try:
         data = xr.open_dataset(path, chunks="auto")
     except (ValueError, OSError, ImportError) as error:
-        cause = str(error).splitlines()[0]
-        raise InputError(
-            f"{path} cannot be read as NetCDF, for which you may need to run: pip install netCDF4 ({cause})"
-        ) from None
+        optional("netCDF4", "netcdf", f"reading {path}")
+        raise InputError(f"{path} cannot be read as NetCDF: {str(error).splitlines()[0]}") from None
     return labelled_matrix(data, options)

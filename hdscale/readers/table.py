@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property, partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -68,14 +68,20 @@ class Table:
         return set(matching(self.names, names, option, self.source)) if names else set()
 
     def read(self, positions: list[int], convert: Callable[[Part], Any], runtime: Runtime) -> Iterator[Any]:
-        """`convert` of each part, in order, with as many parts parsed at once as threads and memory allow."""
-        loaders, rows = iter(self.parts(positions)), 0
+        """`convert` of each part, in order."""
+        return chain.from_iterable(self.waves(positions, convert, runtime))
+
+    def waves(
+        self, positions: list[int], convert: Callable[[Part], Any], runtime: Runtime, skipped: int = 0
+    ) -> Iterator[Sequence[Any]]:
+        """The same past the first `skipped` parts, in as many at once as threads and memory allow."""
+        loaders, rows = islice(self.parts(positions), skipped, None), 0
         at_once = max(1, min(runtime.workers, runtime.budget.free // (_PART_MEMORY + _COLUMN_MEMORY * len(positions))))
         while wave := list(islice(loaders, at_once)):
-            for count, converted in runtime.map(_convert, [(load, convert) for load in wave]):
-                rows += count
-                yield converted
-            report("rows read", rows)
+            counts, converted = zip(*runtime.map(_convert, [(load, convert) for load in wave]), strict=True)
+            yield converted
+            del converted
+            report("rows read", rows := rows + sum(counts))
 
     def frame(self) -> pd.DataFrame:
         """The whole of a small table, with its cells as they are."""

@@ -59,6 +59,19 @@ class Values:
         head = [cell for at in positions[:2000] for cell in table.head[at] if isinstance(cell, str)]
         return Values(options, [table.names[at] for at in positions], head)
 
+    def news(self) -> tuple[Any, ...]:
+        marks, worded = ({key: cell for key, (_, cell) in seen.items()} for seen in (self._marks, self._worded))
+        return marks, worded, self._graded.copy(), dict(self.missing)
+
+    def recall(self, news: tuple[Any, ...]) -> None:
+        marks, worded, graded, missing = news
+        self._marks = {mark: (lambda: "an earlier line", cell) for mark, cell in marks.items()}
+        self._worded = {
+            at: (partial(in_column, lambda _: "an earlier line", self._names[at], 0), cell)
+            for at, cell in worded.items()
+        }
+        self._graded, self.missing = graded.copy(), Counter(missing)
+
     def finite(self, cells: pa.Array, where: Where) -> np.ndarray:
         """One column, in which infinity is an error."""
         numbers = self.read([cells], where)[:, 0]

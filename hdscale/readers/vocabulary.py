@@ -28,7 +28,7 @@ class Vocabulary:
     def __init__(self) -> None:
         self._allocate(2**12)
         self._text = np.empty(0, np.uint8)
-        self._numeric = True
+        self._numeric, self._told = True, 0
 
     def codes(self, ids: pa.Array) -> np.ndarray:
         """Each id's number, or -1 for an empty one."""
@@ -63,6 +63,15 @@ class Vocabulary:
             )["id"]
         places = pc.index_in(ids, value_set=distinct).to_numpy().astype(np.int32)
         return as_labels(distinct.to_numpy(zero_copy_only=False)), places, notes
+
+    def news(self) -> tuple[np.ndarray, np.ndarray, bool]:
+        offsets, self._told = self._offsets[self._told : self._count + 1], self._count
+        return offsets - offsets[0], self._text[offsets[0] : offsets[-1]].copy(), self._numeric
+
+    def recall(self, news: tuple[np.ndarray, np.ndarray, bool]) -> None:
+        offsets, text, self._numeric = news
+        self._intern(pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(text)))
+        self._told = self._count
 
     def _allocate(self, capacity: int) -> None:
         self._table, self._offsets, self._count = (

@@ -15,6 +15,7 @@ from hdscale.errors import InputError, listing
 from hdscale.readers.cells import DAY_AND_MONTH, MISSING, is_text, is_value, recoding, to_times
 from hdscale.readers.header import ID_NAMES, LABEL_NAMES
 from hdscale.readers.options import ReadOptions
+from hdscale.readers.resuming import Reading
 from hdscale.readers.table import HEAD_ROWS, INDEX, Part, Table, plain_name
 from hdscale.readers.values import Values
 from hdscale.runtime.executor import Runtime
@@ -98,7 +99,7 @@ def _is_blank(cells: pa.Array) -> np.ndarray:
     return blank.to_numpy(zero_copy_only=False)
 
 
-def _convert(columns: _Columns, reader: Values, written: bool, part: Part) -> tuple[list[pa.Array], np.ndarray, int]:
+def _convert(columns: _Columns, reader: Values, written: bool, part: Part) -> tuple[bytes, np.ndarray, int]:
     """The label and attribute columns and the numbers, less the rows that are only spacing, and how many those are."""
     extra, count = len(columns.extra), len(columns.extra) + len(columns.values)
     for at, cells in zip(columns.idle, part.columns[count:], strict=True):
@@ -111,9 +112,23 @@ def _convert(columns: _Columns, reader: Values, written: bool, part: Part) -> tu
     empty = np.isnan(values).all(axis=1) & written
     for cells in part.columns:
         if not empty.any():
-            return part.columns[:extra], _narrowest(values), 0
+            return _packed(part.columns[:extra]), _narrowest(values), 0
         empty &= _is_blank(cells)
-    return [cells.filter(~empty) for cells in part.columns[:extra]], _narrowest(values[~empty]), int(empty.sum())
+    kept = [cells.filter(~empty) for cells in part.columns[:extra]]
+    return _packed(kept), _narrowest(values[~empty]), int(empty.sum())
+
+
+def _packed(columns: list[pa.Array]) -> bytes:
+    """As bytes, which a checkpoint can hold."""
+    table, sink = pa.table(columns, names=list(map(str, range(len(columns))))), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue().to_pybytes()
+
+
+def _unpacked(packed: bytes) -> list[pd.Series]:
+    columns = pa.ipc.open_stream(packed).read_all().columns
+    return [cells.to_pandas(date_as_object=False, integer_object_nulls=True) for cells in columns]
 
 
 def _narrowest(values: np.ndarray) -> np.ndarray:
@@ -168,16 +183,16 @@ def read_wide(tables: Iterable[Table], options: ReadOptions, runtime: Runtime) -
     columns = _columns(first, options)
     names = [first.names[at] for at in columns.values]
     numbers, extras, skipped, missing = _Numbers(len(names), runtime.budget.room // 4), [], 0, Counter[str]()
-    notes = [_described(first, columns, options)]
+    notes, reading = [_described(first, columns, options)], Reading(runtime)
     for table in chain([first], tables):
         own = columns if table is first else _columns(table, options)
         if (found := [table.names[at] for at in own.values]) != names or len(own.extra) != len(columns.extra):
             raise InputError(f"{table.source} has the columns {listing(found)} but {first.source} has {listing(names)}")
         reader = Values.of(table, own.values, options)
         convert = partial(_convert, own, reader, table.written)
-        for extra, values, empty in table.read(own.extra + own.values + own.idle, convert, runtime):
+        for extra, values, empty in reading.read(table, own.extra + own.values + own.idle, convert, [reader]):
             numbers.append(values)
-            extras.append([cells.to_pandas(date_as_object=False, integer_object_nulls=True) for cells in extra])
+            extras.append(_unpacked(extra))
             skipped += empty
         missing += reader.missing
         notes += table.notes[: max(0, 6 - len(notes))]

@@ -95,21 +95,10 @@ class Checkpoint:
         self, produce: Callable[[int], Iterable[Any]], size: Callable[[Any], int] | None = None
     ) -> Iterator[Any]:
         """The items that an earlier run saved, then those of `produce(how many those were)`, which are saved too."""
-        done = 0
-        while names := self.within(done).members():
-            yield from self.within(done).read(names)
-            done += len(names)
-        if done:
-            _log.warning("resuming from a checkpoint, after %d finished parts", done)
-        fresh: list[tuple[str, Any]] = []
-        slot, held = self.within(done), 0
-        for item in produce(done):
-            if self:
-                if fresh and slot.name not in self.pace.waiting:
-                    slot, fresh, held = self.within(done), [], 0
-                fresh.append((str(done), item))
-                done, held = done + 1, held + (size(item) if size else 0)
-                slot.offer(fresh.copy, now=held > _BACKLOG)
+        stream = Stream(self, _BACKLOG)
+        yield from stream.saved()
+        for item in produce(stream.count):
+            stream.add(item, size(item) if size and self else 0)
             yield item
 
     def flush(self) -> bool:
@@ -142,6 +131,36 @@ class Checkpoint:
 
     def _path(self, name: str) -> Any:
         return self.folder / f"{_PREFIX}{name}.zip"
+
+
+class Stream:
+    """Items saved in order, several to a slot, which is named by the `count` of parts before them.
+
+    No more than `backlog` bytes of them wait for a save.
+    """
+
+    def __init__(self, checkpoint: Checkpoint, backlog: int) -> None:
+        self._checkpoint, self._backlog, self.count = checkpoint, backlog, 0
+        self._first = self._held = 0
+
+    def saved(self) -> Iterator[Any]:
+        """What an earlier run saved, all of which must be taken before anything is added."""
+        while names := (slot := self._checkpoint.within(self.count)).members():
+            yield from slot.read(names)
+            self.count = int(names[-1])
+        if self.count:
+            _log.warning("resuming from a checkpoint, after %d finished parts", self.count)
+
+    def add(self, item: Any, size: int, parts: int = 1) -> None:
+        if not self._checkpoint:
+            return
+        # Only the offer holds the items, so that they are freed when it is written.
+        earlier = self._checkpoint.pace.waiting.get(self._checkpoint.within(self._first).name)
+        if earlier is None:
+            self._first, self._held = self.count, 0
+        self.count, self._held = self.count + parts, self._held + size
+        members = [*(earlier() if earlier else ()), (str(self.count), item)]
+        self._checkpoint.within(self._first).offer(members.copy, now=self._held > self._backlog)
 
 
 def _write(path: Any, members: Iterable[tuple[str, Any]]) -> None:

@@ -14,7 +14,7 @@ from hdscale.store.locations import (
     files_under,
     is_place,
     is_url,
-    located,
+    is_web,
     reaching,
     read_file,
     read_files,
@@ -25,12 +25,6 @@ from hdscale.store.locations import (
 from hdscale.store.workspace import ROOT, claimed, stand_in
 
 FORMAT_VERSION = 1
-
-
-def local_path(given: Any) -> Path:
-    if is_url(given):
-        raise InputError("URLs are not supported here; give a path on a local or mounted file system")
-    return located(given)
 
 
 def _opened(given: Any) -> tuple[Any, bytes, dict[str, Any]]:
@@ -46,7 +40,7 @@ def _opened(given: Any) -> tuple[Any, bytes, dict[str, Any]]:
 
 def attributes_of(given: Any) -> dict[str, Any]:
     """The attributes of a finished hdscale store, or none if there is no such store."""
-    attributes = _opened(given)[2]
+    attributes = {} if is_web(given) else _opened(given)[2]
     return attributes if "hdscale_format" in attributes else {}
 
 
@@ -88,11 +82,11 @@ class Folder:
 
 def check_apart(out: Any, inputs: tuple[Any, ...]) -> Any:
     """The output's location, unless writing there would destroy one of the inputs."""
-    if str(out).startswith(("http://", "https://")):
+    if is_web(out):
         raise InputError("an output cannot be written to an http URL")
     path = resolved(out)
     for source in (item for given in inputs for item in (given if isinstance(given, list) else [given])):
-        if is_place(source) and is_url(source) == is_url(path) and not str(source).startswith(("http://", "https://")):
+        if is_place(source) and is_url(source) == is_url(path) and not is_web(source):
             source = resolved(source)
             if source.is_relative_to(path) or (path.is_relative_to(source) and kind_of(source)):
                 raise InputError(f"the output {out} would overwrite the input; choose another path")

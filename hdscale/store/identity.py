@@ -15,7 +15,7 @@ _VERSIONS = ("ETag", "etag", "md5Hash", "generation", "LastModified", "Last-Modi
 
 def identity(given: Any) -> str | None:
     """None if nothing is there. Where a server does not say which version it holds, no two marks agree."""
-    if not str(given).startswith(("http://", "https://")) and (attributes := attributes_of(given)):
+    if attributes := attributes_of(given):
         return digest(attributes)
     if is_url(given):
         with reaching(given):

@@ -20,6 +20,11 @@ def is_url(given: Any) -> bool:
     return hasattr(given, "fs") or (isinstance(given, str) and bool(re.match(r"(?!file:)[a-zA-Z][\w+.-]+://", given)))
 
 
+def is_web(given: Any) -> bool:
+    """A web server's files can be downloaded, but not listed or written."""
+    return str(given).startswith(("http://", "https://"))
+
+
 def is_place(given: Any) -> bool:
     return isinstance(given, str | os.PathLike) or hasattr(given, "fs")
 

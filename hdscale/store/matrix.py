@@ -39,11 +39,15 @@ class Csr(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class _Labelled:
-    """`rows` and `columns` are indexed by label and hold any attributes; `notes` say how the input was read."""
+    """`rows` and `columns` are indexed by label and hold any attributes; `notes` say how the input was read.
+
+    `origin` marks the files and options that it was read from, so that a later run can know it again.
+    """
 
     rows: pd.DataFrame
     columns: pd.DataFrame
     notes: tuple[str, ...] = ()
+    origin: str | None = None
 
     @property
     def shape(self) -> tuple[int, int]:

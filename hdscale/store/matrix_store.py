@@ -16,11 +16,11 @@ from hdscale.store.matrix import DenseMatrix, Matrix, SparseMatrix
 _AXES = (("obs", "row"), ("var", "column"))
 
 
-def write_matrix(matrix: Matrix, out: Any, budget: Budget, content: str | None = None) -> None:
-    """`content` identifies the source, if it can be known again, so that an interrupted write goes on."""
+def write_matrix(matrix: Matrix, out: Any, budget: Budget) -> None:
+    """An interrupted write of a dense matrix goes on, if that has an `origin`."""
     attributes: dict[str, Any] = {"kind": "matrix", "encoding-type": "anndata", "encoding-version": "0.1.0"}
     attributes |= {"shape": matrix.shape, "notes": matrix.notes}
-    with building(out, attributes, content) as draft:
+    with building(out, attributes, matrix.origin if isinstance(matrix, DenseMatrix) else None) as draft:
         root = draft.group
         for (name, dim), frame in zip(_AXES, (matrix.rows, matrix.columns), strict=True):
             attributes[f"{dim}_attributes"] = list(frame.columns)

@@ -7,12 +7,12 @@ from urllib.parse import unquote, urlsplit
 
 from hdscale.runtime.progress import report
 from hdscale.runtime.scratch import scratch_folder
-from hdscale.store.locations import reaching, resolved
+from hdscale.store.locations import is_url, is_web, located, reaching, resolved
 
 
 def remote_files(url: Any) -> tuple[Any, dict[str, dict[str, Any]]]:
     """The file system, and what it says of each file that a URL, a folder or a pattern covers."""
-    if str(url).startswith(("http://", "https://")):
+    if is_web(url):
         import fsspec
 
         system = fsspec.filesystem("http", client_kwargs={"trust_env": True}, encoded="%" in url)
@@ -22,9 +22,13 @@ def remote_files(url: Any) -> tuple[Any, dict[str, dict[str, Any]]]:
     return path.fs, {name: info for name, info in sorted(found.items()) if info["type"] == "file"}
 
 
-def downloaded(url: Any, folder: Path | None = None) -> Path:
-    """A local copy under the same name: a file, or a folder for several."""
-    folder = folder or scratch_folder()
+def local_copy(given: Any) -> Path:
+    """A path as it is; for a URL, a copy under the same name, or a folder of several, that lasts with the process."""
+    return _downloaded(given) if is_url(given) else located(given)
+
+
+def _downloaded(url: Any) -> Path:
+    folder = scratch_folder()
     with reaching(url):
         system, found = remote_files(url)
         if not found:
