@@ -56,7 +56,7 @@ def reproduce(name: str, out: str | None, cluster: str | None, **given: Any) -> 
     hidden-variables, patterns, senate or all.
     """
     from hdscale.experiments.reproduce import destinations
-    from hdscale.runtime.cluster import connected
+    from hdscale.runtime.clusters import connected
 
     own = {key: given.pop(key) for key in ("data", "figure", "trials")}
     runs = _every(out or "experiments", **own) if name == "all" else {name: own | {"out": out or f"{name}.zarr"}}
