@@ -158,7 +158,7 @@ def test_degenerate_input_gets_an_exact_answer_or_a_named_cause(method, case):
                 "no observed",
                 "finite",
                 "unrated",
-                "not a number",
+                "has text",
                 "rows and columns",
             )
             assert any(cause in str(error) for cause in causes)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 import yaml
 from click.testing import CliRunner
 from fits import at_event, interrupt
@@ -263,7 +264,8 @@ def test_sigterm_saves_a_checkpoint_and_exits():
     )
     assert (done.returncode, Path("m.zarr").exists()) == (128 + signal.SIGTERM, False)
     assert "resuming from a checkpoint" in command("complete r.zarr -o m.zarr").stderr
-    assert hdscale.open_result("m.zarr").equals(hdscale.complete("r.zarr"))
+    # BLAS rounds by its operands' layout in memory, which a checkpoint does not keep.
+    xr.testing.assert_allclose(hdscale.open_result("m.zarr"), hdscale.complete("r.zarr"), rtol=1e-11, atol=1e-13)
 
 
 def test_the_schedules_give_commands_that_are_valid():
