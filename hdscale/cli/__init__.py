@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+from collections.abc import Sequence
 
 import click
 
@@ -19,8 +20,25 @@ from hdscale.cli import (
 )
 from hdscale.cli.running import OneLineErrors
 
+SECTIONS: dict[str, Sequence[click.Command]] = {
+    "Graphs": graphs.COMMANDS,
+    "Completion": completion.COMMANDS,
+    "Decomposition": decomposition.COMMANDS,
+    "Stores and results": (*stores.COMMANDS, *reports.COMMANDS),
+    "Batch jobs": pipelines.COMMANDS,
+    "Inference": inference.COMMANDS,
+    "Simulation and theory": (*simulation.COMMANDS, *experiments.COMMANDS),
+}
 
-@click.group(cls=OneLineErrors, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+
+class _InSections(OneLineErrors):
+    def format_commands(self, _: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{one.name:17}", one.get_short_help_str(200)) for one in commands])
+
+
+@click.group(cls=_InSections, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="hdscale")
 def main() -> None:
     """Find structure in data too large for memory: graphs, missing entries, and low rank plus sparse.
@@ -30,8 +48,8 @@ def main() -> None:
     """
 
 
-for _module in (stores, graphs, completion, decomposition, inference, reports, simulation, experiments, pipelines):
-    for _command in _module.COMMANDS:
+for _commands in SECTIONS.values():
+    for _command in _commands:
         main.add_command(_command)
 
 

@@ -34,8 +34,8 @@ def info(store: str) -> None:
 )
 @option(
     "--part",
-    ("edges", "nodes", "low-rank", "sparse", "background", "foreground", "mask", "rows", "columns"),
-    "What to write. [the first that the result has]",
+    "NAME",
+    "What to write: edges, nodes, low-rank, sparse, mask, rows or columns. [the first that the result has]",
 )
 @options.combine(options.overwrite, options.quiet)
 def export(result: str, **given: Any) -> None:

@@ -48,6 +48,7 @@ KINDS = {
     "chain-model": Kind("", "chain_model"),
     "learn-chain": Kind("", "learn_chain"),
     "grid-model": Kind("", "grid_model"),
+    "stereo-costs": Kind("", "stereo_costs"),
     "code-model": Kind("", "code_model"),
     "ising-model": Kind("", "ising_model"),
     "joint-model": Kind("", "joint_model", True),
@@ -57,6 +58,10 @@ KINDS = {
     "simulate gaussian": Kind("simulate", "gaussian"),
     "simulate ratings": Kind("simulate", "ratings", outputs=("out", "held_out_to")),
     "simulate low-rank-sparse": Kind("simulate", "low_rank_sparse"),
+    **{
+        f"simulate {name}": Kind("simulate", name, outputs=("out", "truth_to"))
+        for name in ("sequences", "transmission", "picture", "stereo")
+    },
     "reproduce": Kind("", "reproduce", True, ("out", "figure")),
     "power": Kind("", "power", True, ("out", "figure")),
     "gate": Kind("pipeline.gates", "gate"),
