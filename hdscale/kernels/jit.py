@@ -1,6 +1,10 @@
 """The one decorator that every kernel is compiled with."""
 
+import re
+import zlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -11,12 +15,22 @@ _OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz", "arcp"}, "
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first call, and keep the machine code on disk where a folder is writable."""
+    # Numba's cache watches only the function's own file, so the name that it is filed under must show the others.
+    function.__qualname__ += f"_{_stamp(function.__module__.rpartition('.')[2]):08x}"
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        return numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
     except RuntimeError:
-        return numba.njit(**_OPTIONS)(function)
+        return numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that only kernels call. It needs no Python wrapper, which halves its compile time."""
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+@cache
+def _stamp(module: str) -> int:
+    """A hash of a file of kernels and of all those that it imports."""
+    source = Path(__file__).with_name(f"{module}.py").read_bytes()
+    imported = re.findall(rb"(?m)^from hdscale\.kernels\.(\w+) import", source)
+    return zlib.crc32(repr([_stamp(name.decode()) for name in imported]).encode() + source)
