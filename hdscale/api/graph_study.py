@@ -13,7 +13,7 @@ from hdscale.errors import InputError, check_choice, check_count, check_number
 from hdscale.graph.edges import RULES
 from hdscale.graph.inputs import TRANSFORMS
 from hdscale.graph.study import PENALTIES, Options, Study
-from hdscale.graph.survey import FAMILIES
+from hdscale.kernels.losses import FAMILIES
 from hdscale.readers.annotations import pair_table, row_values, with_attributes
 from hdscale.store.matrix import Matrix
 
@@ -48,7 +48,7 @@ def opened(
 ) -> Iterator[tuple[Matrix, Any]]:
     """The matrix, and a function that begins its study."""
     for name, value, choices in (
-        ("family", family, FAMILIES),
+        ("family", family, ("auto", *FAMILIES)),
         ("rule", rule, RULES),
         ("transform", transform, TRANSFORMS),
     ):

@@ -14,7 +14,7 @@ _columns = options.combine(
     option("--nodes", "FILE", "Table of node attributes to join."),
 )
 _fitting = options.combine(
-    option("--family", ("auto", "ising", "gaussian", "mixed"), "The nodes' loss. [auto]"),
+    option("--family", "NAME", "The nodes' loss: ising, gaussian, mixed or auto. [auto]"),
     option(
         "--penalty",
         "VALUE",

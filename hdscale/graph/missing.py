@@ -25,7 +25,7 @@ class FilledSample(Sample):
 
     def __init__(self, sample: Sample, candidates: Problems) -> None:
         self.source = np.where(candidates.column == INTERCEPT, candidates.node[candidates.owner], candidates.column)
-        for name in ("center", "gain", "binary", "mass", "size"):
+        for name in ("center", "gain", "binary", "loss", "mass", "size"):
             setattr(self, name, getattr(sample, name)[self.source])
         self.allowance, self.predictors = sample.allowance // 2, sample.predictors
         self._sample, self._candidates = sample, candidates
@@ -57,9 +57,7 @@ class FilledSample(Sample):
         fill(
             tile,
             weights,
-            sample.center,
-            sample.gain,
-            sample.binary,
+            sample.columns,
             problems.node,
             problems.start,
             self._square,

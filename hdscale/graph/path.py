@@ -13,6 +13,7 @@ import numpy as np
 from hdscale.graph.problems import INTERCEPT, Problems, Solved, offsets, ranges
 from hdscale.graph.sample import Sample
 from hdscale.kernels import regression, screening
+from hdscale.kernels.losses import null_intercepts
 from hdscale.kernels.simd import aligned_zeros
 
 # Automatic paths start where the first neighbour enters and fall by this ratio, to a thousandth at most.
@@ -63,7 +64,8 @@ class PathSolver:
         self.rows = np.arange(len(nodes))
         start = _null_models(sample, nodes, factor)
         ones = np.ones(len(nodes), np.int64)
-        if start.sizes.max() > 1:
+        if start.sizes.max() > 1 or np.isnan(start.coef).any():
+            start = replace(start, coef=np.nan_to_num(start.coef))
             start = replace(start, coef=start.solve(sample, np.ones((len(nodes), 1)), ones, tol, max_iter).points[0])
         # The anchor is the last point whose whole gradient is known.
         self.problems, self.anchor = start, start.coef
@@ -182,9 +184,7 @@ class PathSolver:
             regression.residuals(
                 tile,
                 weights,
-                sample.center,
-                sample.gain,
-                sample.binary,
+                sample.columns,
                 problems.node,
                 problems.start,
                 problems.column,
@@ -210,5 +210,5 @@ def _null_models(sample: Sample, nodes: np.ndarray, factor: np.ndarray) -> Probl
     start = offsets(1 + np.bincount(rows, minlength=len(nodes)))
     column = np.insert(required, np.searchsorted(rows, np.arange(len(nodes))), INTERCEPT)
     coef = np.zeros(len(column))
-    coef[start[:-1]] = np.arctanh(np.clip(sample.center[nodes] * sample.binary[nodes], -1 + 1e-7, 1 - 1e-7))
+    coef[start[:-1]] = null_intercepts(sample.loss[nodes], sample.center[nodes])
     return Problems(nodes, start, column, coef, np.zeros(len(column)))

@@ -9,6 +9,7 @@ import numpy as np
 
 from hdscale.graph.sample import Sample
 from hdscale.kernels import newton, regression
+from hdscale.kernels.losses import SQUARES
 from hdscale.kernels.simd import aligned_zeros
 
 INTERCEPT = -1
@@ -123,7 +124,7 @@ class Problems:
         wanted = np.full(count, regression.HESSIAN, np.int8)
         state = (coef, coef.copy(), np.zeros(slots), track, wanted, np.zeros(count, np.int64))
         shift = np.append(sample.center * sample.binary, 0.0)[self.column]
-        shape = (self.start, self.square, self.factor, shift, sample.mass[self.node], ~sample.binary[self.node])
+        shape = (self.start, self.square, self.factor, shift, sample.mass[self.node], sample.loss[self.node] == SQUARES)
         goal = (np.ascontiguousarray(penalties), length, ridge, float(tol), max_iter)
         buffers, unfinished = self.buffers(), count
         while unfinished:
@@ -150,9 +151,7 @@ class Problems:
             regression.evaluate(
                 tile,
                 weights,
-                sample.center,
-                sample.gain,
-                sample.binary,
+                sample.columns,
                 self.node,
                 self.start,
                 self.square,

@@ -8,6 +8,7 @@ import numpy as np
 from hdscale.graph.design import TILE_ROWS, Design
 from hdscale.graph.survey import RARE
 from hdscale.kernels.columns import weighted_moments
+from hdscale.kernels.regression import Columns
 
 _ONES = np.ones(TILE_ROWS, np.float32)
 
@@ -24,7 +25,7 @@ class Sample:
         self, design: Design, allowance: int, weights: np.ndarray | None = None, repeats: np.ndarray | None = None
     ) -> None:
         self.design, self.allowance = design, allowance
-        self.binary = design.coding.binary
+        self.binary, self.loss = design.coding.binary, design.coding.loss
         self.weights, self.repeats = weights, repeats
         moments = np.zeros((6, design.shape[1]))
         for tile, tile_weights, tile_repeats in self._weighted_tiles():
@@ -43,6 +44,10 @@ class Sample:
         self.predictors = max(int(self.usable.sum()) - 1, 1)
         # The column of the data that each of this sample's columns stands for.
         self.source = np.arange(design.shape[1])
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(self.center, self.gain, self.binary, self.loss)
 
     def over(self, other: "Sample") -> "Sample":
         """The rows of `other`, centred and scaled as this sample's are."""

@@ -22,6 +22,8 @@ from hdscale.store.matrix import Matrix
 from hdscale.store.results import axis_coords, make_result
 
 PENALTIES = ("auto", "ebic", "cv", "stars", "theory")
+# The families that a table of correlations can have.
+_GAUSSIAN = ("auto", "gaussian", "mixed")
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Study:
         drawn = reweighted or options.penalty in ("cv", "stars")
         correlations = given_correlations(matrix, runtime, options.n_samples)
         if correlations is not None and options.n_samples:
-            if drawn or weights is not None or options.transform != "none" or options.family == "ising":
+            if drawn or weights is not None or options.transform != "none" or options.family not in _GAUSSIAN:
                 raise InputError(
                     "a correlation matrix has no rows to weight, resample, rank or code; give the samples themselves"
                 )

@@ -6,9 +6,9 @@ import numpy as np
 
 from hdscale.errors import InputError, listing
 from hdscale.kernels.columns import encode_levels, extremes, power_sums, standardise, tally
+from hdscale.kernels.losses import FAMILIES
 from hdscale.store.fingerprint import block_hash
 
-FAMILIES = ("auto", "ising", "gaussian", "mixed")
 # A level seen this rarely says nothing of dependence, and its regression is separable.
 RARE = 2
 
@@ -81,11 +81,15 @@ class Coding:
 
     @property
     def dtype(self) -> type:
-        return np.int8 if self.family == "ising" else np.float32
+        return np.int8 if FAMILIES[self.family].other is None else np.float32
+
+    @property
+    def loss(self) -> np.ndarray:
+        return np.where(self.binary, *(loss or 0 for loss in FAMILIES[self.family])).astype(np.int8)
 
     def encode(self, block: np.ndarray) -> np.ndarray:
         out = np.empty(block.shape, self.dtype)
-        if self.family == "ising":
+        if self.dtype == np.int8:
             low, high = (np.where(self.usable, level, 0).astype(block.dtype) for level in (self.low, self.high))
             encode_levels(block, low, high, out)
         else:
@@ -103,23 +107,24 @@ def choose_coding(survey: Survey, family: str, labels: np.ndarray, rows: int, dt
     notes: tuple[str, ...] = ()
     minus = np.where(low == -1, lows, 0)
     plus = np.where(high == 1, highs, 0)
-    if family != "gaussian" and (minus + plus + survey.zeros == seen).all() and (minus * survey.zeros).any():
+    two_valued, other = (loss is not None for loss in FAMILIES["mixed" if family == "auto" else family])
+    if two_valued and (minus + plus + survey.zeros == seen).all() and (minus * survey.zeros).any():
         notes = (f"values are -1, 0 and +1, so the {survey.zeros.sum():,} zeros count as missing votes",)
         low, high, seen, lows, highs = np.full_like(low, -1), np.ones_like(high), minus + plus, minus, plus
     rounding = 4 * np.finfo(dtype).eps if dtype.kind == "f" else 0
     constant = high - low <= rounding * np.maximum(np.abs(low), np.abs(high))
     binary = constant | (lows + highs == seen)
     usable = ~constant & ~(binary & (np.minimum(lows, highs) <= RARE))
-    if family == "ising" and not binary.all():
+    if not other and not binary.all():
         at = np.flatnonzero(~binary)[0]
         raise InputError(
-            f"family 'ising' needs two values in each column, but {listing(labels[~binary], 3)} hold more "
+            f"family {family!r} needs two values in each column, but {listing(labels[~binary], 3)} hold more "
             f"(from {low[at]:g} to {high[at]:g} in the first); map them with --recode, as in "
             "--recode 1=1,2=-1,9=missing, or use family 'mixed' or 'gaussian'"
         )
-    if family != "gaussian":
+    if family in ("auto", "mixed"):
         family = "ising" if binary.all() else "mixed" if (binary & usable).any() else "gaussian"
-    binary &= family != "gaussian"
+    binary &= FAMILIES[family].two_valued is not None
     center = np.where(binary, (low + high) / 2, survey.mean)
     scale = np.where(binary, (high - low) / 2, np.sqrt(survey.squares / np.maximum(seen, 1)))
     missing = int((rows - seen)[usable].sum())

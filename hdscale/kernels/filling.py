@@ -9,7 +9,8 @@ import numpy as np
 from hdscale.kernels.cholesky import factorise, substitute
 from hdscale.kernels.columns import observed
 from hdscale.kernels.jit import helper, kernel
-from hdscale.kernels.regression import CURVATURE, RESPONSE, RUN, WEIGHT, add_products, read_predictors, read_response
+from hdscale.kernels.losses import CURVATURE, RESPONSE, WEIGHT
+from hdscale.kernels.regression import RUN, Columns, add_products, read_predictors, read_response
 
 
 @helper
@@ -55,9 +56,7 @@ def _average_spin(low: float, high: float) -> float:
 def fill(
     tile: np.ndarray,
     weights: np.ndarray,
-    center: np.ndarray,
-    gain: np.ndarray,
-    binary: np.ndarray,
+    coded: Columns,
     node: np.ndarray,
     start: np.ndarray,
     square: np.ndarray,
@@ -77,7 +76,7 @@ def fill(
     sees a row's own response. Under a binary response it is the predictor's mean averaged as the response
     goes from -1 to +1, which is the value that gives the log odds with the predictor summed out.
     """
-    widest = len(columns)
+    widest, center, gain, binary = len(columns), coded.center, coded.gain, coded.binary
     absent, vectors, system = np.empty(widest, np.int64), np.empty((2, widest)), np.empty((widest, widest))
     mean, other, learning = vectors[0], vectors[1], len(moments) > 0
     for b in range(len(node)):

@@ -2,22 +2,31 @@
 
 Problem `b` regresses column `node[b]` on the columns `column[start[b]:start[b + 1]]`, its *slots*.
 The first slot is the intercept. A predictor enters as `(x - center) * gain`, and as 0 where missing.
-A binary node has the loss `log(1 + exp(-2 y eta))` and any other `(y - eta)^2 / 2`.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from hdscale.kernels.columns import observed
 from hdscale.kernels.jit import helper, kernel
+from hdscale.kernels.losses import CURVATURE, ETA, RESIDUAL, RESPONSE, SCALED, WEIGHT, link
 from hdscale.kernels.simd import LANES, load, splat, store, total
 
 # Rows handled at a time, so that a problem's columns stay in the first-level cache.
 RUN = 512
 SKIP, GRADIENT, HESSIAN = 0, 1, 2
-# Rows of the work array.
-ETA, RESPONSE, WEIGHT, RESIDUAL, CURVATURE, SCALED = range(6)
 WORK_ROWS = 8
 f4 = np.float32
+
+
+class Columns(NamedTuple):
+    """How each column enters as a predictor, whether it has two values, and its loss as a response."""
+
+    center: np.ndarray
+    gain: np.ndarray
+    binary: np.ndarray
+    loss: np.ndarray
 
 
 @helper
@@ -48,37 +57,6 @@ def _combine(columns: np.ndarray, coef: np.ndarray, size: int, work: np.ndarray)
             factor = splat(work, coef[slot])
             for i in range(0, size, LANES):
                 store(work, ETA * RUN + i, load(work, ETA * RUN + i) + factor * load(columns, slot * RUN + i))
-
-
-@helper
-def _link(work: np.ndarray, size: int, binary: bool) -> np.float32:
-    """Fill in the unweighted residuals and the weighted curvatures, and return the weighted loss."""
-    loss = f4(0)
-    if not binary:
-        for i in range(np.uint64(size)):
-            residual = work[RESPONSE, i] - work[ETA, i]
-            work[RESIDUAL, i], work[CURVATURE, i] = residual, work[WEIGHT, i]
-            loss += f4(0.5) * work[WEIGHT, i] * residual * residual
-        return loss
-    # The library's exp and log do not vectorise. These polynomials are exact to float32.
-    for i in range(np.uint64(size)):
-        margin = f4(2) * work[RESPONSE, i] * work[ETA, i]
-        z = f4(-40) if abs(margin) > f4(40) else -abs(margin)
-        k = np.rint(z * f4(1.44269504))
-        t = z - k * f4(0.69314718)
-        e = f4(1 / 24) + t * (f4(1 / 120) + t * (f4(1 / 720) + t * f4(1 / 5040)))
-        e = f4(1) + t * (f4(1) + t * (f4(1 / 2) + t * (f4(1 / 6) + t * e)))
-        e *= np.int32((np.int32(k) + np.int32(127)) << np.int32(23)).view(np.float32)
-        inverse = f4(1) / ((f4(1) + e) * (f4(2) + e))
-        likely, s = inverse * (f4(2) + e), inverse * (f4(1) + e) * e
-        q = s * s
-        series = f4(2 / 7) + q * (f4(2 / 9) + q * (f4(2 / 11) + q * f4(2 / 13)))
-        log1p = s * (f4(2) + q * (f4(2 / 3) + q * (f4(2 / 5) + q * series)))
-        weight = work[WEIGHT, i]
-        work[RESIDUAL, i] = f4(2) * work[RESPONSE, i] * (likely * e if margin > 0 else likely)
-        work[CURVATURE, i] = f4(4) * weight * likely * likely * e
-        loss += weight * (log1p if margin > 0 else log1p - margin)
-    return loss
 
 
 @helper
@@ -119,9 +97,7 @@ def read_predictors(
 def evaluate(
     tile: np.ndarray,
     weights: np.ndarray,
-    center: np.ndarray,
-    gain: np.ndarray,
-    binary: np.ndarray,
+    coded: Columns,
     node: np.ndarray,
     start: np.ndarray,
     square: np.ndarray,
@@ -140,10 +116,12 @@ def evaluate(
         own_column, own_coef = column[slots], coef[slots]
         for first in range(0, tile.shape[1] if wanted[b] else 0, RUN):
             size = min(RUN, tile.shape[1] - first)
-            read_response(tile, weights, j, first, size, f4(0) if binary[j] else center[j], gain[j], work)
-            read_predictors(tile, own_column, center, gain, first, size, columns)
+            read_response(
+                tile, weights, j, first, size, f4(0) if coded.binary[j] else coded.center[j], coded.gain[j], work
+            )
+            read_predictors(tile, own_column, coded.center, coded.gain, first, size, columns)
             _combine(columns, own_coef, size, work)
-            loss[b] += _link(work, size, binary[j])
+            loss[b] += link(work, size, coded.loss[j])
             for i in range(0, size, LANES):
                 store(work, SCALED * RUN + i, load(work, RESIDUAL * RUN + i) * load(work, WEIGHT * RUN + i))
             for slot in range(0, count, 2):
@@ -163,9 +141,7 @@ def evaluate(
 def residuals(
     tile: np.ndarray,
     weights: np.ndarray,
-    center: np.ndarray,
-    gain: np.ndarray,
-    binary: np.ndarray,
+    coded: Columns,
     node: np.ndarray,
     start: np.ndarray,
     column: np.ndarray,
@@ -186,11 +162,13 @@ def residuals(
         own_column = column[slots]
         for first in range(0, tile.shape[1], RUN):
             size = min(RUN, tile.shape[1] - first)
-            read_response(tile, weights, j, first, size, f4(0) if binary[j] else center[j], gain[j], work)
-            read_predictors(tile, own_column, center, gain, first, size, columns)
+            read_response(
+                tile, weights, j, first, size, f4(0) if coded.binary[j] else coded.center[j], coded.gain[j], work
+            )
+            read_predictors(tile, own_column, coded.center, coded.gain, first, size, columns)
             for k in range(-1, last[b] if last[b] > 1 else 0):
                 _combine(columns, points[last[b] if k < 0 else k][slots], size, work)
-                _link(work, size, binary[j])
+                link(work, size, coded.loss[j])
                 own = mixed = splat(work, 0)
                 for i in range(0, size, LANES):
                     residual, weight = load(work, RESIDUAL * RUN + i), load(work, WEIGHT * RUN + i)
