@@ -101,7 +101,12 @@ class Study:
 
     def warn_of(self, nodes: np.ndarray, what: str) -> None:
         if nodes.any():
-            self.notes.append(f"{nodes.sum():,} node(s) {what}: {listing(self.labels[nodes], 20)}")
+            names = self.matrix.columns["name"].to_numpy() if "name" in self.matrix.columns else self.labels
+            shown = (
+                name if name == name and name else label
+                for name, label in zip(names[nodes], self.labels[nodes], strict=True)
+            )
+            self.notes.append(f"{nodes.sum():,} node(s) {what}: {listing(shown, 20)}")
             warnings.warn(self.notes[-1], HdscaleWarning, stacklevel=4)
 
     def result(

@@ -13,7 +13,10 @@ _RULES = {
 
 def _read(fit: xr.Dataset) -> str:
     attrs = fit.attrs
-    missing = f", {attrs['missing']:,} values missing" if attrs["missing"] else ""
+    some = (fit["status"] == "not estimable").any()
+    missing = (
+        f", {attrs['missing']:,} values missing{' in the estimable ones' * bool(some)}" if attrs["missing"] else ""
+    )
     return f"Read {attrs['n_samples']:,} samples of {fit.sizes['node']:,} nodes ({attrs['family']}{missing})."
 
 
@@ -40,6 +43,8 @@ def _graph(fit: xr.Dataset) -> list[str]:
     if edges < fit.sizes["node"] / 10:
         chosen = isinstance(attrs["penalty"], str)
         cause = "the columns look independent at this sample size" if chosen else "little outweighs this penalty"
+        if (seen := fit["n_samples"].values.mean() / attrs["n_samples"]) < 0.2:
+            cause = f"{1 - seen:.0%} of the values are missing, so few rows have any two columns"
         lines.append(f"The graph is {'nearly ' * bool(edges)}empty because {cause}.")
     if conflicts := int(fit["sign_conflict"].sum()):
         lines.append(f"{conflicts:,} edges have two regressions of opposite sign; see sign_conflict.")
@@ -55,9 +60,13 @@ def _graph(fit: xr.Dataset) -> list[str]:
 
 
 def _over_time(fit: xr.Dataset) -> list[str]:
+    fit = fit if "time" in fit.dims else fit.expand_dims("time")
     times = fit.sizes["time"]
-    counts = ", ".join(map(str, fit["edges"].values[:20])) + ", ..." * (times > 20)
-    return [_read(fit), f"Found graphs at {times} times ({_how(fit)}), with {counts} edges."]
+    counts = ", ".join(map(str, fit["edges"].values.ravel()[:20])) + ", ..." * (times > 20)
+    first, last = (
+        f"{time:%Y-%m-%d}" if hasattr(time, "year") else f"{time:.6g}" for time in fit.indexes["time"][[0, -1]]
+    )
+    return [_read(fit), f"Found graphs at {times} times from {first} to {last} ({_how(fit)}), with {counts} edges."]
 
 
 def _difference(fit: xr.Dataset) -> list[str]:
