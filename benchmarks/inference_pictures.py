@@ -6,6 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from harness import HERE, run
 from inference import error_rates, recognisers, scenes, words
+from PIL import Image
 
 import hdscale
 
@@ -13,7 +14,8 @@ BLUE, ORANGE = "#0072b2", "#d55e00"
 
 
 def _save(figure, name):
-    figure.savefig(HERE.parent / "docs" / "pictures" / f"{name}.png", dpi=90, pil_kwargs={"optimize": True})
+    figure.savefig(path := HERE.parent / "docs" / "pictures" / f"{name}.png", dpi=90)
+    Image.open(path).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
 
 
 def grid():

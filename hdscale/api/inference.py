@@ -4,25 +4,22 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import pandas as pd
 import xarray as xr
 
+from hdscale.api.cases import as_rows, parted
 from hdscale.api.job import Size, finish, job, working
-from hdscale.api.models import as_mapping, as_model
+from hdscale.api.models import as_model
 from hdscale.errors import InputError, check_choice, check_count, check_number, listing
 from hdscale.inference import fitted, gaussian
 from hdscale.inference.discrete import infer_discrete
 from hdscale.inference.evidence import Batch, as_batch, no_evidence
 from hdscale.inference.plan import METHODS, TASKS, Options
 from hdscale.inference.result import with_error_rates
-from hdscale.readers.models import read_vector
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.source import as_matrix
 from hdscale.runtime.executor import Runtime
 from hdscale.runtime.running import restarting
 from hdscale.store.folder import check_target
-from hdscale.store.locations import is_place, located
 
 
 @restarting
@@ -51,6 +48,7 @@ def infer(
         model: A model or a fitted graph, or the path of either.
         evidence: A mapping of variable to state, or a UAI evidence file (.evid). Or any matrix or array: one case, or a
             batch with a case in each row. Its values are what the model emits, or else states; NaN is unobserved.
+            A chain also takes a list of sequences of different lengths.
         costs: Instead of a matrix of evidence, minus the log likelihood of each state, along a last dimension. A code
             also takes one log likelihood ratio, `log P(0) / P(1)`, for each bit.
         method: "exact" eliminates whatever fits in memory, and "loopy" never does.
@@ -60,8 +58,9 @@ def infer(
     """
     options = _options(task, method, max_iter, tol, damping, seed)
     if out is not None:
-        check_target(out, matrix=False, inputs=(model, evidence, truth))
-    model, (given, data) = as_model(model), _parted(evidence, costs)
+        check_target(out, matrix=False, inputs=(model, evidence, costs, truth))
+    model = as_model(model)
+    given, data = parted(model, evidence, costs)
     continuous = model.attrs["family"] == "gaussian"
     if continuous and (costs is not None or truth is not None):
         raise InputError("a Gaussian model has no states, so it takes neither costs nor truth")
@@ -75,7 +74,7 @@ def infer(
                 summed = infer_discrete(model, batch, given, runtime, replace(options, task="marginals"))
                 result.attrs["log_partition"] = summed.attrs["log_partition"]
             return finish(result, out)
-    rows, single = _as_rows(data)
+    rows, single = as_rows(data, ragged=model.attrs["family"] == "chain")
     with job("infer", rows, out, memory_limit, reading) as (matrix, runtime):
         batch = as_batch(model, matrix, costs=costs is not None, single=single)
         return finish(_solved(model, batch, given, truth, runtime, options), out)
@@ -94,35 +93,13 @@ def _options(task: str, method: str, max_iter: Any, tol: Any, damping: Any, seed
     )
 
 
-def _parted(evidence: Any, costs: Any) -> tuple[Mapping[Any, Any], Any]:
-    """The evidence that names its variables, and the matrix if there is one."""
-    if isinstance(evidence, pd.Series):
-        evidence = evidence.dropna().to_dict()
-    named = isinstance(evidence, Mapping) and not isinstance(evidence, xr.Dataset)
-    if named or (is_place(evidence) and located(evidence).suffix.lower() == ".evid"):
-        return as_mapping(evidence), costs
-    if evidence is not None and costs is not None:
-        raise InputError("give a matrix of evidence or of costs, not both")
-    return {}, costs if evidence is None else evidence
-
-
-def _as_rows(data: Any) -> tuple[Any, bool]:
-    """A vector as a matrix of one row, and whether it was one."""
-    if is_place(data) and (vector := read_vector(located(data))) is not None:
-        data = vector
-    if isinstance(data, list | tuple) and data and not any(is_place(item) or np.ndim(item) for item in data):
-        data = np.array(data, float)
-    if getattr(data, "ndim", 0) != 1:
-        return data, False
-    return data.expand_dims("row") if isinstance(data, xr.DataArray) else np.asarray(data)[None], True
-
-
 def _solved(
     model: xr.Dataset, batch: Batch, given: Mapping[Any, Any], truth: Any, runtime: Runtime, options: Options
 ) -> xr.Dataset:
     if model.attrs["family"] == "gaussian":
         return gaussian.conditional_means(model, batch, runtime, options)
-    known = None if truth is None else as_matrix(_as_rows(truth)[0], ReadOptions(), runtime)
+    rows, _ = as_rows(truth, ragged=model.attrs["family"] == "chain")
+    known = None if truth is None else as_matrix(rows, ReadOptions(), runtime)
     result = infer_discrete(model, batch, given, runtime, options)
     return with_error_rates(result, model, batch, known, runtime) if known else result
 
@@ -139,5 +116,5 @@ def pseudo_likelihood(
     model = as_model(model)
     if model.attrs["family"] not in ("ising", "gaussian"):
         raise InputError(f"pseudo-likelihood is for Ising and Gaussian models, not for {model.attrs['family']!r}")
-    with job("graph", data, out, memory_limit, reading) as (matrix, runtime):
+    with job("graph", as_rows(data)[0], out, memory_limit, reading) as (matrix, runtime):
         return finish(fitted.score(model, matrix, runtime), out)

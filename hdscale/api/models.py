@@ -3,23 +3,26 @@
 Each is a Dataset. With `out` it is saved, and `read_model` reads it again. A parameter that is an array may be a file.
 """
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import xarray as xr
 
+from hdscale.api.cases import as_mapping, as_number, as_rows
 from hdscale.api.job import Size, as_result, job
 from hdscale.errors import InputError, check_choice, check_number
 from hdscale.inference import constructors, fitted
-from hdscale.inference.evidence import known_states
+from hdscale.inference.evidence import Batch, known_states
 from hdscale.inference.learning import EMISSIONS, learn
 from hdscale.inference.models import labels_of, shape_of
-from hdscale.readers.models import read_evidence, read_model_file, read_vector
+from hdscale.readers.models import read_model_file, read_vector
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.source import as_matrix
 from hdscale.runtime.running import restarting
 from hdscale.store.folder import check_target, kind_of
+from hdscale.store.labels import axis
 from hdscale.store.locations import is_place, located
 from hdscale.store.results import write_result
 
@@ -43,19 +46,6 @@ def read_model(path: Any, *, evidence: Any = None, out: Any = None) -> xr.Datase
 def as_model(model: Any) -> xr.Dataset:
     """A model from its path, or from a fitted graph."""
     return read_model(model) if is_place(model) else fitted.as_joint(model)
-
-
-def as_mapping(evidence: Any) -> Mapping[Any, Any]:
-    if not isinstance(evidence, Mapping):
-        return read_evidence(located(evidence))
-    return {name: _number(value) for name, value in evidence.items()}
-
-
-def _number(value: Any) -> Any:
-    """Text as the number that it spells, if it does."""
-    with suppress(ValueError):
-        return float(value) if isinstance(value, str) else value
-    return value
 
 
 def table_model(states: Sequence[int], factors: Sequence[tuple[Sequence[int], Any]], *, out: Any = None) -> xr.Dataset:
@@ -88,7 +78,7 @@ def chain_model(
 
 
 def grid_model(
-    states: int = 2,
+    states: int | None = None,
     *,
     smoothness: float = 1.0,
     truncation: float = 1.0,
@@ -104,6 +94,7 @@ def grid_model(
     That is the Potts model by default, and with two states the Ising model of coupling `smoothness / 2`.
 
     Args:
+        states: By default as many as `pairwise` or `levels` has, or else 2.
         pairwise: Any matrix of costs instead, for a pixel's state and that of its neighbour to the right or below.
         noise, levels: Evidence is each state's level (0, 1, ...) plus Gaussian noise of this standard deviation.
         flip: Evidence is the state, changed to one of the others with this chance.
@@ -114,19 +105,30 @@ def grid_model(
 
 
 def code_model(checks: Any, *, noise: float | None = None, flip: float | None = None, out: Any = None) -> xr.Dataset:
-    """The bits x with `checks @ x` even, from a dense or sparse matrix or an alist file, and the channel they cross.
+    """The bits x with `checks @ x` even, from a dense or sparse matrix or an alist file, and their channel.
 
     Args:
         noise: Evidence is +1 for a 0 and -1 for a 1, plus Gaussian noise of this standard deviation.
         flip: Evidence is the bits, each flipped with this chance.
     """
-    given = as_model(checks) if is_place(checks) or isinstance(checks, xr.Dataset) else checks
+    array = is_place(checks) and located(checks).suffix.lower() in (".npy", ".npz", ".mtx", ".csv", ".tsv")
+    given = checks
+    if array:
+        given = np.nan_to_num(_array(checks))
+    elif is_place(checks) or isinstance(checks, xr.Dataset):
+        given = as_model(checks)
     return _saved(constructors.code(given, noise, flip), out, checks)
 
 
 def ising_model(couplings: Any, *, fields: Any = 0.0, out: Any = None) -> xr.Dataset:
-    """`P(x) ~ exp(fields @ x + x @ couplings @ x / 2)` for x in {-1, +1}, which are the states 0 and 1."""
-    return _saved(constructors.ising(_array(couplings), _array(fields)), out)
+    """`P(x) ~ exp(fields @ x + x @ couplings @ x / 2)` for x in {-1, +1}, which are the states 0 and 1.
+
+    The columns of a DataFrame of couplings name the variables.
+    """
+    model = constructors.ising(_array(couplings), _array(fields))
+    if isinstance(couplings, pd.DataFrame):
+        model = model.assign_coords(variable=axis(couplings.columns).index.values)
+    return _saved(model, out)
 
 
 @restarting
@@ -160,19 +162,23 @@ def learn_chain(
 
     Args:
         data: Sequence by step, or sequence by step by feature.
-        states: Sequence by step, counting from 0. NaN or -1 pads the shorter sequences.
+        states: Sequence by step, counting from 0. NaN or -1 pads the shorter sequences. Both may also be one
+            sequence, or lists of sequences of different lengths.
         emission: "symbols" for one whole number a step, else "binary" if every feature is 0 or 1, else "gaussian".
         smoothing: Added to every count. A Gaussian's variance gets this many observations of the pooled variance.
     """
     check_choice("emission", emission, EMISSIONS)
     smoothing = check_number("smoothing", smoothing)
-    with job("infer", data, out, memory_limit, reading) as (matrix, runtime):
-        known = as_matrix(states, ReadOptions(), runtime)
-        return _saved(learn(matrix, known, runtime, emission, smoothing), out, states)
+    (rows, _), (labels, single) = (as_rows(given, ragged=True) for given in (data, states))
+    with job("infer", rows, out, memory_limit, reading) as (matrix, runtime):
+        known = as_matrix(labels, ReadOptions(), runtime)
+        return _saved(
+            learn(Batch(matrix, None, known.shape[1:], single), known, runtime, emission, smoothing), out, states
+        )
 
 
 def _array(given: Any) -> Any:
-    if not is_place(given := _number(given)):
+    if not is_place(given := as_number(given)):
         return given
     if (vector := read_vector(located(given))) is not None:
         return vector

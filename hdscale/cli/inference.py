@@ -81,7 +81,7 @@ def learn_chain(data: str, states: str, **given: Any) -> None:
 
 
 @click.command()
-@option("--states", int, "States of a pixel. [2]")
+@option("--states", int, "States of a pixel. [those of --pairwise or --levels, or 2]")
 @option("--smoothness", float, "Cost of each step between the states of two neighbours. [1]")
 @option("--truncation", float, "Steps beyond this many are free; 1 is the Potts model. [1]")
 @option("--pairwise", "FILE", "Any matrix of costs for two neighbours instead.")
@@ -98,7 +98,7 @@ def grid_model(**given: Any) -> None:
 @click.argument("checks")
 @options.combine(_channel, _saved)
 def code_model(checks: str, **given: Any) -> None:
-    """Save a parity-check code, from an alist file, with its channel."""
+    """Save a parity-check code, from an alist file or a matrix, with its channel."""
     fit("code_model", checks, **given)
 
 

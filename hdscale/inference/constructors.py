@@ -1,6 +1,6 @@
 """Models from their parameters, checked."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -103,15 +103,17 @@ def chain(start: Any, transition: Any, length: int | None, notes: Sequence[str] 
 
 
 def grid(
-    states: int, smoothness: float, truncation: float, pairwise: Any, shape: Any, levels: Any, noise: Any, flip: Any
+    states: Any, smoothness: float, truncation: float, pairwise: Any, shape: Any, levels: Any, noise: Any, flip: Any
 ) -> xr.Dataset:
+    if states is None:
+        states = len(np.atleast_1d(pairwise)) if pairwise is not None else 2 if levels is None else np.size(levels)
+    if (states := check_count("states", states, least=2)) > 2**12:
+        raise InputError(f"a grid may have up to {2**12:,} states, not {states:,}")
     if pairwise is None:
-        steps = np.arange(check_count("states", states, least=2))
-        if states > 2**12:
-            raise InputError(f"a grid may have up to {2**12:,} states, not {states:,}")
-        distance = np.minimum(abs(steps[:, None] - steps), check_number("truncation", truncation))
+        steps, cap = np.arange(states), states if truncation == np.inf else check_number("truncation", truncation)
+        distance = np.minimum(abs(steps[:, None] - steps), cap)
         pairwise = float(_finite("smoothness", [smoothness], (1,))[0]) * distance
-    costs = numbers("pairwise", pairwise, (len(np.atleast_1d(pairwise)),) * 2)
+    costs = numbers("pairwise", pairwise, (states, states))
     if not -np.inf < costs.min() < np.inf:
         raise InputError(f"the least of the pairwise costs must be finite, not {costs.min()}")
     if shape is not None:
@@ -175,9 +177,14 @@ def pairwise_model(
 
 
 def tables(states: Any, factors: Sequence[tuple[Sequence[int], Any]]) -> xr.Dataset:
+    if np.ndim(states) != 1:
+        raise InputError(f"states must list each variable's number of states, such as [2, 2, 3], not {states!r}")
     counts = np.array([check_count("a variable's number of states", count) for count in states], np.int64)
     checked = []
-    for f, (scope, table) in enumerate(factors):
+    for f, factor in enumerate(factors.items() if isinstance(factors, Mapping) else factors):
+        if not isinstance(factor, tuple | list) or len(factor) != 2:
+            raise InputError(f"factor {f} must be a pair: its variables' numbers, and its table")
+        scope, table = factor
         scope = [check_count(f"a variable of factor {f}", v, least=0) for v in np.atleast_1d(scope).tolist()]
         shape = [int(counts[v]) if v < len(counts) else None for v in scope]
         checked.append((scope, numbers(f"the table of factor {f}", table, shape)))

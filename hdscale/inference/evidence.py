@@ -1,6 +1,7 @@
 """How evidence lies: a mapping of some variables to their states, or a matrix of one case or of many."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from hdscale.errors import InputError, listing
+from hdscale.errors import HdscaleWarning, InputError, listing
 from hdscale.inference.models import shape_of, states_of
 from hdscale.inference.sensors import Costs, Sensor, Symbols, sensor_of
 from hdscale.store.labels import axis, locate
@@ -69,9 +70,13 @@ def as_batch(model: xr.Dataset, matrix: Matrix, *, costs: bool, single: bool) ->
     if shape and costs and most == 2 and given[1:] == shape and given != (*shape, 2):
         return Batch(matrix, Costs(1, False, 2), shape, single)
     rank = 2 if model.attrs["family"] == "grid" else 1
+    # An image file is read as a clip of one frame.
+    single |= rank == 2 and given[0] == 1 and matrix.dims[0] == "frame"
     for whole, dims in ((True, given), (single, given[1:]))[single:]:
         found = _arrangement(dims, sensor.per, rank, shape, flat=dims is not given, bare=not costs)
         if found:
+            if rank == 2 and not (shape or whole or costs) and found[1] in (3, 4) and found[0] > 4:
+                _warn(f"read {given[0]:,} grids of {found[0]:,} x {found[1]}; if this is a colour image, make it grey")
             return Batch(matrix, sensor, found, whole)
     names = list(map(str, shape)) if shape else ["steps"] if rank == 1 else ["height", "width"]
     wanted = " x ".join(names + [str(sensor.per)] * (costs or sensor.per > 1))
@@ -79,6 +84,10 @@ def as_batch(model: xr.Dataset, matrix: Matrix, *, costs: bool, single: bool) ->
         f"the {'costs have' if costs else 'evidence has'} the shape {given[single:]}, but this model takes {wanted} "
         f"for one case, or cases x {wanted}"
     )
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, HdscaleWarning, stacklevel=2)
 
 
 def _arrangement(
@@ -117,6 +126,8 @@ def _by_label(variables: pd.Index, columns: pd.Index) -> np.ndarray | None:
             f"the columns of the evidence ({listing(columns, 3)}) are not the model's variables "
             f"({listing(variables, 3)})"
         )
+    if len(unknown := columns.delete(place[place >= 0])):
+        _warn(f"left out {len(unknown):,} column(s) that are not among the model's variables: {listing(unknown)}")
     return place
 
 
@@ -141,4 +152,13 @@ def known_states(model: xr.Dataset, labels: pd.Index, evidence: Mapping[Any, Any
                 f"the evidence gives variable {name} the state {state!r}, but its states are 0 to {limits[place] - 1}"
             )
         known[place] = state
+        if "positive_level" in model:
+            _warn_if_a_value(model, name, place, known[place])
     return known
+
+
+def _warn_if_a_value(model: xr.Dataset, name: Any, place: int, state: int) -> None:
+    """Among values of 1 and 2, a 1 may well be meant as the first state."""
+    levels = model["negative_level"].values[place], model["positive_level"].values[place]
+    if levels[1 - state] == state != levels[state]:
+        _warn(f"state {state} of {name} is its value {levels[state]:g}; to give values instead of states, use a table")

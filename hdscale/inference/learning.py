@@ -23,24 +23,27 @@ _MOST_STATES, _MOST_SYMBOLS = 2**12, 2**20
 Sequences = tuple[np.ndarray, np.ndarray]
 
 
-def learn(data: Matrix, states: Matrix, runtime: Runtime, emission: str, smoothing: float) -> xr.Dataset:
-    if data.shape[0] != states.shape[0] or data.shape[1] % states.shape[1]:
+def learn(batch: Batch, states: Matrix, runtime: Runtime, emission: str, smoothing: float) -> xr.Dataset:
+    data = batch.matrix
+    width = data.shape[0] * data.shape[1] // batch.count
+    features, spare = divmod(width, states.shape[1])
+    if batch.count != states.shape[0] or spare:
         raise InputError(
             f"the states are {states.shape[0]:,} sequences of {states.shape[1]:,} steps, but the data have "
             f"{data.shape[0]:,} rows of {data.shape[1]:,} values; give one row of each for every sequence"
         )
-    cuts = cut(Batch(data, None, states.shape[1:], False), runtime, 48 * data.shape[1])
-    blocks = Blocks(runtime, [(rows, partial(_load, data.dense(rows), states.dense(rows))) for rows in cuts], 0)
+    cuts = cut(batch, runtime, 48 * width)
+    blocks = Blocks(runtime, [(rows, partial(_load, batch.loader(rows), states.dense(rows))) for rows in cuts], 0)
     surveys = np.array(blocks.sum(_survey, None))
     (last, high, fractions), low = surveys[:, :3].max(axis=0), surveys[:, 3].min()
     if last < 0 or low > high:
         raise InputError("no step has both a state and an observation")
-    single, count = data.shape[1] == states.shape[1], int(last) + 1
+    single, count = features == 1, int(last) + 1
     if emission == "auto":
         binary = not fractions and low >= 0 and high <= 1
         emission = "symbols" if single and not fractions and low >= -1 else "binary" if binary else "gaussian"
     if emission == "symbols" and not single:
-        raise InputError(f"a symbol is one number for each step, but the data have {data.shape[1] // states.shape[1]}")
+        raise InputError(f"a symbol is one number for each step, but the data have {features}")
     if emission == "binary" and (low < 0 or high > 1):
         raise InputError(f"binary features are 0 or 1, but the data go from {low:g} to {high:g}")
     start, pairs = (part + smoothing for part in blocks.sum(_transitions, None, count))

@@ -93,6 +93,8 @@ def read_model_file(path: Path) -> xr.Dataset:
         word = re.match(r"\s*([A-Za-z]+)\b", text)
         if word and word[1].upper() in ("MARKOV", "BAYES"):
             return _uai(_Numbers(text.replace(word[1], "", 1)))
+        if not text.strip():
+            raise InputError("it is empty")
         if word or path.suffix.lower() == ".uai":
             raise InputError("a UAI file begins with MARKOV or BAYES, and an alist file with two numbers")
         return _alist(_Numbers(text))
@@ -164,7 +166,7 @@ def read_evidence(path: Path) -> dict[int, int]:
         numbers = _Numbers(_text(path))
         if numbers.left and numbers.left % 2 == 0 and numbers.values[0] == 1:
             numbers.at = 1
-        count = numbers.count("the number of observed variables") if numbers.left else 0
+        count = numbers.count("the number of observed variables, 0 if there are none,")
         pairs = numbers.whole(2 * count, "the variables and their states").reshape(-1, 2).tolist()
         numbers.end("the evidence, which must be of one case")
         evidence = dict(pairs)
