@@ -27,6 +27,11 @@ def test_every_fit_is_certified_and_the_figure_has_error_bars(name):
     assert any(bars.has_yerr for ax in EXPERIMENTS[name].draw(result).axes for bars in ax.containers)
 
 
+def test_an_experiment_has_a_page_even_if_it_has_iterations(tmp_path):
+    hdscale.report(quick("convergence"), tmp_path / "page.html")
+    assert "The proximal method" in (tmp_path / "page.html").read_text()
+
+
 def test_recovery_curves_fall_together_when_rescaled():
     result = quick("graph-recovery")
     laws = result.sel(series=["Stars", "Grids", "Stars with one weak edge"])
@@ -118,6 +123,7 @@ def test_the_command_writes_a_result_and_a_figure(tmp_path, monkeypatch):
     assert ran.exit_code == 0 and "one factor and no edge in 6 of 6" in ran.output
     xr.testing.assert_equal(xr.open_zarr("hidden-variables.zarr", consolidated=False), quick("hidden-variables"))
     assert imread("hidden-variables.png").std() > 0.1
+    assert ran.output.startswith(CliRunner().invoke(main, ["info", "hidden-variables.zarr"]).output or "nothing")
     again = CliRunner().invoke(main, arguments)
     assert again.exit_code == 2 and "--overwrite" in again.output
 

@@ -25,7 +25,7 @@ _replace = option("--overwrite", bool, "Replace the figure if it exists.")
 
 
 def _show(result: Any, *written: str | None) -> bool:
-    say(result.attrs["summary"], ", ".join(filter(None, written)))
+    say(hdscale.summarise(result), ", ".join(filter(None, written)))
     return bool(result.attrs["converged"])
 
 

@@ -107,7 +107,8 @@ class Fitted:
 
     @staticmethod
     def of(fit: xr.Dataset) -> "Fitted":
-        model, facts = as_joint(fit), {name: fit.attrs[name] for name in ("n_samples", "fingerprint")}
+        model = as_joint(fit)
+        facts = {name: fit.attrs[name] for name in ("n_samples", "missing", "refit", "fingerprint")}
         ends = np.sort([model["source"].values, model["target"].values], axis=0).astype(np.int64)
         fields = model["field"].values if "field" in model else 0.0
         return Fitted(Truth(fit.attrs["family"], fit.sizes["node"], ends, model["weight"].values, fields), facts)

@@ -26,21 +26,25 @@ def assemble(
     verdict = _reached(answer, settings) if answer.samples else _not_reached(table, settings)
     attributes = dict(zip(("samples_needed", "samples_low", "samples_high"), answer, strict=True))
     attributes |= {"reached": answer.samples is not None}
-    summary = [_subject(settings), _goal(settings), *verdict]
+    summary = [*_subject(settings), _goal(settings), *verdict]
     return xr.Dataset.from_dataframe(table).assign_attrs(attributes, summary=summary)
 
 
-def _subject(settings: Mapping[str, Any]) -> str:
+def _subject(settings: Mapping[str, Any]) -> list[str]:
     if "edges" in settings:
-        return (
+        return [
             f"The truth: a fitted {settings['family']} graph of {settings['nodes']:,} nodes and {settings['edges']:,} "
-            f"edges, from {settings['n_samples']:,} samples."
-        )
+            f"edges, from {settings['n_samples']:,} samples.",
+            *["  the penalty shrank its weights, which tends to raise the answer; fit with --refit"]
+            * (not settings["refit"]),
+            *[f"  its data had {settings['missing']:,} missing values, and the simulated ones have none"]
+            * bool(settings["missing"]),
+        ]
     degree = f", degree {settings['degree']}" if "degree" in settings else ""
-    return (
+    return [
         f"The truth: {settings['family']}, {settings['graph']} graph of {settings['nodes']:,} nodes{degree}, "
         f"edges of weight {settings['weight']:g}."
-    )
+    ]
 
 
 def _goal(settings: Mapping[str, Any]) -> str:
@@ -57,10 +61,14 @@ def _percent(share: float) -> str:
 
 def _reached(answer: Answer, settings: Mapping[str, Any]) -> list[str]:
     high = f"{answer.high:,}" if answer.high else f"over {settings['max_samples']:,}"
-    return [
-        f"About {answer.samples:,} samples give one {_percent(settings['rate'])} of the time "
+    lines = [
+        f"About {answer.samples:,} samples give a recovery {_percent(settings['rate'])} of the time "
         f"(95% interval {answer.low:,} to {high})."
     ]
+    if have := settings.get("n_samples"):
+        enough = "are too few" if have < answer.low else "are enough" if have >= (answer.high or np.inf) else "may do"
+        lines.append(f"For a graph like it, the fit's {have:,} samples {enough}.")
+    return lines
 
 
 def _not_reached(table: pd.DataFrame, settings: Mapping[str, Any]) -> list[str]:
@@ -70,8 +78,8 @@ def _not_reached(table: pd.DataFrame, settings: Mapping[str, Any]) -> list[str]:
     else:
         remedy = "False edges remain: try --gamma 1 or --penalty theory, or ask less with --precision."
     return [
-        f"No size up to {settings['max_samples']:,} gives one {_percent(settings['rate'])} of the time; the best "
-        f"tried was {table['chance'][best]:.0%}, at {best:,}.",
+        f"No size up to {settings['max_samples']:,} gives a recovery {_percent(settings['rate'])} of the time; the "
+        f"best tried was {table['chance'][best]:.0%}, at {best:,}.",
         f"At {last.name:,} samples the mean recall is {last['mean_recall']:.1%} and the precision "
         f"{last['mean_precision']:.1%}. {remedy}",
     ]

@@ -5,6 +5,8 @@ from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import isotonic_regression
+from scipy.special import ndtri
 
 from hdscale.experiments.curves import crossing, wilson
 
@@ -63,12 +65,14 @@ class Search:
 
     def _answer(self) -> Answer:
         sizes = np.array(sorted(size for size, outcomes in self.seen.items() if len(outcomes) == self._trials))
-        chance = np.array([self.seen[size].mean() for size in sizes])
+        chance = isotonic_regression([self.seen[size].mean() for size in sizes]).x
         low, high = wilson(chance, self._trials)
         return Answer(*(self._size(sizes, curve) for curve in (chance, high, low)))
 
     def _size(self, sizes: np.ndarray, curve: np.ndarray) -> int | None:
-        size = crossing(sizes, curve, self._rate)
-        if np.isnan(size):
-            return int(sizes[0]) if curve.mean() >= self._rate else None
-        return int(np.ceil(size))
+        """Between rungs the chance is an S, which is nearly straight in normal scores."""
+        if curve[0] >= self._rate:
+            return int(sizes[0])
+        margin = min(1 / self._trials, self._rate) / 2
+        size = crossing(sizes, ndtri(curve.clip(margin, 1 - margin)), ndtri(self._rate))
+        return None if np.isnan(size) else min(int(np.ceil(size)), self._most)

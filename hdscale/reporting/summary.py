@@ -13,6 +13,8 @@ def summarise(item: xr.Dataset | xr.DataArray) -> list[str]:
         read, *found = _matrix(item)
     elif item.attrs["kind"] == "truth":
         read, found = f"The truth behind simulated data: {', '.join(map(str, item.data_vars))}.", []
+    elif item.attrs["kind"] in ("experiment", "power"):
+        read, *found = item.attrs["summary"]
     elif item.attrs["kind"] in inference_summary.KINDS:
         read, *found = inference_summary.KINDS[item.attrs["kind"]](item)
     else:
