@@ -88,8 +88,8 @@ def _not_reached(table: pd.DataFrame, settings: Mapping[str, Any]) -> list[str]:
 def draw(result: xr.Dataset) -> Figure:
     figure, ((ax,),) = charts.panels(1, 1, 8.5, 3.8)
     sizes, attrs = result["samples"].values, result.attrs
-    chance = (result[f"chance{part}"].values for part in ("", "_low", "_high"))
-    charts.bars(ax, sizes, *chance, number=0, label="chance of a recovery")
+    mean, low, high = (result[f"chance{part}"].values for part in ("", "_low", "_high"))
+    charts.bars(ax, sizes, mean, low, high, 0, "chance of a recovery")
     for at, (name, label) in enumerate(_SHARES.items(), 1):
         ax.plot(sizes, result[name], color=charts.COLOURS[at], linewidth=1, label=label)
     ax.axhline(attrs["rate"], **charts.GUIDE)
