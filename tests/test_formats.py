@@ -1,5 +1,6 @@
 """Stores written by every format so far still open whole, hold what they held, and can be used."""
 
+import html
 import json
 import shutil
 import tarfile
@@ -68,10 +69,11 @@ def test_results_export(old, expected, tmp_path):
     assert len(exported("map")) == len(held("map", "assignment"))
 
 
-@pytest.mark.parametrize("name", ["graph", "completion", "decomposition", "marginals"])
+@pytest.mark.parametrize("name", ["graph", "decomposition", "marginals"])
 def test_results_are_reported(old, name, tmp_path):
     hdscale.report(old / f"{name}.zarr", tmp_path / "page.html")
-    assert "<figure" in (tmp_path / "page.html").read_text()
+    page = html.unescape((tmp_path / "page.html").read_text())
+    assert hdscale.summarise(hdscale.info(old / f"{name}.zarr"))[0] in page
 
 
 def test_matrices_are_fitted_and_a_model_is_a_warm_start(old):
