@@ -71,7 +71,7 @@ def as_batch(model: xr.Dataset, matrix: Matrix, *, costs: bool, single: bool) ->
         return Batch(matrix, Costs(1, False, 2), shape, single)
     rank = 2 if model.attrs["family"] == "grid" else 1
     # An image file is read as a clip of one frame.
-    single |= rank == 2 and given[0] == 1 and matrix.dims[0] == "frame"
+    single |= rank == 2 and given[0] == 1 and isinstance(matrix, DenseMatrix) and matrix.dims[0] == "frame"
     for whole, dims in ((True, given), (single, given[1:]))[single:]:
         found = _arrangement(dims, sensor.per, rank, shape, flat=dims is not given, bare=not costs)
         if found:
