@@ -66,7 +66,10 @@ def optional(module: str, extra: str, purpose: str) -> Any:
     try:
         return import_module(module)
     except ImportError:
-        raise InputError(f"{purpose} needs {module}: in hdscale's folder, run pip install '.[{extra}]'") from None
+        library = module.partition(".")[0].replace("_", "-")
+        raise InputError(
+            f"{purpose} needs {library}: run pip install '.[{extra}]' in hdscale's folder, or pip install {library}"
+        ) from None
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

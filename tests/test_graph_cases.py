@@ -120,3 +120,14 @@ def test_presence_tables_mean_no_where_they_are_silent(tmp_path):
     table[~table.any(axis=1), 0] = True
     pd.DataFrame(np.argwhere(table), columns=["outbreak", "who"]).to_parquet(tmp_path / "cases.parquet")
     assert_same_graph(hdscale.select_graph(tmp_path / "cases.parquet", layout="long"), hdscale.select_graph(table))
+
+
+@pytest.mark.parametrize(("levels", "code"), [(2, 9), (2, -99), (5, 99)])
+def test_an_undeclared_code_for_missing_is_asked_about(levels, code):
+    rng = np.random.default_rng(0)
+    answers = np.where(rng.random((400, 8)) < 0.05, code, rng.integers(1, levels + 1, (400, 8)))
+    with pytest.raises(hdscale.InputError, match=f"8 columns hold {code} .* --missing={code}"):
+        hdscale.select_graph(answers)
+    assert hdscale.select_graph(answers, missing=[code]).attrs["missing"] == (answers == code).sum()
+    assert hdscale.select_graph(answers, family="gaussian").attrs["missing"] == 0
+    assert hdscale.select_graph(rng.integers(1, 10, (400, 8))).attrs["family"] == "gaussian"

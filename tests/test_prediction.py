@@ -90,3 +90,15 @@ def test_fill_keeps_what_was_observed(fit, tmp_path):
     expected = np.where(np.isnan(TABLE), completed(fit).clip(0, 6), TABLE)
     np.testing.assert_allclose(hdscale.fill(fit, TABLE, out=tmp_path / "full.csv"), expected)
     np.testing.assert_allclose(pd.read_csv(tmp_path / "full.csv", index_col=0), expected)
+
+
+def test_one_id_may_stand_for_a_list_and_a_block_list_must_block_something():
+    fit = hdscale.complete(hdscale.simulate.ratings(60, 40, 900).data, penalty=3)
+    listed = hdscale.recommend(fit, 3, rows=[7])
+    for one in (7, "7"):
+        np.testing.assert_array_equal(hdscale.recommend(fit, 3, rows=one)["column"], listed["column"])
+    with pytest.raises(hdscale.InputError, match="neither a file of ids nor an id"):
+        hdscale.recommend(fit, rows="users.txt")
+    with pytest.raises(hdscale.InputError, match="nearly all column ids are unknown"):
+        hdscale.recommend(fit, blocked=[f"tt{at:04}" for at in range(10)])
+    assert hdscale.recommend(fit, blocked=[7, 4000]).attrs["blocked_unknown"] == 1

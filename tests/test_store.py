@@ -142,3 +142,9 @@ def test_appending_keeps_ids_in_place_and_the_latest_rating(tmp_path):
     assert (opened["row"].values.tolist(), opened["column"].values.tolist()) == (["m", "n", "a"], ["x", "y", "w"])
     np.testing.assert_array_equal(np.diag(opened), [5, 3, 1])
     assert "2 entries repeat a pair" in "".join(hdscale.summarise(opened))
+
+
+def test_a_store_is_not_written_under_the_name_of_a_table(tmp_path):
+    with pytest.raises(hdscale.InputError, match=r"name it edges\.zarr"):
+        hdscale.ingest(np.ones((3, 4)), tmp_path / "edges.csv")
+    assert not list(tmp_path.iterdir())

@@ -24,7 +24,7 @@ from hdscale.readers.source import list_files, open_table
 from hdscale.readers.table import frame_table
 from hdscale.reporting.files import TABLE_SUFFIXES, check_file, write_tables
 from hdscale.runtime.running import restarting, running
-from hdscale.store.labels import as_labels, locate, plain_values
+from hdscale.store.labels import as_labels, plain_values
 from hdscale.store.locations import is_place
 from hdscale.store.matrix import DenseMatrix
 from hdscale.store.results import by_rows
@@ -92,19 +92,20 @@ def recommend(
     """Each row's `k` best columns, less those it has an entry for, those in `blocked` and those with no entry at all.
 
     Returns `row`, `column`, `rank` (from 1), `prediction` and `fallback` along `recommendation`. `rows` limits it to
-    some ids, of which an unknown one gets the columns with the highest offsets. `rows` and `blocked` may be files
-    with one id a line. With `out` (CSV or Parquet) the lists are streamed there, and the Dataset holds only counts.
+    some ids, of which an unknown one gets the columns with the highest offsets. `rows` and `blocked` may be one id, or
+    files with one id a line. With `out` (CSV or Parquet) the lists are streamed there, and only counts are returned.
     """
     result = as_result(fit, "completion")
     path = None if out is None else check_file(out, TABLE_SUFFIXES, overwrite, (fit, rows, blocked))
     model, k = Model(result), check_count("k", k)
-    asked = model.rows.labels if rows is None else id_list(rows)
+    asked = model.rows.labels if rows is None else id_list(rows, model.rows.labels)
     positions = np.where(model.rows.entries > 0, np.arange(len(asked)), -1) if rows is None else model.rows.find(asked)
     allowed = model.columns.entries > 0
-    if blocked is not None:
-        barred = locate(model.columns.labels, id_list(blocked))
-        allowed[barred[barred >= 0]] = False
     counts = {"rows": len(asked), "recommendations": 0}
+    if blocked is not None:
+        barred = model.columns.find(id_list(blocked, model.columns.labels))
+        allowed[barred[barred >= 0]] = False
+        counts |= {"blocked": int((barred >= 0).sum()), "blocked_unknown": int((barred < 0).sum())}
     row_ids, column_ids = plain_values(asked), plain_values(model.columns.labels)
 
     def listed(runtime: Any) -> Iterator[dict[str, np.ndarray]]:

@@ -56,7 +56,10 @@ def predict(model: str, pairs: str, **given: Any) -> None:
 def recommend(model: str, **given: Any) -> None:
     """List each row's best unseen columns."""
     counts = call(hdscale.recommend, model, **given).attrs
-    say([f"Made {counts['recommendations']:,} recommendations for {counts['rows']:,} rows."], given["out"])
+    lines = [f"Made {counts['recommendations']:,} recommendations for {counts['rows']:,} rows."]
+    if "blocked" in counts:
+        lines.append(f"Blocked {counts['blocked']:,} columns; {counts['blocked_unknown']:,} ids were not in the model.")
+    say(lines, given["out"])
 
 
 @click.command()

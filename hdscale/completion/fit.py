@@ -10,7 +10,7 @@ from hdscale.completion.validation import validate
 from hdscale.errors import InputError
 from hdscale.factorization.factors import Factors
 from hdscale.factorization.proximal import ProximalSolver
-from hdscale.factorization.ratings import Ratings, RatingSource
+from hdscale.factorization.ratings import RatingBlock, Ratings, RatingSource
 from hdscale.factorization.solver import Outcome, Solver
 from hdscale.kernels.simd import padded
 from hdscale.linalg.bases import leading_signs
@@ -160,11 +160,19 @@ class Completion:
             "validation_rmse": curve.rmse.min(),
             "baseline_rmse": curve.rmse[0],
             "held_out": trained.held_out,
+            "held_out_cold": trained.blocks.sum(_cold_entries, None, trained.column_counts),
         }
         trained.blocks.release()
         self.solver.factors.move_to(source.whole())
         # The noise's spectral norm, which the penalty must match, grows with the root of the number of entries.
         return float(curve.best / trained.scaling.gain * np.sqrt(self.tall.entries / trained.entries))
+
+
+def _cold_entries(block: RatingBlock, _: None, column_counts: np.ndarray) -> int:
+    """The held-out entries whose row or column has none to train on."""
+    assert block.held_out is not None
+    unseen_row = np.diff(block.train.indptr)[block.held_out.rows] == 0
+    return int((unseen_row | (column_counts[block.held_out.indices] == 0)).sum())
 
 
 def _split(source: RatingSource, options: Options) -> Ratings:

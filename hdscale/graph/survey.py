@@ -11,6 +11,7 @@ from hdscale.store.fingerprint import block_hash
 
 # A level seen this rarely says nothing of dependence, and its regression is separable.
 RARE = 2
+_MISSING_CODES = (-9999, -999, -99, -9, 9, 97, 98, 99, 999, 9999)
 
 
 @dataclass
@@ -97,6 +98,22 @@ class Coding:
         return out
 
 
+def _refuse_missing_code(survey: Survey) -> None:
+    """A customary code that stands far outside the other values of many columns would swamp every correlation."""
+    for end, count in ((survey.low, survey.lows), (survey.high, survey.highs)):
+        for code in np.intersect1d(end, _MISSING_CODES):
+            rest = np.maximum(survey.seen - count, 1)
+            distance = (code - survey.mean) * survey.seen / rest
+            variance = (survey.squares - distance**2 * count * rest / np.maximum(survey.seen, 1)) / rest
+            graded = survey.lows + survey.highs < survey.seen
+            apart = graded & (end == code) & (count > RARE) & (distance**2 > 64 * variance)
+            if apart.sum() >= max(2, graded.sum() / 4):
+                raise InputError(
+                    f"{apart.sum():,} columns hold {code:g} far from their other values, like a code for missing; if "
+                    f"it is one say --missing={code:g}, and if it is a measurement say --family gaussian or mixed"
+                )
+
+
 def choose_coding(survey: Survey, family: str, labels: np.ndarray, rows: int, dtype: np.dtype) -> Coding:
     low, high, seen, lows, highs = survey.low, survey.high, survey.seen, survey.lows, survey.highs
     if not seen.any():
@@ -111,6 +128,8 @@ def choose_coding(survey: Survey, family: str, labels: np.ndarray, rows: int, dt
     if two_valued and (minus + plus + survey.zeros == seen).all() and (minus * survey.zeros).any():
         notes = (f"values are -1, 0 and +1, so the {survey.zeros.sum():,} zeros count as missing votes",)
         low, high, seen, lows, highs = np.full_like(low, -1), np.ones_like(high), minus + plus, minus, plus
+    if family == "auto":
+        _refuse_missing_code(survey)
     rounding = 4 * np.finfo(dtype).eps if dtype.kind == "f" else 0
     constant = high - low <= rounding * np.maximum(np.abs(low), np.abs(high))
     binary = constant | (lows + highs == seen)
@@ -125,6 +144,9 @@ def choose_coding(survey: Survey, family: str, labels: np.ndarray, rows: int, dt
     if family in ("auto", "mixed"):
         family = "ising" if binary.all() else "mixed" if (binary & usable).any() else "gaussian"
     binary &= FAMILIES[family].two_valued is not None
+    if family == "mixed":
+        fewer, kind = min((binary & usable, "two-valued"), (~binary, "continuous"), key=lambda side: side[0].sum())
+        notes += (f"the {kind} columns are {listing(labels[fewer])}",)
     center = np.where(binary, (low + high) / 2, survey.mean)
     scale = np.where(binary, (high - low) / 2, np.sqrt(survey.squares / np.maximum(seen, 1)))
     missing = int((rows - seen)[usable].sum())

@@ -111,9 +111,15 @@ def pair_table(given: Any, option: str, labels: pd.Index, factor: Any = None) ->
     )
 
 
-def id_list(given: Any) -> pd.Index:
-    """Ids from a sequence, or from a file with one on each line."""
-    if is_place(given):
-        lines = b"".join(piece for _, piece in pieces(local_copy(given), "utf-8")).decode().splitlines()
+def id_list(given: Any, known: pd.Index) -> pd.Index:
+    """Ids from a sequence or from a file with one on each line; or a single number, or one of those `known`."""
+    if is_place(given) and not (path := local_copy(given)).is_file():
+        if locate(known, [str(given)])[0] < 0:
+            raise InputError(f"{given} is neither a file of ids nor an id in the model, such as {listing(known, 3)}")
+        given = [str(given)]
+    elif isinstance(given, int | np.integer):
+        given = [given]
+    elif is_place(given):
+        lines = b"".join(piece for _, piece in pieces(path, "utf-8")).decode().splitlines()
         given = [line.strip().strip('"') for line in lines if line.strip()]
     return as_labels(list(given) if isinstance(given, set | frozenset) else given)

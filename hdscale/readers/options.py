@@ -49,7 +49,8 @@ class ReadOptions:
     @staticmethod
     def parse(job: str, given: Mapping[str, Any]) -> "ReadOptions":
         if unknown := set(given) - ({field.name for field in fields(ReadOptions)} - {"job"}):
-            raise InputError(f"unknown option {listing(sorted(unknown))}")
+            hint = "; in Python, work runs on the active dask.distributed.Client" * ("cluster" in unknown)
+            raise InputError(f"unknown option {listing(sorted(unknown))}{hint}")
         lists = {name: _several(given[name]) for name in _LISTS if given.get(name) is not None}
         options = ReadOptions(
             **{name: value for name, value in {**given, **lists}.items() if value is not None}, job=job

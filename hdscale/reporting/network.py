@@ -9,13 +9,14 @@ import xarray as xr
 
 from hdscale.errors import InputError
 
+_LEADING = ("source", "target", "weight", "weight_low", "weight_high")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def _table(fit: xr.Dataset, dim: str) -> pd.DataFrame:
     """Every variable along `dim`, with one column for each time or group if it has those too."""
     columns = {dim: fit[dim].values} if dim in fit.coords else {}
-    first = ["source", "target", "weight"] if dim == "edge" else sorted(map(str, fit.coords))
+    first = [name for name in _LEADING if name in fit] if dim == "edge" else sorted(map(str, fit.coords))
     for name in dict.fromkeys([*first, *sorted(map(str, fit.variables))]):
         variable = fit[name]
         if variable.dims == (dim,):

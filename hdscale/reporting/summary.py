@@ -80,6 +80,8 @@ def _completion(fit: xr.Dataset) -> list[str]:
             f"{attrs['validation_rmse']:.4g}, against {attrs['baseline_rmse']:.4g} with {baseline}; "
             "then all entries were fitted."
         )
+        if (cold := attrs.get("held_out_cold", 0) / attrs["held_out"]) > 0.2:
+            lines.append(f"  {cold:.0%} of those are in a row or column with no other entry, where no model can gain")
     if "sparsity" in attrs:
         dim = "column" if attrs["sparsity"] == "columns" else "row"
         lines += _furthest(fit, dim, None if attrs["sparsity"] == "entries" else fit[f"{dim}_flagged"].values)

@@ -1,6 +1,7 @@
 """A store as a whole: built under another name, marked complete last, and only then moved into place."""
 
 import json
+import re
 import uuid
 import zlib
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ from hdscale.store.locations import (
 from hdscale.store.workspace import ROOT, claimed, stand_in
 
 FORMAT_VERSION = 1
+_FILE_SUFFIX = re.compile(r"\.(csv|tsv|txt|xlsx|parquet|graphml|json|np[yz]|nc|html|png|svg|pdf|mp4|avi)")
 
 
 def _opened(given: Any) -> tuple[Any, bytes, dict[str, Any]]:
@@ -60,6 +62,8 @@ class Folder:
         self.path, root, self.attrs = _opened(given)
         if not root and not self.path.exists():
             raise StoreError(f"{given} does not exist")
+        if not root and self.path.is_file():
+            raise StoreError(f"{given} is a file, not an hdscale store; ingest makes a store from it")
         version = self.attrs.get("hdscale_format")
         if not isinstance(version, int):
             raise StoreError(f"{given} is not an hdscale store, or its writing never finished")
@@ -98,6 +102,11 @@ def check_apart(out: Any, inputs: tuple[Any, ...]) -> Any:
 def check_target(out: Any, *, matrix: bool, inputs: tuple[Any, ...] = ()) -> Any:
     """Refuse a destination whose replacement would lose anything but an earlier output of the same sort."""
     path = check_apart(out, inputs)
+    if _FILE_SUFFIX.fullmatch(path.suffix.lower()):
+        raise InputError(
+            f"the output is a Zarr store, not a {path.suffix} file: name it {path.stem}.zarr, and then make files from "
+            "it with export or report"
+        )
     with reaching(path):
         attributes = attributes_of(path)
         entries = {entry.name for entry in path.iterdir()} if path.is_dir() else set()
