@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import DATA, HERE, best_time, compare, peer, run, scratch
+from harness import DATA, HERE, best_time, compare, measured, peer, run, scratch
 
 import hdscale
 from hdscale import infer, simulate
@@ -40,6 +40,18 @@ def chains():
         ]
         compare(
             f"Viterbi, {name}", maximising, {"hmmlearn": viterbi}, f"Scores differ by {np.ptp(scores, 0).max():.0e}"
+        )
+
+
+def out_of_core():
+    rng = np.random.default_rng(0)
+    transition, emission = (rng.dirichlet(np.ones(count), 26) for count in (26, 30))
+    with scratch() as folder:
+        model, symbols, out = (folder / f"{name}.zarr" for name in ("model", "symbols", "marginals"))
+        simulate.sequences(hdscale.chain_model(transition, emission=emission, out=model), 20_000, 1000, out=symbols)
+        peak = measured("infer", model, "--evidence", symbols, "-o", out, "--memory-limit", "600MiB", "-q")[1]
+        print(
+            f"{hdscale.open_result(out)['marginal'].nbytes / 1e9:.1f} GB of marginals in 600 MiB: peak {peak:.0f} MiB"
         )
 
 
@@ -247,4 +259,4 @@ def senate():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", hdscale.HdscaleWarning)
-    run(chains, decoding, error_rates, uai, denoising, handwriting, senate)
+    run(chains, decoding, out_of_core, error_rates, uai, denoising, handwriting, senate)

@@ -54,6 +54,7 @@ def test_one_case_of_a_uai_model():
     run("infer m.zarr --task map -o best.zarr")
     run("export best.zarr -o best.map")
     assert Path("best.map").read_text() == "MAP\n2 1 0\n"
+    assert "a state is a number" in run("infer m.uai --evidence 1=yes -o none.zarr", 2)
     assert "states are 0 to 2" in run("infer m.uai --evidence 1=3 -o none.zarr", 2)
 
 

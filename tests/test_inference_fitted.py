@@ -98,6 +98,14 @@ def test_missing_values_are_inferred_by_name(infections):
         infer(model, table + 1)
 
 
+def test_a_nodes_attributes_follow_it_without_hiding_the_states(infections, tmp_path):
+    fit = infections[1].assign_coords(state=("node", ["ME", "NH"] * 3), name=("node", list("ABCDEF")))
+    hdscale.export(found := infer(fit, {"a": 1}), tmp_path / "risk.csv")
+    table = pd.read_csv(tmp_path / "risk.csv")
+    close(table["state_1"], found["marginal"].sel(state=1))
+    assert table.loc[1, ["variable", "name", "variable_state"]].tolist() == ["b", "B", "NH"]
+
+
 @pytest.fixture(scope="module")
 def gaussian():
     values = simulate.gaussian(2000, 6, graph="cycle", weight=0.4).data.values * np.arange(1, 7) + 50

@@ -1,5 +1,6 @@
 """Commands that compute with a graphical model."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -22,7 +23,9 @@ def _evidence(_: click.Context, __: click.Parameter, text: str | None) -> Any:
     try:
         return {name.strip(): float(value) for name, _, value in pairs} if all(name for name, _, _ in pairs) else text
     except ValueError:
-        return text
+        if not text or set(text) & set("./") or Path(text).exists():
+            return text
+        raise click.BadParameter(f"{text!r} is no file, and a state is a number from 0, as in rain=1") from None
 
 
 @click.command()

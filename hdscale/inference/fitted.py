@@ -34,6 +34,8 @@ _RIDGE = 0.01
 _TOLERANCE, _MOST_STEPS = 1e-7, 100
 # Where the partial correlations' largest eigenvalue is put when it is too large for any Gaussian.
 _RADIUS = 0.99
+# Names in results that a node's attribute, such as a senator's state, must not take.
+_TAKEN = ("state", "states", "row", "evidence", "marginal", "assignment", "log_likelihood", "count")
 
 
 def as_joint(given: Any) -> xr.Dataset:
@@ -66,7 +68,8 @@ def _unrefitted(fit: xr.Dataset) -> xr.Dataset:
         own |= {name: fit[name].values for name in ("negative_level", "positive_level")}
         model = pairwise_model(family, source, target, weight, own)
     labels = {name: ("variable", coord.values) for name, coord in fit.coords.items() if coord.dims == ("node",)}
-    return model.assign_coords({"variable" if name == "node" else name: coord for name, coord in labels.items()})
+    renamed = {"node": "variable"} | {name: f"variable_{name}" for name in (*_TAKEN, *model.variables, *model.dims)}
+    return model.assign_coords({renamed.get(str(name), name): coord for name, coord in labels.items()})
 
 
 def _definite(source: np.ndarray, target: np.ndarray, weight: np.ndarray, nodes: int) -> tuple[np.ndarray, list[str]]:

@@ -33,15 +33,16 @@ def answer_array(fit: xr.Dataset) -> xr.DataArray:
 
 
 def answer_tables(fit: xr.Dataset) -> Iterator[pa.Table]:
-    """A line for each variable of each case, with a column for each state's marginal."""
+    """A line for each variable of each case, with its attributes and a column for each state's marginal."""
     answer, labels = answer_of(fit), fit["variable"].values
+    described = [str(name) for name, coord in fit.coords.items() if coord.dims == ("variable",) and name != "states"]
     batch = answer.variable if "row" in fit.dims else answer.variable.set_dims(("row", *answer.dims))
     names = [f"state_{state}" for state in range(fit.sizes["state"])] if "state" in answer.dims else [str(answer.name)]
     step = max(1, _CELLS * len(batch) // batch.size)
     for at in range(0, len(batch), step):
         values = batch[at : at + step].compute(scheduler="synchronous").values
         ids = {"row": np.repeat(fit["row"].values[at : at + step], len(labels))} if "row" in fit.dims else {}
-        ids["variable"] = np.tile(labels, len(values))
+        ids |= {name: np.tile(fit[name].values, len(values)) for name in dict.fromkeys(["variable", *described])}
         yield pa.table(ids | dict(zip(names, values.reshape(-1, len(names)).T, strict=True)))
 
 

@@ -55,12 +55,13 @@ def _inference(fit: xr.Dataset) -> list[str]:
 
 
 def _first_answers(fit: xr.Dataset, most: int = 5) -> list[str]:
-    if "row" in fit.dims:
+    if "row" in fit.dims or fit.attrs["family"] == "grid":
         return []
     answer = answer_of(fit)[:most]
+    labels = answer["name" if "name" in answer.coords else "variable"].values
     lines = [
         f"  {label}: " + " ".join(f"{value:.4g}" for value in np.ravel(values)[:10]) + " ..." * (np.size(values) > 10)
-        for label, values in zip(answer["variable"].values, answer.values, strict=True)
+        for label, values in zip(labels, answer.values, strict=True)
     ]
     return lines + ["  ..."] * (fit.sizes["variable"] > most)
 
