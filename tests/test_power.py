@@ -129,7 +129,7 @@ def test_a_fit_lends_its_options_and_min_weight_excuses_weak_edges():
 
 def test_false_edges_are_named_as_the_obstacle():
     result = hdscale.power(**SMALL | {"theory_constant": 0.1}, exact=True, max_samples=200)
-    assert not result.attrs["reached"] and "False edges remain" in result.attrs["summary"][-2]
+    assert not result.attrs["reached"] and "False edges remain: try a higher" in result.attrs["summary"][-2]
 
 
 def test_chains_run_longer_for_strong_edges_and_frozen_ones_are_refused(monkeypatch):

@@ -10,8 +10,10 @@ from matplotlib.figure import Figure
 
 from hdscale.experiments import charts
 from hdscale.experiments.curves import wilson
+from hdscale.experiments.recovery import PENALTY_CONSTANT
 from hdscale.experiments.search import Answer
 
+_STRICT = f"--penalty theory --theory-constant {PENALTY_CONSTANT}"
 _SHARES = {"mean_recall": "share of true edges found", "mean_precision": "share of found edges true"}
 
 
@@ -76,7 +78,8 @@ def _not_reached(table: pd.DataFrame, settings: Mapping[str, Any]) -> list[str]:
     if settings["recall"] - last["mean_recall"] >= settings["precision"] - last["mean_precision"]:
         remedy = "Edges are missed: raise --max-samples, or ask less with --recall or --min-weight."
     else:
-        remedy = "False edges remain: try --gamma 1 or --penalty theory, or ask less with --precision."
+        stricter = "a higher --theory-constant" if settings["penalty"] == "theory" else _STRICT
+        remedy = f"False edges remain: try {stricter}, or ask less with --precision."
     return [
         f"No size up to {settings['max_samples']:,} gives a recovery {_percent(settings['rate'])} of the time; the "
         f"best tried was {table['chance'][best]:.0%}, at {best:,}.",
