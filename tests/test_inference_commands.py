@@ -116,7 +116,7 @@ def test_two_processes_give_the_threads_answer():
     graph = hdscale.select_graph(values := simulate.gaussian(1000, 10).data.values)
     calls = [
         lambda: infer(chain, "seen.zarr", truth=made.truth["states"]),
-        lambda: infer(chain, made.data.data, "map"),
+        lambda: infer(chain, made.data.data),
         lambda: hdscale.learn_chain("seen.zarr", made.truth["states"]),
         lambda: infer(graph, np.where(values > 1, np.nan, values)),
         lambda: hdscale.pseudo_likelihood(graph, values),

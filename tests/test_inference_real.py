@@ -62,6 +62,8 @@ def test_hidden_votes_are_predicted_better_than_by_the_party(data, tmp_path):
     )
     hidden = (np.random.default_rng(0).random(votes.shape) < 0.2)[test] & ~np.isnan(votes[test])
     shown = np.where(hidden, np.nan, votes[test])
-    found = infer(hdscale.select_graph(votes[~test]), shown, truth=np.where(hidden, votes[test], np.nan))
+    found = infer(
+        hdscale.select_graph(votes[~test]), shown, method="loopy", truth=np.where(hidden, votes[test], np.nan)
+    )
     majority = np.sign(np.nan_to_num(shown) @ ((party[:, None] == party) + 1e-3))
     assert found.attrs["error_rate"] < 0.9 * (majority != votes[test])[hidden].mean()
