@@ -1,4 +1,4 @@
-"""The files that the manual's examples name: small simulated stand-ins, and real data where nothing else will do."""
+"""The files that the manual's examples name, as small simulated stand-ins."""
 
 from functools import cache
 from pathlib import Path
@@ -6,11 +6,9 @@ from pathlib import Path
 import av
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from hdscale import simulate
-
-# By the name that the examples use, the place in the folder of real data.
-REAL = {}
 
 
 def table(name, frame):
@@ -75,8 +73,6 @@ def video(name, seed=0):
 
 
 def images(name):
-    from PIL import Image
-
     Path(name).mkdir()
     for at, frame in enumerate(frames()):
         Image.fromarray(frame.astype(np.uint16) * 200).save(f"{name}/frame{at}.tif")
@@ -96,7 +92,6 @@ SIMULATED = {
     "survey.csv": survey,
     "verses.csv": verses,
     "genes.csv": lambda name: table(name, measurements().add_prefix("s", axis=0).T.reset_index(names="gene")),
-    "measurements.csv": lambda name: table(name, measurements()),
     "samples.csv": corrupted,
     "ratings.csv": history,
     "history.csv": history,

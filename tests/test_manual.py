@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 import pytest
 from click.testing import CliRunner
-from examples import REAL, SIMULATED
+from examples import SIMULATED
 
 import hdscale
 from hdscale.cli import main
@@ -44,7 +44,7 @@ def run_shell(code):
             subprocess.run(["bash", "-euc", line], env=os.environ | {"PATH": path}, check=True)
 
 
-def provide(code, request):
+def provide(code):
     """Put in the working folder the files that `code` names."""
 
     def named(name):
@@ -52,16 +52,14 @@ def provide(code, request):
 
     for folder in filter(named, ("pipelines/", "cluster_configs/")):
         shutil.copytree(ROOT / folder, folder)
-    for name in filter(named, REAL):
-        Path(name).symlink_to(request.getfixturevalue("data") / REAL[name])
     for name in filter(named, SIMULATED):
         SIMULATED[name](name)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path, monkeypatch, request):
+def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    provide("\n".join(code for *_, code in blocks(page)), request)
+    provide("\n".join(code for *_, code in blocks(page)))
     names = {}
     for language, line, code in blocks(page):
         if language == "sh":
