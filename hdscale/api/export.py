@@ -33,8 +33,10 @@ def export(fit: Any, out: Any, *, part: str | None = None, overwrite: bool = Fal
     if result.attrs["kind"] == "inference":
         _export_inference(result, out, part, overwrite, (fit,))
         return
-    if result.attrs["kind"] in ("model", "pseudo-likelihood", "truth"):
-        raise InputError(f"a {result.attrs['kind']} has no part to export; open it with xarray.open_zarr")
+    if result.attrs["kind"] in ("model", "pseudo-likelihood", "truth", "experiment", "power"):
+        raise InputError(
+            f"a result of the kind {result.attrs['kind']!r} has no part to export; open it with xarray.open_zarr"
+        )
     parts = _PARTS.get("graph" if "graph" in result.attrs["kind"] else result.attrs["kind"], ("rows", "columns"))
     part = {"background": "low-rank", "foreground": "sparse"}.get(part or "", part) or parts[0]
     check_choice(f"part, for a {result.attrs['kind']},", part, parts)

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from hdscale.completion.model import Model
 from hdscale.kernels.ranking import top_columns
+from hdscale.linalg.runs import offsets, ranges
 from hdscale.runtime import progress
 from hdscale.runtime.executor import Runtime
 from hdscale.store.labels import to_text
@@ -34,7 +35,7 @@ def rank_columns(
         columns.factors.dtype
     )
     shared = runtime.share((right, np.argsort(order).astype(np.int32), min(k, len(order))))
-    first_seen = np.append(0, np.cumsum(model.rows.entries))
+    first_seen = offsets(model.rows.entries)
     counts = model.rows.entries[rows] * (rows >= 0)
     step = max(1, min(2**26 // len(order), runtime.budget.per_task // (64 * min(k, len(order)) + 4 * right.shape[1])))
     wave = 2 * runtime.workers * step
@@ -42,8 +43,7 @@ def rank_columns(
         firsts, calls = range(start, min(start + wave, len(rows)), step), []
         for first in firsts:
             own, sizes = rows[first : first + step], counts[first : first + step]
-            indptr = np.append(0, np.cumsum(sizes))
-            entries = np.arange(indptr[-1]) + np.repeat(first_seen[own] - indptr[:-1], sizes)
+            indptr, entries = offsets(sizes), ranges(first_seen[own], sizes)
             low, high = entries.min(initial=first_seen[-1]), entries.max(initial=0)
             narrow = high - low < 2 * len(entries)
             excluded = np.asarray(seen[low : high + 1])[entries - low] if narrow else np.asarray(seen[entries])

@@ -10,15 +10,13 @@ import xarray as xr
 
 from hdscale.errors import InputError, check_choice, check_count, check_number
 from hdscale.inference.fitted import as_joint
-from hdscale.simulate.graphs import GRAPHS, _pairs
+from hdscale.simulate.graphs import GRAPHS, edges_of
 from hdscale.simulate.spins import sampler
 
 FAMILIES = ("ising", "gaussian")
 SWEEPS = 60
 # No Gaussian has partial correlations whose largest eigenvalue is 1, and those near it are all but singular.
 _RADIUS, _REDRAWS = 0.99, 50
-
-edges_of = _pairs
 
 
 @dataclass(frozen=True)

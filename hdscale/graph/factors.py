@@ -7,8 +7,8 @@ import pandas as pd
 
 from hdscale.errors import InputError, listing
 from hdscale.graph.design import Design
-from hdscale.graph.problems import offsets, ranges
 from hdscale.graph.sample import Sample
+from hdscale.linalg.runs import offsets, ranges
 from hdscale.store.labels import locate
 
 

@@ -10,11 +10,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hdscale.graph.problems import INTERCEPT, Problems, Solved, offsets, ranges
+from hdscale.graph.problems import INTERCEPT, Problems, Solved
 from hdscale.graph.sample import Sample
 from hdscale.kernels import regression, screening
 from hdscale.kernels.losses import null_intercepts
 from hdscale.kernels.simd import aligned_zeros
+from hdscale.linalg.runs import offsets, ranges
 
 # Automatic paths start where the first neighbour enters and fall by this ratio, to a thousandth at most.
 RATIO, STEPS = 0.9, 66

@@ -11,20 +11,9 @@ from hdscale.graph.sample import Sample
 from hdscale.kernels import newton, regression
 from hdscale.kernels.losses import SQUARES
 from hdscale.kernels.simd import aligned_zeros
+from hdscale.linalg.runs import offsets, ranges
 
 INTERCEPT = -1
-
-
-def offsets(sizes: np.ndarray) -> np.ndarray:
-    out = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=out[1:])
-    return out
-
-
-def ranges(first: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """`arange(f, f + n)` for each first and size, joined."""
-    start = offsets(sizes)
-    return np.arange(start[-1]) + np.repeat(first - start[:-1], sizes)
 
 
 class Solved(NamedTuple):

@@ -13,7 +13,8 @@ from itertools import chain
 import numpy as np
 import scipy.sparse
 
-from hdscale.inference.graph import Axes, FactorGraph, offsets, with_hidden
+from hdscale.inference.graph import Axes, FactorGraph, with_hidden
+from hdscale.linalg.runs import offsets
 
 # A variable, and its neighbours when it goes.
 Step = tuple[int, set[int]]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hdscale.errors import InputError
+from hdscale.linalg.runs import offsets, ranges
 
 Factor = tuple[Sequence[int], np.ndarray]
 # A table's shape, and the axes that each of its variables stands for.
@@ -51,16 +52,6 @@ class FactorGraph:
     def with_own_terms(self) -> "FactorGraph":
         """With a copy of `unary` that no two variables share."""
         return replace(self, prior=offsets(self.states)[:-1], unary=self.unary[ranges(self.prior, self.states)])
-
-
-def offsets(sizes: np.ndarray | Sequence[int]) -> np.ndarray:
-    """Where each of several runs begins when they are laid end to end, and then where the last one ends."""
-    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
-
-
-def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """`range(start, start + size)` for each pair, joined."""
-    return np.repeat(starts - offsets(sizes)[:-1], sizes) + np.arange(sizes.sum())
 
 
 def table_sizes(states: np.ndarray, first: np.ndarray, variable: np.ndarray) -> np.ndarray:

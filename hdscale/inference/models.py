@@ -14,8 +14,9 @@ import scipy.sparse
 import xarray as xr
 
 from hdscale.errors import InputError
-from hdscale.inference.graph import FactorGraph, offsets, table_sizes, unconnected, with_pairs, with_tables
+from hdscale.inference.graph import FactorGraph, table_sizes, unconnected, with_pairs, with_tables
 from hdscale.inference.sensors import log_of
+from hdscale.linalg.runs import offsets
 from hdscale.runtime.checkpoint import digest
 from hdscale.store.results import make_result
 

@@ -7,8 +7,9 @@ import numpy as np
 import xarray as xr
 
 from hdscale.errors import InputError
-from hdscale.inference.graph import offsets, ranges, table_sizes
+from hdscale.inference.graph import table_sizes
 from hdscale.inference.models import check_scopes, parity_model, table_model
+from hdscale.linalg.runs import offsets, ranges
 from hdscale.store.locations import reaching
 
 # Reading holds the text and its numbers, at most about eight times this.

@@ -82,7 +82,7 @@ def _status(attrs: dict[str, Any]) -> tuple[str, str] | None:
 
 def _statement(subject: Subject, item: xr.Dataset | xr.DataArray) -> list[tuple[str, list[str]]]:
     """The summary's sentences, each with the lines that are indented under it."""
-    if subject.kind in (*KINDS, "truth", "model"):
+    if subject.kind in (*KINDS, "truth", "model", "experiment", "power"):
         lines = summarise(item)
     else:
         lines = [f"A result of the kind \u201c{subject.kind}\u201d, which this release can list but not explain."]

@@ -19,7 +19,7 @@ from hdscale.store.views import matrix_behind
 GRAPHS = ("chain", "cycle", "grid", "star", "random", "clique", "independent")
 
 
-def _pairs(graph: str, nodes: int, degree: int, generator: np.random.Generator) -> np.ndarray:
+def edges_of(graph: str, nodes: int, degree: int, generator: np.random.Generator) -> np.ndarray:
     every, side = np.arange(nodes), int(np.ceil(np.sqrt(nodes)))
     if graph in ("chain", "cycle"):
         ends = np.array([every, (every + 1) % nodes])[:, : nodes - (graph == "chain")]
@@ -42,7 +42,7 @@ def _model(
     for name, value in (("samples", samples), ("nodes", nodes), ("degree", degree)):
         check_count(name, value)
     generator = np.random.default_rng(check_count("seed", seed, least=0))
-    source, target = _pairs(graph, nodes, degree, generator)
+    source, target = edges_of(graph, nodes, degree, generator)
     weights = check_number("weight", weight) * generator.choice([-1, 1] if mixed_signs else [1], len(source))
     upper = scipy.sparse.csr_array((weights, (source, target)), shape=(nodes, nodes))
     return (upper + upper.T).tocsr(), xr.Dataset(

@@ -9,8 +9,8 @@ import xarray as xr
 
 from hdscale.errors import InputError, check_count, check_number
 from hdscale.inference.fitted import as_joint
-from hdscale.inference.graph import offsets
 from hdscale.inference.models import shape_of
+from hdscale.linalg.runs import offsets
 from hdscale.runtime.running import running
 from hdscale.simulate.output import Simulation, deliver, dense_rows
 from hdscale.store.folder import check_target
