@@ -35,7 +35,7 @@ def export(fit: Any, out: Any, *, part: str | None = None, overwrite: bool = Fal
         return
     if result.attrs["kind"] in ("model", "pseudo-likelihood", "truth", "experiment", "power"):
         raise InputError(
-            f"a result of the kind {result.attrs['kind']!r} has no part to export; open it with xarray.open_zarr"
+            f"this {result.attrs['kind']} result has no part to export; open it with xarray"
         )
     parts = _PARTS.get("graph" if "graph" in result.attrs["kind"] else result.attrs["kind"], ("rows", "columns"))
     part = {"background": "low-rank", "foreground": "sparse"}.get(part or "", part) or parts[0]

@@ -112,15 +112,15 @@ class ClusterRuntime(Runtime):
             yield result
 
     def _submit(self, function: Callable[..., Any], arguments: list[Any], home: str | None) -> _Handle:
-        key = f"hdscale-{uuid.uuid4().hex}"
         try:
-            return _Handle(self._client.submit(function, *arguments, key=key, workers=home and [home]), home)
+            return _Handle(self._client.submit(function, *arguments, key=_key(), workers=home and [home]), home)
         except _LOSSES:
             raise Restart("a Dask worker was lost") from None
 
     def _scatter(self, value: Any, **options: Any) -> Any:
-        # Hashing would cancel running tasks when equal content is sent again.
-        return self._ask(self._client.scatter, [value], hash=False, **options)[0]
+        # A key from a hash would cancel running tasks when equal content is sent again.
+        (future,) = self._ask(self._client.scatter, {_key(): value}, **options).values()
+        return future
 
     def _run(self, function: Callable[..., Any], asynchronous: bool) -> Any:
         return self._client.run(function)
@@ -170,6 +170,10 @@ def wait_for_workers(client: Any, count: int, patience: float | None = None) -> 
     if count > 1:
         with suppress(TimeoutError):
             client.wait_for_workers(count, timeout=patience)
+
+
+def _key() -> str:
+    return f"hdscale-{uuid.uuid4().hex}"
 
 
 def _task(function: Callable[..., Any], *arguments: Any) -> Any:
