@@ -79,3 +79,9 @@ def test_too_many_nodes_are_refused_and_a_cap_is_reported():
         hdscale.latent_graph(np.zeros((3, 10_001)))
     with pytest.warns(hdscale.ConvergenceWarning):
         assert not hdscale.latent_graph(confounded(500, 20)[0], max_iter=2).attrs["converged"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_factor_that_barely_pays_is_found_from_a_random_start(seed):
+    fit = hdscale.latent_graph(hdscale.simulate.gaussian(5000, 370, seed=seed).data, max_iter=60)
+    assert fit.attrs["certified"]

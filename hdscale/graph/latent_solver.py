@@ -147,7 +147,9 @@ class LatentSolver(Resumable):
         while True:
             for ritz in islice(refine(operator, self._vectors, goal=accuracy), _EIGEN_PASSES):
                 wanted = ritz.values + ritz.errors > 1
-                if (ritz.errors[wanted] <= accuracy * np.maximum(ritz.values[wanted], 1)).all():
+                # A poor estimate of the next one would hide an eigenvalue above 1.
+                clear = (ritz.errors[~wanted] <= 0.1 * (1 - ritz.values[~wanted]) + accuracy)[:1].all()
+                if clear and (ritz.errors[wanted] <= accuracy * np.maximum(ritz.values[wanted], 1)).all():
                     break
             count, size = int((ritz.values > 1).sum()), len(self._c)
             full = count == len(ritz.values) < size
@@ -161,6 +163,10 @@ class LatentSolver(Resumable):
         semidefinite.
         """
         misfit = np.triu(np.clip(point.covariance - self._c, -penalty, penalty), 1)
-        least = scipy.linalg.eigh(misfit, lower=False, eigvals_only=True, subset_by_index=(0, 0), check_finite=False)[0]
+        (least,), direction = scipy.linalg.eigh(misfit, lower=False, subset_by_index=(0, 0), check_finite=False)
+        if -least > 1.001 * latent_penalty:
+            # L should grow this way, which the search for eigenvalues may have missed.
+            whitened = scipy.linalg.solve_triangular(np.linalg.cholesky(point.sparse), direction, lower=True)
+            self._vectors = np.hstack([self._vectors[:, : len(misfit) - 1], whitened])
         root, failed = lapack.dpotrf((self._c + misfit * (latent_penalty / max(-least, latent_penalty))).T, lower=True)
         return -np.inf if failed else 2 * float(np.log(np.diag(root)).sum()) + len(root)
