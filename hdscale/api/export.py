@@ -34,9 +34,7 @@ def export(fit: Any, out: Any, *, part: str | None = None, overwrite: bool = Fal
         _export_inference(result, out, part, overwrite, (fit,))
         return
     if result.attrs["kind"] in ("model", "pseudo-likelihood", "truth", "experiment", "power"):
-        raise InputError(
-            f"this {result.attrs['kind']} result has no part to export; open it with xarray"
-        )
+        raise InputError(f"this {result.attrs['kind']} result has no part to export; open it with xarray")
     parts = _PARTS.get("graph" if "graph" in result.attrs["kind"] else result.attrs["kind"], ("rows", "columns"))
     part = {"background": "low-rank", "foreground": "sparse"}.get(part or "", part) or parts[0]
     check_choice(f"part, for a {result.attrs['kind']},", part, parts)

@@ -1,8 +1,10 @@
 """Zarr arrays as hdscale writes them: blosc-lz4 with a checksum on every chunk, and no chunk left out."""
 
 import itertools
+import json
 import socket
 import zlib
+from functools import partial
 from typing import Any
 
 import google_crc32c
@@ -10,7 +12,7 @@ import numcodecs
 import numpy as np
 
 from hdscale.errors import StoreError
-from hdscale.store.locations import read_file, read_files
+from hdscale.store.locations import read_file, read_files, write_files
 
 CHUNK_BYTES = 2**21
 _TIME_UNITS = "nanoseconds since 1970-01-01"
@@ -25,36 +27,55 @@ def tile_shape(shape: tuple[int, ...], itemsize: int, strip_bytes: int = 2**25) 
     return tuple(max(1, int(np.ceil(side / cuts))) for side in shape)
 
 
-def create_array(
-    group: Any, name: str, shape: tuple[int, ...], dtype: Any, dims: tuple[str, ...], chunks: tuple[int, ...]
-) -> Any:
-    from zarr.codecs import BloscCodec, Crc32cCodec
+def array_document(shape: tuple[int, ...], dtype: Any, dims: tuple[str, ...], chunks: tuple[int, ...]) -> bytes:
+    """An array's Zarr metadata."""
+    kind, stored = np.dtype(dtype).kind, _stored_dtype(np.dtype(dtype))
+    text = kind in "OUT"
+    attributes = {"encoding-type": "string-array" if text else "array", "encoding-version": "0.2.0"}
+    blosc = {"typesize": 1 if text else stored.itemsize, "cname": "lz4", "clevel": 5, "shuffle": "shuffle"}
+    serialiser = ("vlen-utf8", {}) if text else ("bytes", {"endian": "little"})
+    codecs = [serialiser, ("blosc", blosc | {"blocksize": 0})]
+    document = {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": list(map(int, shape)),
+        "data_type": "string" if text else stored.name,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": list(map(int, chunks))}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
+        "fill_value": "" if text else stored.type(0).item(),
+        "codecs": [*({"name": name, "configuration": settings} for name, settings in codecs), {"name": "crc32c"}],
+        "attributes": attributes | ({"units": _TIME_UNITS} if kind == "M" else {}),
+        "dimension_names": dims,
+    }
+    return json.dumps(document, indent=1).encode()
 
-    kind = np.dtype(dtype).kind
-    attributes = {"encoding-type": "string-array" if kind in "OUT" else "array", "encoding-version": "0.2.0"}
-    return group.create_array(
-        name,
-        shape=shape,
-        dtype=str if kind in "OUT" else np.int64 if kind == "M" else np.dtype(dtype).newbyteorder("="),
-        chunks=chunks,
-        compressors=[BloscCodec(cname="lz4", clevel=5, shuffle="shuffle"), Crc32cCodec()],
-        dimension_names=dims,
-        attributes=attributes | ({"units": _TIME_UNITS} if kind == "M" else {}),
-        config={"write_empty_chunks": True},
-        overwrite=True,
-    )
+
+def _stored_dtype(dtype: np.dtype) -> np.dtype:
+    return np.dtype(object if dtype.kind in "OUT" else "<i8" if dtype.kind == "M" else dtype.newbyteorder("<"))
 
 
-def write_array(group: Any, name: str, source: Any, dims: tuple[str, ...]) -> None:
-    """Copy anything that can be sliced along its first axis, a few chunks at a time."""
-    kind = source.dtype.kind
-    chunks = tile_shape(source.shape, source.dtype.itemsize)
-    target = create_array(group, name, source.shape, source.dtype, dims, chunks)
-    step = chunks[0] * (8 if chunks[1:] == source.shape[1:] else 1)
-    for at in range(0, source.shape[0] if all(source.shape) else 0, step):
-        part = source[at : at + step]
-        part = np.asarray(part.compute(scheduler="synchronous") if hasattr(part, "dask") else part)
-        target[at : at + step] = part.astype("M8[ns]").view(np.int64) if kind == "M" else part
+def write_rows(folder: Any, chunks: tuple[int, ...], first: int, rows: np.ndarray) -> None:
+    """Write the chunks that hold `rows`, from the row `first` on, which must begin a chunk.
+
+    Zarr's own writer spends milliseconds on each array and copies every chunk three times.
+    """
+    rows = rows.astype("M8[ns]").view(np.int64) if rows.dtype.kind == "M" else rows
+    counts = [-(-side // size) for side, size in zip(rows.shape, chunks, strict=True)]
+    files = {
+        "/".join(map(str, ("c", first // chunks[0] + index[0], *index[1:]))): partial(_encoded, rows, chunks, index)
+        for index in np.ndindex(*counts)
+    }
+    write_files(folder, files)
+
+
+def _encoded(rows: np.ndarray, chunks: tuple[int, ...], index: tuple[int, ...]) -> bytes:
+    chunk = rows[tuple(slice(at * size, (at + 1) * size) for at, size in zip(index, chunks, strict=True))]
+    if (dtype := _stored_dtype(rows.dtype)) != chunk.dtype or chunk.shape != chunks or not chunk.flags.c_contiguous:
+        whole = np.full(chunks, "", object) if dtype.hasobject else np.zeros(chunks, dtype)
+        whole[tuple(map(slice, chunk.shape))] = chunk
+        chunk = whole
+    packed = numcodecs.Blosc("lz4", 5).encode(numcodecs.VLenUTF8().encode(chunk) if dtype.hasobject else chunk)
+    return packed + google_crc32c.value(packed).to_bytes(4, "little")
 
 
 class StoredArray:

@@ -1,29 +1,23 @@
-"""A store as a whole: built under another name, marked complete last, and only then moved into place."""
+"""A store as a whole: opening one with its checks, and what may be replaced."""
 
 import json
 import re
-import uuid
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from hdscale.errors import InputError, StoreError, listing
 from hdscale.store.arrays import StoredArray
 from hdscale.store.locations import (
-    files_under,
     is_place,
     is_url,
     is_web,
     reaching,
     read_file,
     read_files,
-    remove,
     resolved,
-    sync,
 )
-from hdscale.store.workspace import ROOT, claimed, stand_in
+from hdscale.store.workspace import ROOT, stand_in
 
 FORMAT_VERSION = 1
 _FILE_SUFFIX = re.compile(r"\.(csv|tsv|txt|xlsx|parquet|graphml|json|np[yz]|nc|html|png|svg|pdf|mp4|avi)")
@@ -51,7 +45,7 @@ def kind_of(given: Any) -> str | None:
     return attributes_of(given).get("kind")
 
 
-def _checksum(attributes: dict[str, Any]) -> int:
+def checksum(attributes: dict[str, Any]) -> int:
     return zlib.crc32(json.dumps(attributes, sort_keys=True).encode())
 
 
@@ -71,15 +65,15 @@ class Folder:
             raise StoreError(
                 f"{given} has format {version} but this release reads up to {FORMAT_VERSION}; upgrade hdscale"
             )
-        if self.attrs.pop("hdscale_checksum", None) != _checksum(self.attrs):
+        if self.attrs.pop("hdscale_checksum", None) != checksum(self.attrs):
             raise StoreError(f"{given} is damaged: {ROOT} fails its checksum")
         self.attrs.pop("hdscale_id", None)
         self.arrays, checksums = {}, self.attrs.pop("hdscale_arrays")
         documents = read_files(self.path, [f"{name}/{ROOT}" for name in checksums])
-        for (name, checksum), text in zip(checksums.items(), documents, strict=True):
+        for (name, expected), text in zip(checksums.items(), documents, strict=True):
             if text is None:
                 raise StoreError(f"{self.path} is incomplete: array {name} is missing")
-            if zlib.crc32(text) != checksum:
+            if zlib.crc32(text) != expected:
                 raise StoreError(f"{self.path} is damaged: {name}/{ROOT} fails its checksum")
             self.arrays[name] = StoredArray(self.path, name, json.loads(text), zlib.crc32(root))
 
@@ -121,66 +115,3 @@ def check_target(out: Any, *, matrix: bool, inputs: tuple[Any, ...] = ()) -> Any
             f"{out} holds files that hdscale did not write ({listing(foreign)}); move them or choose another path"
         )
     return path
-
-
-class Draft:
-    """A Zarr `group` being filled. `progress` is what an interrupted writer of the same content had recorded."""
-
-    def __init__(self, workspace: Any, content: str | None) -> None:
-        import zarr
-
-        self._path, self._slot, self._content = workspace.draft, workspace.checkpoint.within("draft"), content
-        saved, self.progress = self._slot.load() or (None, None)
-        if content is None or saved != content or read_file(self._path, ROOT) is None:
-            self.progress = None
-            self._slot.remove()
-            remove(self._path)
-        store = self._path if isinstance(self._path, Path) else zarr.storage.FsspecStore.from_url(str(self._path))
-        self.group: Any = zarr.open_group(store, mode="a", zarr_format=3)
-
-    def record(self, progress: Any) -> None:
-        def members() -> list[tuple[str, Any]]:
-            sync(self._path)
-            return [("value", (self._content, progress))]
-
-        if self._content:
-            self._slot.offer(members)
-
-    def seal(self, attributes: dict[str, Any]) -> None:
-        names = [name for name in files_under(self._path) if name.endswith(f"/{ROOT}")]
-        documents = zip(names, read_files(self._path, names), strict=True)
-        arrays = {
-            name.removesuffix(f"/{ROOT}"): zlib.crc32(text)
-            for name, text in documents
-            if text and json.loads(text)["node_type"] == "array"
-        }
-        marks = {"hdscale_format": FORMAT_VERSION, "hdscale_arrays": arrays, "hdscale_id": uuid.uuid4().hex}
-        marked = json.loads(json.dumps(attributes | marks))
-        self._slot.remove()
-        sync(self._path)
-        self.group.attrs.update(marked | {"hdscale_checksum": _checksum(marked)})
-        sync(self._path / ROOT)
-
-    def discard(self) -> None:
-        self._slot.remove()
-        remove(self._path)
-
-
-@contextmanager
-def building(out: Any, attributes: dict[str, Any], content: str | None = None) -> Iterator[Draft]:
-    """If the block succeeds the draft replaces `out`, carrying `attributes` as they then are.
-
-    `content` identifies what is being written, if a later run can know it again.
-    """
-    path = check_target(out, matrix=attributes["kind"] == "matrix")
-    with claimed(path) as workspace:
-        draft = Draft(workspace, content)
-        try:
-            yield draft
-            draft.seal(attributes)
-        except BaseException as error:
-            if isinstance(error, Exception) or content is None:
-                with suppress(Exception):
-                    draft.discard()
-            raise
-        workspace.commit()

@@ -3,12 +3,14 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from hdscale.errors import HdscaleError, InputError, optional, redacted
+from hdscale.runtime.executor import allotted_cpus
 
 # Names the published release: a link on a file system, and in object storage a file that holds its path.
 CURRENT = "current"
@@ -113,6 +115,26 @@ def write_file(path: Any, content: bytes) -> None:
             path.fs.pipe_file(path.path, content)
 
 
+def write_files(folder: Any, files: Mapping[str, Callable[[], bytes]]) -> None:
+    """Write what each function returns, several at once. Nothing is forced to the disk yet."""
+    if isinstance(folder, Path):
+        for parent in {name.rpartition("/")[0] for name in files}:
+            (folder / parent).mkdir(parents=True, exist_ok=True)
+        _at_once(lambda name: (folder / name).write_bytes(files[name]()), list(files), allotted_cpus())
+        return
+    with reaching(folder):
+        for names in (list(files)[at : at + BATCH] for at in range(0, len(files), BATCH)):
+            contents = _at_once(lambda name: files[name](), names, allotted_cpus())
+            folder.fs.pipe({f"{folder.path}/{name}": content for name, content in zip(names, contents, strict=True)})
+
+
+def _at_once(function: Callable[[Any], Any], items: Sequence[Any], threads: int) -> list[Any]:
+    if len(items) < 2:
+        return list(map(function, items))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, items))
+
+
 def _read(path: Path) -> bytes | None:
     try:
         return path.read_bytes()
@@ -162,12 +184,12 @@ def copy_file(source: Any, target: Any) -> None:
 def sync(path: Any) -> None:
     """Force a local file, or a folder and all below it, to the disk."""
     if isinstance(path, Path):
-        for item in [*path.rglob("*"), path] if path.is_dir() else [path]:
-            sync_entry(item)
+        # The disk serves requests that wait together in one flush.
+        _at_once(sync_entry, [*path.rglob("*"), path] if path.is_dir() else [path], 8)
 
 
-def sync_entry(path: Path) -> None:
-    if os.name == "posix" or path.is_file():
+def sync_entry(path: Any) -> None:
+    if isinstance(path, Path) and (os.name == "posix" or path.is_file()):
         handle = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
         try:
             os.fsync(handle)

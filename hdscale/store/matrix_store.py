@@ -8,10 +8,11 @@ import pandas as pd
 from hdscale.errors import InputError, StoreError
 from hdscale.runtime.budget import Budget
 from hdscale.runtime.progress import report
-from hdscale.store.arrays import create_array, tile_shape, write_array
-from hdscale.store.folder import Draft, Folder, building
+from hdscale.store.arrays import tile_shape, write_rows
+from hdscale.store.draft import Draft, building
+from hdscale.store.folder import Folder
 from hdscale.store.labels import as_labels, plain_values
-from hdscale.store.matrix import DenseMatrix, Matrix, SparseMatrix
+from hdscale.store.matrix import DIMS, DenseMatrix, Matrix, SparseMatrix
 
 _AXES = (("obs", "row"), ("var", "column"))
 
@@ -21,31 +22,30 @@ def write_matrix(matrix: Matrix, out: Any, budget: Budget) -> None:
     attributes: dict[str, Any] = {"kind": "matrix", "encoding-type": "anndata", "encoding-version": "0.1.0"}
     attributes |= {"shape": matrix.shape, "notes": matrix.notes}
     with building(out, attributes, matrix.origin if isinstance(matrix, DenseMatrix) else None) as draft:
-        root = draft.group
         for (name, dim), frame in zip(_AXES, (matrix.rows, matrix.columns), strict=True):
             attributes[f"{dim}_attributes"] = list(frame.columns)
             attributes[f"{dim}_numbered"] = frame.index.equals(pd.RangeIndex(len(frame)))
             encoding = {"encoding-type": "dataframe", "encoding-version": "0.2.0", "_index": "_index"}
-            group = root.create_group(name, attributes=encoding | {"column-order": list(frame.columns)}, overwrite=True)
+            draft.group(name, encoding | {"column-order": list(frame.columns)})
             index = frame.index
-            write_array(group, "_index", index if isinstance(index, pd.RangeIndex) else plain_values(index), (dim,))
+            draft.array(f"{name}/_index", index if isinstance(index, pd.RangeIndex) else plain_values(index), (dim,))
             for column in frame:
-                write_array(group, column, plain_values(frame[column]), (dim,))
+                draft.array(f"{name}/{column}", plain_values(frame[column]), (dim,))
         if isinstance(matrix, SparseMatrix):
             attributes["absent"] = matrix.absent
-            _write_sparse(root, matrix)
+            _write_sparse(draft, matrix)
         else:
             attributes |= {"missing_code": matrix.missing_code, "dims": matrix.dims, "row_shape": matrix.row_shape}
             _write_dense(draft, matrix, budget)
 
 
-def _write_sparse(root: Any, matrix: SparseMatrix) -> None:
+def _write_sparse(draft: Draft, matrix: SparseMatrix) -> None:
     encoding = {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": list(matrix.shape)}
-    group = root.create_group("X", attributes=encoding)
-    write_array(group, "indptr", matrix.indptr, ("pointer",))
+    draft.group("X", encoding)
+    draft.array("X/indptr", matrix.indptr, ("pointer",))
     for name in ("indices", "data", "times"):
         if getattr(matrix, name) is not None:
-            write_array(group, name, getattr(matrix, name), ("entry",))
+            draft.array(f"X/{name}", getattr(matrix, name), ("entry",))
 
 
 def _write_dense(draft: Draft, matrix: DenseMatrix, budget: Budget) -> None:
@@ -53,16 +53,13 @@ def _write_dense(draft: Draft, matrix: DenseMatrix, budget: Budget) -> None:
     chunks = tile_shape(matrix.shape, dtype.itemsize)
     budget.require(4 * width * dtype.itemsize, f"a row of {width:,} columns")
     chunks = (max(1, min(chunks[0], budget.free // (4 * width * dtype.itemsize))), chunks[1])
-    if draft.progress:
-        target = draft.group["X"].with_config({"write_empty_chunks": True})
-        chunks = target.chunks
-    else:
-        target = create_array(draft.group, "X", matrix.shape, dtype, ("row", "column"), chunks)
+    done, chunks = draft.progress or (0, chunks)
+    draft.declare("X", matrix.shape, dtype, DIMS, chunks)
     step = chunks[0] * max(1, 2**24 // (chunks[0] * width * dtype.itemsize))
-    for at in range(draft.progress or 0, count, step):
+    for at in range(done, count, step):
         rows = slice(at, min(at + step, count))
-        target[rows] = matrix.raw().dense(rows)().astype(dtype, copy=False)
-        draft.record(rows.stop)
+        write_rows(draft.path / "X", chunks, at, matrix.raw().dense(rows)().astype(dtype, copy=False))
+        draft.record((rows.stop, chunks))
         report("rows written", rows.stop, count)
 
 

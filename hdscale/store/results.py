@@ -11,8 +11,8 @@ import xarray as xr
 
 from hdscale import __version__
 from hdscale.errors import InputError
-from hdscale.store.arrays import write_array
-from hdscale.store.folder import FORMAT_VERSION, Folder, building
+from hdscale.store.draft import building
+from hdscale.store.folder import FORMAT_VERSION, Folder
 from hdscale.store.labels import plain_values
 
 # Stored variables larger than this open as Dask arrays.
@@ -71,7 +71,7 @@ def write_result(result: xr.Dataset, out: Any) -> None:
     with building(out, result.attrs | ({"coordinates": " ".join(extra)} if extra else {})) as draft:
         for name, variable in result.variables.items():
             data = variable.data if variable.chunks else np.asarray(variable.values)
-            write_array(draft.group, str(name), data, tuple(map(str, variable.dims)))
+            draft.array(str(name), data, tuple(map(str, variable.dims)))
 
 
 def read_result(path: Any) -> xr.Dataset:

@@ -1,0 +1,94 @@
+"""Writing a store: built under another name, marked complete last, and only then moved into place."""
+
+import json
+import uuid
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from hdscale.store.arrays import array_document, tile_shape, write_rows
+from hdscale.store.folder import FORMAT_VERSION, check_target, checksum
+from hdscale.store.locations import make_folder, reaching, remove, sync, sync_entry, write_file, write_files
+from hdscale.store.workspace import ROOT, claimed
+
+
+class Draft:
+    """A Zarr group being filled. `progress` is what an interrupted writer of the same content had recorded."""
+
+    def __init__(self, workspace: Any, content: str | None) -> None:
+        self.path, self._slot, self._content = workspace.draft, workspace.checkpoint.within("draft"), content
+        self._arrays: dict[str, int] = {}
+        saved, self.progress = self._slot.load() or (None, None)
+        with reaching(self.path):
+            if content is None or saved != content or not self.path.exists():
+                self.progress = None
+                self.discard()
+            make_folder(self.path)
+
+    def group(self, name: str, attributes: dict[str, Any]) -> None:
+        write_files(self.path / name, {ROOT: lambda: _group_document(attributes)})
+
+    def declare(
+        self, name: str, shape: tuple[int, ...], dtype: Any, dims: tuple[str, ...], chunks: tuple[int, ...]
+    ) -> None:
+        document = array_document(shape, dtype, dims, chunks)
+        write_files(self.path / name, {ROOT: lambda: document})
+        self._arrays[name] = zlib.crc32(document)
+
+    def array(self, name: str, source: Any, dims: tuple[str, ...]) -> None:
+        """Copy anything that can be sliced along its first axis, a few chunks at a time."""
+        chunks = tile_shape(source.shape, source.dtype.itemsize)
+        self.declare(name, source.shape, source.dtype, dims, chunks)
+        step = chunks[0] * (8 if chunks[1:] == source.shape[1:] else 1)
+        for at in range(0, source.shape[0] if all(source.shape) else 0, step):
+            part = source[at : at + step]
+            part = part.compute(scheduler="synchronous") if hasattr(part, "dask") else part
+            write_rows(self.path / name, chunks, at, np.asarray(part))
+
+    def record(self, progress: Any) -> None:
+        def members() -> list[tuple[str, Any]]:
+            sync(self.path)
+            return [("value", (self._content, progress))]
+
+        if self._content:
+            self._slot.offer(members)
+
+    def seal(self, attributes: dict[str, Any]) -> None:
+        arrays = dict(sorted(self._arrays.items()))
+        marks = {"hdscale_format": FORMAT_VERSION, "hdscale_arrays": arrays, "hdscale_id": uuid.uuid4().hex}
+        marked = json.loads(json.dumps(attributes | marks))
+        self._slot.remove()
+        sync(self.path)
+        write_file(self.path / ROOT, _group_document(marked | {"hdscale_checksum": checksum(marked)}))
+        sync_entry(self.path)
+
+    def discard(self) -> None:
+        self._slot.remove()
+        remove(self.path)
+
+
+def _group_document(attributes: dict[str, Any]) -> bytes:
+    return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}, indent=1).encode()
+
+
+@contextmanager
+def building(out: Any, attributes: dict[str, Any], content: str | None = None) -> Iterator[Draft]:
+    """If the block succeeds the draft replaces `out`, carrying `attributes` as they then are.
+
+    `content` identifies what is being written, if a later run can know it again.
+    """
+    path = check_target(out, matrix=attributes["kind"] == "matrix")
+    with claimed(path) as workspace:
+        draft = Draft(workspace, content)
+        try:
+            yield draft
+            draft.seal(attributes)
+        except BaseException as error:
+            if isinstance(error, Exception) or content is None:
+                with suppress(Exception):
+                    draft.discard()
+            raise
+        workspace.commit()
