@@ -192,8 +192,17 @@ def _network(result):
 
 
 def graphml(result, out):
-    """networkx, with communities"""
-    return lambda: networkx.write_graphml(_network(result), out)
+    """networkx, with communities and the nodes' variables"""
+
+    def work():
+        graph, nodes = (
+            _network(result),
+            xr.open_zarr(result, consolidated=False, chunks=None).drop_dims(["edge", "term"]),
+        )
+        graph.add_nodes_from(nodes.to_dataframe().to_dict("index").items())
+        networkx.write_graphml(graph, out)
+
+    return work
 
 
 def network_picture(result, out):

@@ -57,7 +57,7 @@ def settled(matrix: Matrix, runtime: Runtime, by_columns: bool) -> Matrix:
     if not (isinstance(matrix, DenseMatrix) and hasattr(array, "dask")):
         return matrix
     array, budget = matrix.array, runtime.local.budget
-    if array.nbytes < min(budget.room // 4, 2**28):
+    if budget.small(array.nbytes):
         return replace(matrix, array=np.asarray(array.compute()))
     along = int(array.shape[1] > array.shape[0]) if by_columns else int(matrix.transposed)
     if max(array.chunks[along]) * array.shape[1 - along] * array.itemsize <= 2 * runtime.budget.per_task:

@@ -55,7 +55,8 @@ def solve_new_rows(fit: xr.Dataset, block: Csr) -> tuple[np.ndarray, np.ndarray]
     per_row = rows.entries[:trained].mean()
 
     def gram(factors: np.ndarray, counts: np.ndarray, mean: float) -> np.ndarray:
-        return (factors.T * norm_weights(counts, mean, attrs["weighting"])) @ factors
+        scaled = factors * np.sqrt(norm_weights(counts, mean, attrs["weighting"]))[:, None]
+        return scaled.T @ scaled
 
     left = gram(rows.factors[:trained], rows.entries[:trained], per_row)
     _, _, to_right = balance(left, gram(columns.factors, columns.entries, columns.entries.mean()), 0)

@@ -6,7 +6,7 @@ import xarray as xr
 from hdscale.decomposition.passes import Loss, Point, RowState
 from hdscale.decomposition.splitting import split
 from hdscale.errors import InputError
-from hdscale.kernels import huber
+from hdscale.kernels import huber, reweighting
 from hdscale.runtime.executor import Runtime
 from hdscale.store.blocks import Block, row_blocks
 from hdscale.store.fingerprint import axis_keys, block_hash, fingerprint
@@ -14,7 +14,7 @@ from hdscale.store.labels import locate
 from hdscale.store.matrix import DenseMatrix
 from hdscale.store.results import axis_coords, make_result
 
-TOLERANCE, _MOST_STEPS = 1e-3, 500
+TOLERANCE = 1e-3
 _KEPT = ("sparsity", "penalty", "sparse_penalty", "level", "exact", "refit", "noise", "seed")
 
 
@@ -30,7 +30,10 @@ def apply_fit(fit: xr.Dataset, matrix: DenseMatrix, runtime: Runtime) -> xr.Data
     s, v = fit["s"].values, np.ascontiguousarray(fit["v"].values[at])
     loss = Loss(1 / attrs["level"], 1.0, 0.0, False, attrs["sparsity"] == "rows", None, np.float64)
     blocks = row_blocks(matrix, runtime, row_bytes=16 * len(s))
-    state, (observed, shares, residuals) = blocks.update(_fit_rows, None, v, loss, attrs["refit"], *axis_keys(matrix))
+    runs = reweighting.in_runs(v)
+    state, (observed, shares, residuals) = blocks.update(
+        _fit_rows, None, runs, loss, attrs["refit"], *axis_keys(matrix)
+    )
     whole = attrs["exact"] or attrs["refit"]
     variables = split(
         blocks, state, matrix, Point(np.eye(len(s)), v, v), s * loss.gain, loss, whole=whole, flipped=False
@@ -44,25 +47,16 @@ def apply_fit(fit: xr.Dataset, matrix: DenseMatrix, runtime: Runtime) -> xr.Data
 
 
 def _fit_rows(
-    block: Block, _: None, v: np.ndarray, loss: Loss, fade: bool, row_keys: np.ndarray, column_keys: np.ndarray
+    block: Block, _: None, runs: np.ndarray, loss: Loss, fade: bool, row_keys: np.ndarray, column_keys: np.ndarray
 ) -> tuple[RowState, tuple[int, int, list[float]]]:
     """Huber regression by reweighted least squares, whose speed does not depend on the level. Units are the level's."""
     observed, _zeros, squares = huber.describe(block.values.reshape(-1))
     if not np.isfinite(squares):
         raise InputError("the data hold infinite values; use NaN for missing")
-    left, worst = np.zeros((len(block.values), v.shape[1])), 0.0
-    for row, coef in zip(block.values if v.shape[1] else (), left, strict=False):
-        seen = row == row
-        y, basis = (row * np.float64(loss.gain), v) if seen.all() else (row[seen] * np.float64(loss.gain), v[seen])
-        coef[:] = basis.T @ y if seen.all() and loss.grouped else np.linalg.lstsq(basis, y)[0]
-        for power in (1, 2)[: 0 if loss.grouped else 1 + fade]:
-            for _step in range(_MOST_STEPS):
-                residual = y - basis @ coef
-                weighted = basis * (np.maximum(np.abs(residual), 1) ** -power)[:, None]
-                gradient = residual @ weighted
-                if (size := float(np.abs(gradient).max()) / np.sqrt(len(row))) <= TOLERANCE / 10:
-                    break
-                coef += np.linalg.lstsq(weighted.T @ basis, gradient)[0]
-            worst = max(worst, size)
+    left, root = np.zeros((len(block.values), runs.shape[1] - 5)), np.sqrt(block.values.shape[1])
+    for power in range(1 if loss.grouped else 2 + fade):
+        # Only the last stage need be exact; the others give it a start.
+        tol = TOLERANCE * root * (0.1 if power == (0 if loss.grouped else 1 + fade) else 10)
+        worst = reweighting.fit_rows(block.values, loss.gain, runs, power, tol, left) / root
     state = RowState(left, left, np.empty(0), None)
     return state, (observed, block_hash(block.values, row_keys[block.rows], column_keys), [worst])

@@ -11,7 +11,10 @@ from hdscale.store.results import by_rows
 
 
 def low_rank_array(fit: xr.Dataset) -> xr.DataArray:
-    return _shaped(fit, partial(_product, fit["u"].values * fit["s"].values, fit["v"].values), "low_rank")
+    left, right = (
+        side.astype(fit["sparse_value"].dtype) for side in (fit["u"].values * fit["s"].values, fit["v"].values)
+    )
+    return _shaped(fit, partial(_product, left, right), "low_rank")
 
 
 def sparse_array(fit: xr.Dataset) -> xr.DataArray:
@@ -28,7 +31,7 @@ def _scatter(indptr: np.ndarray, columns: Any, values: Any, width: int, rows: sl
     pointers = indptr[rows.start : rows.stop + 1]
     parts = (part[pointers[0] : pointers[-1]] for part in (columns, values))
     columns, values = (part.compute(scheduler="synchronous") if hasattr(part, "dask") else part for part in parts)
-    out = np.zeros((len(pointers) - 1, width))
+    out = np.zeros((len(pointers) - 1, width), values.dtype)
     out[np.repeat(np.arange(len(out)), np.diff(pointers)), columns] = values
     return out
 

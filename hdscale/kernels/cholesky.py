@@ -11,7 +11,7 @@ def factorise(matrix: np.ndarray, size: int) -> bool:
     for i in range(size):
         for j in range(i + 1):
             value = matrix[i, j]
-            for k in range(j):
+            for k in range(np.uint64(j)):
                 value -= matrix[i, k] * matrix[j, k]
             if j < i:
                 matrix[i, j] = value * matrix[j, j]

@@ -6,6 +6,7 @@ from hdscale.kernels.cholesky import factorise, substitute
 from hdscale.kernels.jit import kernel
 
 _RUN = 64
+u8 = np.uint64
 
 
 @kernel
@@ -48,17 +49,22 @@ def solve_rows(
 ) -> None:
     """Ridge regression of each row's targets on its columns' `features`, with `ridge[i, k]` on coefficient k."""
     width = features.shape[1]
-    system = np.empty((width, width))
+    system, four = np.zeros((width, width)), np.empty((4, width))
     for i in range(len(out)):
         for a in range(width):
             out[i, a] = 0
             for b in range(a + 1):
                 system[a, b] = ridge[i, a] if a == b else 0.0
-        for e in range(indptr[i], indptr[i + 1]):
-            feature = features[indices[e]]
-            for a in range(width):
-                out[i, a] += targets[e] * feature[a]
-                for b in range(a + 1):
-                    system[a, b] += feature[a] * feature[b]
+        for first in range(indptr[i], indptr[i + 1], 4):
+            # Four entries at a time, so that the system is read and written a quarter as often.
+            for at in range(4):
+                e, present = min(first + at, indptr[i + 1] - 1), first + at < indptr[i + 1]
+                for a in range(u8(width)):
+                    four[at, a] = features[u8(indices[e]), a] * present
+                    out[i, a] += targets[e] * four[at, a]
+            for a in range(u8(width)):
+                p, q, r, s = four[0, a], four[1, a], four[2, a], four[3, a]
+                for b in range(u8(min(width, (a // u8(16) + u8(1)) * u8(16)))):
+                    system[a, b] += p * four[0, b] + q * four[1, b] + r * four[2, b] + s * four[3, b]
         factorise(system, width)
         substitute(system, out[i], width)

@@ -26,6 +26,10 @@ def single_delimiter(text: bytes, delimiter: str) -> tuple[bytes, str]:
     """The text with a delimiter of one byte, which is what the parsers take."""
     if delimiter != BLANKS and len(delimiter.encode()) == 1:
         return text, delimiter
+    if delimiter == BLANKS and b"\t" not in text:
+        gap = np.frombuffer(text, np.uint8) <= ord(" ")
+        if not (gap[1:] & gap[:-1]).any() and text[:1] != b" " != text[-1:]:
+            return text, delimiter
     mark = BLANKS if delimiter == BLANKS else _STAND_IN
     # Every other stretch is quoted, and stays as it is.
     stretches = _QUOTED.split(text) if b'"' in text else [text]

@@ -20,7 +20,7 @@ from hdscale.readers.values import Values, in_column
 from hdscale.readers.vocabulary import Vocabulary
 from hdscale.runtime.executor import Runtime
 from hdscale.store.entries import Batch, Entries, narrowed
-from hdscale.store.labels import axis
+from hdscale.store.labels import as_labels, axis
 from hdscale.store.matrix import SparseMatrix
 
 
@@ -41,14 +41,20 @@ def _ids(cells: pa.Array, unnamed: list[str], where: Where) -> pa.Array:
     return cells
 
 
+def _joined(ids: list[pa.Array]) -> pa.Array:
+    """Ids of several parts, joined once for each run of equal ones. With any part empty, it is no id."""
+    changed = np.arange(len(ids[0])) == 0
+    for cells in ids:
+        changed[1:] |= pc.not_equal(cells[1:], cells[:-1]).fill_null(True).to_numpy(zero_copy_only=False)
+    runs = pc.binary_join_element_wise(*(cells.filter(changed).cast(pa.string()) for cells in ids), "/")
+    runs = pc.if_else(pc.match_substring_regex(runs, r"(^|/)\s*(/|$)"), None, runs)
+    return pa.DictionaryArray.from_arrays(np.cumsum(changed, dtype=np.int32) - 1, runs)
+
+
 def _convert(roles: Roles, values: Values | None, unnamed: list[str], part: Part) -> tuple[Any, ...]:
     """Row ids, column ids, values, and times if they are simply written."""
     *ids, column = (_ids(cells, unnamed, part.where) for cells in part.columns[: len(roles.row) + 1])
-    row = ids[0]
-    if len(ids) > 1:
-        row = pc.binary_join_element_wise(*(cells.cast(pa.string()) for cells in ids), "/")
-        # With any of its parts empty, it is no id.
-        row = pc.if_else(pc.match_substring_regex(row, r"(^|/)\s*(/|$)"), None, row)
+    row = ids[0] if len(ids) == 1 else _joined(ids)
     numbers = values.finite(part.columns[len(ids) + 1], part.where) if values else np.ones(len(row))
     return row, column, narrowed(numbers), None if roles.time is None else quick_seconds(part.columns[-1]), part
 
@@ -147,11 +153,14 @@ def _keys(table: Table) -> set[str]:
 
 
 def id_pairs(tables: Iterable[Table], options: ReadOptions, runtime: Runtime) -> Iterator[tuple[Any, ...]]:
-    """For each part of some tables of pairs: the distinct row ids and each line's place among them, then the
+    """For each part of some tables of pairs: row ids and each line's place among them, then the
     columns'.
     """
 
     def convert(part: Part) -> tuple[Any, ...]:
+        if all(ids.type in (pa.int32(), pa.int64()) and not ids.null_count for ids in part.columns):
+            row_ids, column_ids = (as_labels(ids.to_numpy()) for ids in part.columns)
+            return row_ids, slice(None), column_ids, slice(None)
         vocabularies = Vocabulary(), Vocabulary()
         codes = np.array([vocabulary.codes(ids) for vocabulary, ids in zip(vocabularies, part.columns, strict=True)])
         if (lone := (codes[0] < 0) != (codes[1] < 0)).any():

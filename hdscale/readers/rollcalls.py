@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +63,7 @@ def read_voteview(tables: Iterable[Table], options: ReadOptions, runtime: Runtim
     casts = reader.matrix(str(sources[0]), "zero")
     runtime.budget.require(16 * casts.entries, "a table of roll calls")
     block = casts.sparse(slice(0, casts.shape[0]))()
-    if (bad := ~np.isin(block.data, np.arange(10))).any():
+    if (bad := block.data != np.rint(block.data).clip(0, 9)).any():
         raise InputError(f"{sources[0]} has the cast_code {block.data[bad][0]:g}; Voteview's codes are 0 to 9")
     keys = [_vote_key(str(label).split("/")) for label in casts.rows.index]
     if len({tuple(map(type, key)) for key in keys}) > 1:
@@ -87,7 +87,14 @@ def read_voteview(tables: Iterable[Table], options: ReadOptions, runtime: Runtim
     members = _members(casts.columns.index.astype(str), _companion(sources, "members", options.members, options))
     row = np.array([place[key] for key in keys])[block.rows]
     return _assemble(
-        row, block.indices, _CAST[block.data.astype(int)], rows, members, options, runtime, (*notes[:8], *casts.notes)
+        row,
+        block.indices,
+        _CAST[block.data.astype(np.uint8)],
+        rows,
+        members,
+        options,
+        runtime,
+        (*notes[:8], *casts.notes),
     )
 
 
@@ -103,7 +110,7 @@ def _checked_parts(table: Table, positions: list[int]) -> Iterator[Callable[[], 
 
 def _check_keys(cells: pa.Array, name: str, where: Where) -> None:
     chamber, text = plain_name(name) == "chamber", cells.cast(pa.large_string())
-    distinct = pc.unique(text)
+    distinct = pc.unique(pc.run_end_encode(text).values)
     fine = pc.match_substring_regex(
         distinct, r"(?i)^\s*(house|senate)?\s*$" if chamber else r"^\s*(\d{1,9}(\.0+)?)?\s*$"
     )
@@ -139,8 +146,13 @@ def read_ord(path: Path, options: ReadOptions, runtime: Runtime) -> DenseMatrix:
 
 
 def _vote_key(parts: Iterable[str]) -> tuple[int | str, ...]:
-    texts = (re.sub(r"\.0+$", "", part.strip()) for part in parts)
-    return tuple(int(text) if text.isdecimal() else text.title() for text in texts)
+    return tuple(map(_key_part, parts))
+
+
+@lru_cache(2**12)
+def _key_part(part: str) -> int | str:
+    text = re.sub(r"\.0+$", "", part.strip())
+    return int(text) if text.isdecimal() else text.title()
 
 
 def _companion(sources: list[Path], name: str, given: object, options: ReadOptions) -> pd.DataFrame | None:
@@ -198,10 +210,10 @@ def _assemble(
     voters = served & ~president
     if not close.any() or not voters.any():
         raise InputError("no roll call or no member is left; lower --min-minority or --min-votes")
-    kept = close[row] & voters[column] & (vote != 0)
-    order = np.argsort(row[kept], kind="stable")
-    row, column = (np.cumsum(close) - 1)[row[kept][order]], (np.cumsum(voters) - 1)[column[kept][order]]
-    vote, shape = vote[kept][order], (int(close.sum()), int(voters.sum()))
+    kept = np.flatnonzero(close[row] & voters[column] & (vote != 0))
+    kept = kept[np.argsort(row[kept], kind="stable")]
+    row, column = (np.cumsum(close) - 1)[row[kept]], (np.cumsum(voters) - 1)[column[kept]]
+    vote, shape = vote[kept], (int(close.sum()), int(voters.sum()))
     nay, spool = options.absence == "nay", Spool(np.int8, runtime.budget.room // 4, shape[1:])
     for first in range(0, shape[0], 1024):
         block, own = (

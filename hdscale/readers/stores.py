@@ -15,15 +15,15 @@ from hdscale.store.matrix import DenseMatrix, Matrix
 from hdscale.store.matrix_store import read_matrix
 
 
-def read_zarr(path: Path, options: ReadOptions, _: Runtime) -> Matrix:
+def read_zarr(path: Path, options: ReadOptions, runtime: Runtime) -> Matrix:
     if not kind_of(path):
-        return _foreign_zarr(path, options)
+        return _foreign_zarr(path, options, runtime)
     options.refuse([*TABLE_OPTIONS, "sample_dim"], "a store; give it when the data are ingested")
     options.refuse(["repeats"], "a store, which holds one value for each pair; give the table itself")
     return read_matrix(path)
 
 
-def _foreign_zarr(path: Any, options: ReadOptions) -> DenseMatrix:
+def _foreign_zarr(path: Any, options: ReadOptions, runtime: Runtime) -> DenseMatrix:
     import zarr
 
     path = str(path) if is_url(path) else path
@@ -35,7 +35,7 @@ def _foreign_zarr(path: Any, options: ReadOptions) -> DenseMatrix:
             return array_matrix(node, options)
         if "obs" in node or not list(node.array_keys()):
             raise ValueError("it has no array, or was never marked complete")
-        return labelled_matrix(xr.open_zarr(path, consolidated=False), options)
+        return labelled_matrix(_dataset(path, runtime, engine="zarr", consolidated=False), options)
     except InputError:
         raise
     except (ValueError, OSError, KeyError, TypeError) as error:
@@ -44,10 +44,20 @@ def _foreign_zarr(path: Any, options: ReadOptions) -> DenseMatrix:
         ) from None
 
 
-def read_netcdf(path: Path, options: ReadOptions, _: Runtime) -> DenseMatrix:
+def _dataset(path: Any, runtime: Runtime, **opening: Any) -> xr.Dataset:
+    """Over Dask only if it is large; a small one is read in one piece when its values are asked for."""
+    plain = xr.open_dataset(path, **opening)
+    return (
+        plain
+        if runtime.budget.small(plain.nbytes)
+        else xr.open_dataset(path, chunks={} if opening else "auto", **opening)
+    )
+
+
+def read_netcdf(path: Path, options: ReadOptions, runtime: Runtime) -> DenseMatrix:
     options.refuse(TABLE_OPTIONS, "a NetCDF file", but="value")
     try:
-        data = xr.open_dataset(path, chunks="auto")
+        data = _dataset(path, runtime)
     except (ValueError, OSError, ImportError) as error:
         optional("netCDF4", "netcdf", f"reading {path}")
         raise InputError(f"{path} cannot be read as NetCDF: {str(error).splitlines()[0]}") from None

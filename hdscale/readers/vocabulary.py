@@ -32,6 +32,8 @@ class Vocabulary:
 
     def codes(self, ids: pa.Array) -> np.ndarray:
         """Each id's number, or -1 for an empty one."""
+        if pa.types.is_dictionary(ids.type):
+            return self.codes(ids.dictionary)[ids.indices.to_numpy()]
         self._numeric &= pa.types.is_integer(ids.type) or pa.types.is_floating(ids.type)
         if pa.types.is_floating(ids.type):
             ids = pc.if_else(pc.is_nan(ids), None, ids)

@@ -68,10 +68,11 @@ def write_tables(tables: Iterable[pa.Table], path: Path) -> int:
     parquet, count = path.suffix.lower() == ".parquet", 0
     tables = iter(tables) if parquet else map(as_plain_text, tables)
     first = next(tables)
+    texts = [field.name for field in first.schema if not pa.types.is_primitive(field.type)]
     options = pyarrow.csv.WriteOptions(delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
     with replacing(path) as draft:
         writer = (
-            pyarrow.parquet.ParquetWriter(draft, first.schema)
+            pyarrow.parquet.ParquetWriter(draft, first.schema, use_dictionary=texts)
             if parquet
             else pyarrow.csv.CSVWriter(draft, first.schema, write_options=options)
         )

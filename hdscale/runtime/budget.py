@@ -48,6 +48,10 @@ class Budget:
         """Bytes that can still be kept between passes, over all processes."""
         return max(0, self.processes * self.free // 2 - self.kept)
 
+    def small(self, size: int) -> bool:
+        """Whether an input of this size is better read whole, once."""
+        return size < min(self.room // 4, 2**28)
+
     def keep(self, size: int) -> bool:
         """Set `size` bytes aside if they fit, and say whether they did."""
         fits = size <= self.room

@@ -110,10 +110,12 @@ class Entries:
         calls = [
             (self._batches, at, row_place, column_place, bucket_of, self._timed) for at in range(len(self._batches))
         ]
+        # Pieces that will be held in any case need no copy, which only serves to free the rest of their batch.
+        own = np.asarray if share == self._allowance else np.array
         for start, arrays in self._runtime.map(_partition, calls):
             for at in np.flatnonzero(np.diff(start)):
                 for spool, array in zip(buckets[cuts[at].start], arrays, strict=True):
-                    spool.append(array[start[at] : start[at + 1]].copy())
+                    spool.append(own(array[start[at] : start[at + 1]]))
         return buckets
 
 
@@ -130,12 +132,17 @@ def _partition(
     arrays = [rows, batch.columns if column_place is None else column_place[batch.columns], batch.values]
     if timed:
         arrays.append(np.full(len(rows), np.nan) if batch.times is None else batch.times)
-    order, start = counting_order(bucket_of[rows], np.arange(len(rows), dtype=np.int32), int(bucket_of[-1]) + 1)
+    buckets, count = bucket_of[rows], int(bucket_of[-1]) + 1
+    if (buckets[1:] >= buckets[:-1]).all():
+        return np.searchsorted(buckets, np.arange(count + 1, dtype=np.int32)), arrays
+    order, start = counting_order(buckets, np.arange(len(rows), dtype=np.int32), count)
     return start, [array.take(order) for array in arrays]
 
 
 def _sort(buckets: dict[int, list[Spool]], span: slice, width: int, thin: bool) -> list[np.ndarray]:
     rows, columns, *rest = (spool.finish()[:] for spool in buckets.pop(span.start))
+    if ((rows[1:] > rows[:-1]) | ((rows[1:] == rows[:-1]) & (columns[1:] > columns[:-1]))).all():
+        return [np.diff(np.searchsorted(rows, np.arange(span.start, span.stop + 1, dtype=np.int32))), columns, *rest]
     order, _ = counting_order(columns, np.arange(len(rows), dtype=np.int32), width)
     order, start = counting_order(rows - np.int32(span.start), order, span.stop - span.start)
     if thin:
