@@ -1,4 +1,5 @@
 import inspect
+import os
 import re
 import subprocess
 import sys
@@ -142,3 +143,11 @@ def test_the_quickstart_recovers_the_truth():
     assert f1 > 0.95
     assert rmse < 0.85 * baseline
     assert error < 1e-5
+
+
+def test_a_first_run_says_that_it_compiles_and_a_second_does_not(tmp_path):
+    (tmp_path / "r.csv").write_text("user,item,rating\na,x,1\nb,y,2\n")
+    line = [sys.executable, "-m", "hdscale", "ingest", "r.csv", "-o", "r.zarr"]
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
+    said = [subprocess.run(line, cwd=tmp_path, env=environment, capture_output=True, check=True).stderr for _ in "12"]
+    assert [text.count(b"compiling kernels") for text in said] == [1, 0]

@@ -195,10 +195,8 @@ def graphml(result, out):
     """networkx, with communities and the nodes' variables"""
 
     def work():
-        graph, nodes = (
-            _network(result),
-            xr.open_zarr(result, consolidated=False, chunks=None).drop_dims(["edge", "term"]),
-        )
+        graph, nodes = _network(result), xr.open_zarr(result, consolidated=False, chunks=None)
+        nodes = nodes.drop_dims(["edge", "term"])
         graph.add_nodes_from(nodes.to_dataframe().to_dict("index").items())
         networkx.write_graphml(graph, out)
 

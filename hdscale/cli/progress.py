@@ -15,7 +15,7 @@ LOG_INTERVAL = 5.0
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
-    with _bar() if sys.stderr.isatty() else _lines() as show, listening(show), _announcing_compilation():
+    with _bar() if sys.stderr.isatty() else _lines() as show, listening(show):
         yield
 
 
@@ -50,22 +50,3 @@ def _lines() -> Iterator[Any]:
 
     started = time.monotonic()
     yield show
-
-
-@contextmanager
-def _announcing_compilation() -> Iterator[None]:
-    from numba.core import event
-
-    class Announcer(event.Listener):
-        announced = False
-
-        def on_start(self, _: Any) -> None:
-            if not self.announced and sys.stderr.isatty():
-                self.announced = True
-                print("Compiling kernels for this machine; later runs will not need to.", file=sys.stderr)  # noqa: T201
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Announcer()):
-        yield

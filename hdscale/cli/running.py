@@ -31,8 +31,15 @@ def _terminate(number: int, _: Any) -> NoReturn:
 
 
 class _Warnings(logging.Handler):
+    def __init__(self, quiet: bool) -> None:
+        super().__init__(logging.WARNING)
+        self._quiet = quiet
+
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(f"hdscale: warning: {redacted(record.getMessage())}", err=True)
+        if record.name != "hdscale.compiling":
+            click.echo(f"hdscale: warning: {redacted(record.getMessage())}", err=True)
+        elif not self._quiet:
+            click.echo(f"hdscale: {record.getMessage()}", err=True)
 
 
 class OneLineErrors(click.Group):
@@ -59,7 +66,7 @@ def call(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     quiet, cluster = given.pop("quiet", False), given.pop("cluster", None)
     with ExitStack() as stack:
         stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _terminate))
-        log, handler = logging.getLogger("hdscale"), _Warnings(logging.WARNING)
+        log, handler = logging.getLogger("hdscale"), _Warnings(quiet)
         log.addHandler(handler)
         stack.callback(log.removeHandler, handler)
         caught = stack.enter_context(warnings.catch_warnings(record=True))

@@ -87,7 +87,9 @@ def solve(
 
     figures = np.empty((batch.count, FIGURES))
     checkpoint = runtime.checkpoint.within("infer", mark, identity, cuts, batch.matrix.shape)
-    for rows, (values, own) in zip(cuts, checkpoint.resumed(produce, lambda part: part[0].nbytes), strict=True):
+    # Answers that are held in any case cost nothing while they wait to be saved.
+    parts = checkpoint.resumed(produce, lambda part: part[0].nbytes * (whole is None))
+    for rows, (values, own) in zip(cuts, parts, strict=True):
         answers[rows], figures[rows] = values, own
         report("cases solved", rows.stop, batch.count)
     if in_memory:

@@ -1,5 +1,6 @@
 """The one decorator that every kernel is compiled with."""
 
+import logging
 import re
 import zlib
 from collections.abc import Callable
@@ -8,9 +9,29 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core import event
 
 # Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
 _OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
+
+
+class _Announcer(event.Listener):
+    """Says once why the first run is slow."""
+
+    announced = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.announced and started.data["dispatcher"].py_func.__module__.startswith("hdscale"):
+            self.announced = True
+            logging.getLogger("hdscale.compiling").warning(
+                "compiling kernels for this machine, which takes some seconds; later runs will not need to"
+            )
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
