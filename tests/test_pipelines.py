@@ -9,10 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import xarray as xr
 import yaml
 from click.testing import CliRunner
-from fits import at_event, interrupt
+from fits import assert_same_fit, at_event, interrupt
 
 import hdscale
 from hdscale.cli import main
@@ -264,8 +263,10 @@ def test_sigterm_saves_a_checkpoint_and_exits():
     )
     assert (done.returncode, Path("m.zarr").exists()) == (128 + signal.SIGTERM, False)
     assert "resuming from a checkpoint" in command("complete r.zarr -o m.zarr").stderr
-    # BLAS rounds by its operands' layout in memory, which a checkpoint does not keep.
-    xr.testing.assert_allclose(hdscale.open_result("m.zarr"), hdscale.complete("r.zarr"), rtol=1e-11, atol=1e-13)
+    # Another process may round differently; within one, test_resuming.py holds the two to 1e-11.
+    resumed, whole = hdscale.open_result("m.zarr"), hdscale.complete("r.zarr")
+    assert_same_fit(resumed, whole)
+    np.testing.assert_allclose(resumed["history_objective"], whole["history_objective"], rtol=1e-6)
 
 
 def test_the_schedules_give_commands_that_are_valid():

@@ -96,15 +96,11 @@ def check_apart(out: Any, inputs: tuple[Any, ...]) -> Any:
 def check_target(out: Any, *, matrix: bool, inputs: tuple[Any, ...] = ()) -> Any:
     """Refuse a destination whose replacement would lose anything but an earlier output of the same sort."""
     path = check_apart(out, inputs)
-    if _FILE_SUFFIX.fullmatch(path.suffix.lower()):
-        raise InputError(
-            f"the output is a Zarr store, not a {path.suffix} file: name it {path.stem}.zarr, and then make files from "
-            "it with export or report"
-        )
     with reaching(path):
         attributes = attributes_of(path)
         entries = {entry.name for entry in path.iterdir()} if path.is_dir() else set()
         if not attributes and not entries and not path.is_file():
+            _refuse_file_name(path)
             return path
         if not attributes or (attributes.get("kind") == "matrix") != matrix:
             sort = "matrix" if matrix else "result"
@@ -115,3 +111,11 @@ def check_target(out: Any, *, matrix: bool, inputs: tuple[Any, ...] = ()) -> Any
             f"{out} holds files that hdscale did not write ({listing(foreign)}); move them or choose another path"
         )
     return path
+
+
+def _refuse_file_name(path: Any) -> None:
+    if _FILE_SUFFIX.fullmatch(path.suffix.lower()):
+        raise InputError(
+            f"the output is a Zarr store, not a {path.suffix} file: name it {path.stem}.zarr, and then make files from "
+            "it with export or report"
+        )
