@@ -51,13 +51,14 @@ def peer(environment, script, task, threads=1, **inputs):
         return {file.stem: np.fromfile(file) for file in folder.glob("*.out")}
 
 
-def measured(*arguments):
+def measured(*arguments, statuses=(0,)):
     """Run an hdscale command in a process of its own: its seconds, its peak resident MiB, and what it printed."""
     watcher = (
         "import json, resource, subprocess, sys, time; start = time.perf_counter();"
         "done = subprocess.run(sys.argv[1:], stdout=subprocess.PIPE, text=True);"
         "peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024;"
-        "print(json.dumps([time.perf_counter() - start, peak, done.stdout])); sys.exit(done.returncode)"
+        "print(json.dumps([time.perf_counter() - start, peak, done.stdout])); "
+        f"sys.exit(done.returncode not in {statuses})"
     )
     # A small parent, because a child's peak starts at its parent's size.
     command = [sys.executable, *(() if arguments[0] == "-c" else ("-m", "hdscale")), *map(str, arguments)]

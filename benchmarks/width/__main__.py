@@ -20,6 +20,8 @@ from width.features import FEATURES
 from width.inputs import Inputs
 
 SCALES = {"small": 0.05, "medium": 1, "10x": 10}
+# A code leaves a few frames undecoded, and says so.
+FINISHED = (0, 3)
 
 
 class Job:
@@ -48,13 +50,13 @@ class Job:
             for key, value in self.options.items()
             for word in (f"--{key.replace('_', '-')}", value)[: 1 if value is True else 2]
         ]
-        return measured(self.feature.command, *self.arguments.values(), *flags, "-q")[:2]
+        return measured(self.feature.command, *self.arguments.values(), *flags, "-q", statuses=FINISHED)[:2]
 
     def pipeline(self):
         step = {"run": self.feature.command} | self.arguments | self.options
         text = json.dumps({"state": self.folder / "state", "steps": {"only": step}}, default=str)
         (path := self.folder / "pipeline.yaml").write_text(text)
-        return measured("run", path, "--force", "-q")[0]
+        return measured("run", path, "--force", "-q", statuses=FINISHED)[0]
 
 
 def _steady(work):
