@@ -83,5 +83,7 @@ def test_too_many_nodes_are_refused_and_a_cap_is_reported():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_factor_that_barely_pays_is_found_from_a_random_start(seed):
-    fit = hdscale.latent_graph(hdscale.simulate.gaussian(5000, 370, seed=seed).data, max_iter=60)
+    table = hdscale.simulate.gaussian(5000, 370, seed=seed).data
+    fit = hdscale.latent_graph(table, penalty=0.078, latent_penalty=1.15, max_iter=60)
     assert fit.attrs["certified"]
+    assert fit.sizes["factor"] > 0 == hdscale.latent_graph(table).sizes["factor"]

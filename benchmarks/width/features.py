@@ -62,7 +62,7 @@ FEATURES = {
     "complete, given": _fit("complete", "@ratings", y.sparse_product, penalty="@rating_penalty"),
     "complete, automatic": _fit("complete", "@ratings", y.sparse_product),
     "svd": _fit("svd", "@ratings", y.svds, k=10),
-    "decompose, given": _fit("decompose", "@corrupted", y.thin_product, penalty=40, sparse_penalty=0.3),
+    "decompose, given": _fit("decompose", "@corrupted", y.thin_product, penalty="@nuclear_penalty", sparse_penalty=0.3),
     "decompose, automatic": _fit("decompose", "@corrupted", y.thin_product),
     "decompose, exact": _fit("decompose", "@noiseless", y.thin_product, exact=True),
     "decompose video": _fit("decompose", "@frames", y.thin_product),

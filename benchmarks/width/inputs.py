@@ -33,6 +33,7 @@ class Inputs:
 
     def __init__(self, folder, scale, seed):
         self.folder, self.seed, self.rng = folder, seed, np.random.default_rng(seed)
+        self.scale = scale
         longer, wider = self.rng.uniform(0.85, 1.15, 2)
         self.rows = lambda count: max(8, round(count * scale * longer))
         self.columns = lambda count: round(count * wider)
@@ -132,6 +133,11 @@ class Inputs:
     @file("corrupted.zarr")
     def corrupted(self, path):
         simulate.low_rank_sparse(self.rows(8000), self.columns(600), rank=7, noise=0.1, seed=self.seed, out=path)
+
+    @cached_property
+    def nuclear_penalty(self):
+        """Above the spectral norm of the noise, which grows with the root of the rows."""
+        return round(40 * max(self.scale, 1) ** 0.5)
 
     @file("noiseless.zarr")
     def noiseless(self, path):

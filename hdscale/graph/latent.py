@@ -25,6 +25,7 @@ from hdscale.store.results import make_result
 MOST_NODES = 10_000
 # The trace penalty biases a covariance by about itself times the two nodes' overlap in the factors' space.
 _REMAINDER = 2.0
+_MARGINAL = 1.4
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,8 @@ def fit_latent(moments: Moments, runtime: Runtime, options: Options) -> xr.Datas
         # Noise in the correlations scales with the variance that the hidden factors leave, which a rough fit shows.
         _, variance = solver.solve(*penalties, 1e-2, min(options.max_iter, 50))
         penalties = _penalties(options, len(usable), pairs, float(np.quantile(variance, 0.75)))
+    if options.latent_penalty is None:
+        penalties = penalties[0], _past_marginal_factors(solver, *penalties, min(options.max_iter, 50))
     gap, _ = solver.solve(*penalties, options.tol, options.max_iter)
     point = solver.point
     figures = {
@@ -108,6 +111,15 @@ def fit_latent(moments: Moments, runtime: Runtime, options: Options) -> xr.Datas
     return make_result(
         "latent graph", variables, node_coords(matrix, variables), moments.fingerprint, notes, attributes
     )
+
+
+def _past_marginal_factors(solver: LatentSolver, penalty: float, latent_penalty: float, max_iter: int) -> float:
+    """The edges' shrinkage can itself pass for a factor, but one that a slightly higher penalty removes."""
+    solver.solve(penalty, latent_penalty, 1e-3, max_iter)
+    if not (factors := solver.factors):
+        return latent_penalty
+    solver.solve(penalty, _MARGINAL * latent_penalty, 1e-3, max_iter)
+    return latent_penalty * (_MARGINAL if solver.factors < factors else 1)
 
 
 def _penalties(options: Options, nodes: int, samples: float, variance: float) -> tuple[float, float]:
