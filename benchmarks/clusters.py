@@ -56,8 +56,8 @@ def long_jobs(folder):
     yield "graph", folder / "x.zarr"
     shape = ("--rows", 480_189, "--columns", 17_770, "--entries", 10**8, "--rank", 20, "--held-out", 0)
     measured("simulate", "ratings", *shape, "-o", folder / "r.zarr")
-    yield "complete", folder / "r.zarr", "--max-rank", 32
-    save_video(folder / "v.npy", 10_000, 480, 640)
+    yield "complete", folder / "r.zarr", "--max-rank", 48
+    save_video(folder / "v.npy", 12_000, 480, 640)
     measured("ingest", folder / "v.npy", "-o", folder / "v.zarr")
     (folder / "v.npy").unlink()
     yield "decompose", folder / "v.zarr"

@@ -13,9 +13,11 @@ from typing import Any
 
 import dask
 import distributed
+import numpy as np
 
 from hdscale import __version__
 from hdscale.errors import HdscaleError, InputError, Restart
+from hdscale.kernels.simd import LANES, in_lanes
 from hdscale.runtime import progress
 from hdscale.runtime.budget import Budget, free_memory, resident
 from hdscale.runtime.checkpoint import Checkpoint
@@ -181,7 +183,7 @@ def _task(function: Callable[..., Any], *arguments: Any) -> Any:
     thread_pools().limit(limits=1)
     data = distributed.get_worker().data
     try:
-        values = [data[item.key] if isinstance(item, _Held) else item for item in arguments]
+        values = [data[item.key] if isinstance(item, _Held) else _realigned(item) for item in arguments]
     except KeyError:
         raise Restart("a Dask worker lost its blocks") from None
     try:
@@ -193,7 +195,15 @@ def _task(function: Callable[..., Any], *arguments: Any) -> Any:
         ) from None
 
 
-def _worker_state(dask_worker: Any) -> tuple[int, int | None, int, str]:
-    import hdscale.kernels.simd  # noqa: F401  (so that Numba's own memory is counted)
+def _realigned(value: Any) -> Any:
+    """Rows of whole vectors that have come over the network no longer start on a cache line, and load at half speed."""
+    if isinstance(value, tuple):
+        parts = map(_realigned, value)
+        return type(value)(*parts) if hasattr(value, "_fields") else tuple(parts)
+    if isinstance(value, np.ndarray) and value.ndim == 2 and value.dtype.kind == "f" and value.shape[1] % LANES == 0:
+        return in_lanes(value, value.dtype) if value.ctypes.data % 64 and value.flags.c_contiguous else value
+    return value
 
+
+def _worker_state(dask_worker: Any) -> tuple[int, int | None, int, str]:
     return dask_worker.state.nthreads, dask_worker.memory_manager.memory_limit, resident(), __version__

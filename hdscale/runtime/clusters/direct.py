@@ -5,11 +5,18 @@ import time
 from contextlib import ExitStack
 from typing import Any, Literal, Self
 
+import dask
 from pydantic import FilePath, PositiveFloat, PositiveInt, model_validator
 
 from hdscale.runtime.clusters.config import LOOPBACK, Config, Memory
 from hdscale.runtime.documents import Strict
 from hdscale.runtime.executor import allotted_cpus
+
+# Dask would have the allocator return every freed array to the system, and each pass would fault them all in again.
+_QUICK = {
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    "distributed.worker.profile.enabled": False,
+}
 
 
 class Local(Config):
@@ -25,6 +32,7 @@ class Local(Config):
         from distributed import Client, LocalCluster
         from distributed.system import MEMORY_LIMIT
 
+        stack.enter_context(dask.config.set(_QUICK))
         cluster = LocalCluster(
             n_workers=self.expected_workers,
             threads_per_worker=self.threads,
