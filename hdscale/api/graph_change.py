@@ -12,7 +12,8 @@ from hdscale.api.job import Size, finish
 from hdscale.errors import InputError, check_count, check_number, listing
 from hdscale.graph import change
 from hdscale.readers.annotations import row_values
-from hdscale.readers.cells import MISSING, to_times
+from hdscale.readers.cells import MISSING
+from hdscale.readers.times import to_times
 from hdscale.runtime.running import restarting
 from hdscale.store.labels import plain_values
 

@@ -10,12 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hdscale.errors import InputError, listing
-from hdscale.readers.cells import Dates, Where, is_text, quick_seconds, recoding
+from hdscale.readers.cells import Where, is_text, recoding
 from hdscale.readers.edits import entries_where
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.resuming import Learner, Reading
 from hdscale.readers.roles import Roles, absent_pair, long_roles
 from hdscale.readers.table import Part, Table, plain_name
+from hdscale.readers.times import Dates, quick_seconds
 from hdscale.readers.values import Values, in_column
 from hdscale.readers.vocabulary import Vocabulary
 from hdscale.runtime.executor import Runtime

@@ -12,13 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hdscale.errors import InputError
-from hdscale.readers.cells import Where, to_times
+from hdscale.readers.cells import Where
 from hdscale.readers.files import PACKED
 from hdscale.readers.long import LongReader
 from hdscale.readers.options import TABLE_OPTIONS, VOTE_OPTIONS, ReadOptions
 from hdscale.readers.roles import Roles
 from hdscale.readers.table import Part, Table, plain_name
 from hdscale.readers.text import pieces, text_table
+from hdscale.readers.times import to_times
 from hdscale.readers.values import in_column
 from hdscale.runtime.executor import Runtime
 from hdscale.store.labels import axis

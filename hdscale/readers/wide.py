@@ -12,11 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hdscale.errors import InputError, listing
-from hdscale.readers.cells import DAY_AND_MONTH, MISSING, is_text, is_value, recoding, to_times
+from hdscale.readers.cells import MISSING, is_text, is_value, recoding
 from hdscale.readers.header import ID_NAMES, LABEL_NAMES
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.resuming import Reading
 from hdscale.readers.table import HEAD_ROWS, INDEX, Part, Table, plain_name
+from hdscale.readers.times import DAY_AND_MONTH, to_times
 from hdscale.readers.values import Values
 from hdscale.runtime.executor import Runtime
 from hdscale.store.entries import narrowed
