@@ -12,9 +12,8 @@ from hdscale.readers.options import ReadOptions
 from hdscale.readers.source import open_table
 from hdscale.readers.video import FRAME_SUFFIXES
 from hdscale.store.folder import Folder, kind_of
-from hdscale.store.identity import local_files
+from hdscale.store.listing import listed_files, stamps_under
 from hdscale.store.locations import is_url
-from hdscale.store.remote import remote_files
 
 # Typical of ratings: how much compression saves, and the bytes of a line.
 _PACKING, _LINE = 4, 20
@@ -33,15 +32,15 @@ class Extent(NamedTuple):
 def extent_of(given: Any) -> Extent:
     if kind_of(given):
         return _stored(Folder(given))
-    if is_url(given):
-        size = sum(info.get("size") or 0 for info in remote_files(given)[1].values())
-        return _long(size * _packing(given) // _LINE)
-    files = local_files(given)
-    size, largest = sum(file.stat().st_size for file in files), max(files, key=lambda file: file.stat().st_size)
-    # A file that cannot be sampled is sized as a long table; the run itself will say what is wrong with it.
-    with suppress(HdscaleError, OSError, ValueError, ArithmeticError, LookupError):
-        return _sampled(largest, size, len(files))
-    return _long(size * _packing(largest) // _LINE)
+    files = listed_files([given])
+    largest = max(files, key=lambda file: file.size or 0)
+    parts = stamps_under(largest.place).values() if largest.is_store else files
+    size = sum(part.size or 0 for part in parts)
+    if not is_url(given):
+        # A file that cannot be sampled is sized as a long table; the run itself will say what is wrong with it.
+        with suppress(HdscaleError, OSError, ValueError, ArithmeticError, LookupError):
+            return _sampled(largest.place, size, len(files))
+    return _long(size * _packing(largest.place) // _LINE)
 
 
 def _packing(name: Any) -> int:

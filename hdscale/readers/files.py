@@ -1,57 +1,23 @@
-"""Which files an input names, and the bytes of one, whether plain, compressed or zipped."""
+"""The bytes of a file, whether plain, compressed or zipped."""
 
-import glob
 import lzma
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePath
-from typing import IO, Any
+from typing import IO
 
 import pyarrow as pa
 
 from hdscale.errors import InputError, listing
-from hdscale.store.locations import is_url, is_web, located, reaching, resolved
-from hdscale.store.remote import local_copy
-from hdscale.store.workspace import stand_in
+from hdscale.store.names import data_names, movielens_extras
 
 LARGEST_MEMBER = 2**40
 # Deflate cannot pack anything tighter than this.
 _TIGHTEST = 1032
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 PACKED = (*_CODECS, ".xz", ".zip")
-_MOVIELENS = ("ratings.csv", "ratings.dat", "u.data")
-
-
-def list_files(source: Any) -> list[Path]:
-    """A file or store, or the files of a folder or a pattern, in natural order."""
-    if not is_web(source) and is_zarr(place := resolved(source) if is_url(source) else located(source)):
-        return [place]
-    if (path := local_copy(source)).is_file():
-        return [path]
-    if path.is_dir() and (known := [path / name for name in _MOVIELENS if (path / name).is_file()]):
-        return known[:1]
-    found = path.rglob("*") if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))
-    files = [file for file in found if file.is_file() and _holds_data(file)]
-    if not files:
-        raise InputError(f"{source} holds no files" if path.is_dir() else f"{source} does not exist")
-    return sorted(
-        files,
-        key=lambda file: [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", str(file)))],
-    )
-
-
-def _holds_data(file: PurePath) -> bool:
-    return "__MACOSX" not in file.parts and not re.match(r"[._]|~\$|readme|licen[sc]e", file.name.lower())
-
-
-def is_zarr(path: Any) -> bool:
-    with reaching(path):
-        if not path.is_dir():
-            return bool(stand_in(path))
-        return path.suffix == ".zarr" or any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
 def inner_name(path: Path) -> PurePath:
@@ -101,11 +67,15 @@ def _check_member(member: zipfile.ZipInfo, path: Path, size: int) -> None:
 
 
 def _data_member(archive: zipfile.ZipFile, path: Path) -> zipfile.ZipInfo:
-    members = [one for one in archive.infolist() if not one.is_dir() and _holds_data(PurePath(one.filename))]
-    members = [one for one in members if PurePath(one.filename).name in _MOVIELENS] or members
+    files = {PurePath(member.filename).parts: member for member in archive.infolist() if not member.is_dir()}
+    # The folder that was zipped may itself have a hidden name.
+    tops = {name[0] for name in files if len(name) > 1 and name[0] != "__MACOSX"}
+    names = data_names(files) or data_names(files, list(tops))
+    extras = movielens_extras(names)
+    members = [files[name] for name in names if name not in extras]
     if not members:
         raise InputError(f"{path} holds no data file")
     if len(members) > 1:
-        names = listing(one.filename for one in members)
-        raise InputError(f"{path} holds {len(members):,} data files ({names}); unpack it and name those to read")
+        found = listing(one.filename for one in members)
+        raise InputError(f"{path} holds {len(members):,} data files ({found}); unpack it and name those to read")
     return members[0]

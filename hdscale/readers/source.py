@@ -15,7 +15,7 @@ from hdscale.errors import InputError
 from hdscale.readers.arrays import array_matrix, labelled_matrix, sparse_matrix
 from hdscale.readers.edits import edited
 from hdscale.readers.excel import excel_table
-from hdscale.readers.files import PACKED, inner_name, is_zarr, list_files
+from hdscale.readers.files import PACKED, inner_name
 from hdscale.readers.frames import frame_matrix, is_frame
 from hdscale.readers.layouts import read_tables
 from hdscale.readers.matrix_market import read_matrix_market
@@ -30,10 +30,12 @@ from hdscale.readers.video import FRAME_SUFFIXES, read_frames
 from hdscale.runtime.budget import Budget
 from hdscale.runtime.checkpoint import Checkpoint, digest
 from hdscale.runtime.executor import Runtime
+from hdscale.runtime.progress import report
 from hdscale.store.entries import transposed
-from hdscale.store.identity import identity
+from hdscale.store.identity import files_identity
 from hdscale.store.labels import axis
-from hdscale.store.locations import is_place
+from hdscale.store.listing import InputFile, is_zarr, listed_files, naming
+from hdscale.store.locations import is_place, is_url
 from hdscale.store.matrix import DenseMatrix, Matrix, SparseMatrix
 from hdscale.store.views import matrix_behind
 
@@ -60,12 +62,13 @@ _FOREIGN = (".h5", ".hdf5", ".h5ad", ".rds", ".rdata", ".mat", ".sav", ".dta", "
 
 
 def as_matrix(data: Any, options: ReadOptions, runtime: Runtime) -> Matrix:
-    several = isinstance(data, list | tuple) and data and all(map(is_place, data))
-    places, reader = [data] if is_place(data) else data if several else [], copy(runtime.local)
-    origin = digest(list(map(identity, places)), options) if places and runtime.checkpoint else None
+    files, reader = list_files(data), copy(runtime.local)
+    origin = digest(files_identity(files), options) if files and runtime.checkpoint else None
     reader.checkpoint = runtime.checkpoint.within(origin) if origin else Checkpoint()
-    paths = [path for place in places for path in list_files(place)]
-    matrix = _read_paths(paths, options, reader) if paths else _read_object(data, options, reader)
+    with naming(files):
+        matrix = _read_files(files, options, reader) if files else _read_object(data, options, reader)
+    if notes := dict.fromkeys(note for file in files for note in file.notes):
+        matrix = replace(matrix, notes=(*matrix.notes, *notes))
     if isinstance(matrix, SparseMatrix) and options.absent:
         matrix = replace(matrix, absent=options.absent)
     if options.transpose:
@@ -73,8 +76,17 @@ def as_matrix(data: Any, options: ReadOptions, runtime: Runtime) -> Matrix:
     return replace(matrix if matrix.columns.index.is_unique else _numbered_apart(matrix), origin=origin)
 
 
-def open_table(path: Path, options: ReadOptions, budget: Budget | None = None) -> Table:
+def list_files(data: Any) -> list[InputFile]:
+    """The files of a source, or of a list of sources and `InputFile`s. Data in memory have none."""
+    sources = data if isinstance(data, list | tuple) else [data]
+    if all(is_place(source) or isinstance(source, InputFile) for source in sources):
+        return listed_files(sources)
+    return []
+
+
+def open_table(file: InputFile | Path, options: ReadOptions, budget: Budget | None = None) -> Table:
     """With a `budget`, a file that must be held whole and would not fit is refused."""
+    path = file.local() if isinstance(file, InputFile) else file
     suffix = _format(path)
     if suffix in MATRICES or suffix in FRAME_SUFFIXES:
         raise InputError(f"{path} is not a table, but a {suffix} file")
@@ -122,12 +134,17 @@ def _read_array(data: Any, options: ReadOptions, runtime: Runtime) -> Matrix:
     return array_matrix(data, options)
 
 
-def _read_paths(paths: list[Path], options: ReadOptions, runtime: Runtime) -> Matrix:
+def _read_files(files: list[InputFile], options: ReadOptions, runtime: Runtime) -> Matrix:
+    remote = [file for file in files if is_url(file.place) and not file.is_store]
+    for done, file in enumerate(remote, 1):
+        file.local()
+        report("files downloaded", done, len(remote))
+    paths = [file.local() for file in files]
     suffix = _format(paths[0])
     if suffix in FRAME_SUFFIXES:
         return edited(read_frames(paths, options, runtime), options, runtime)
     if suffix not in MATRICES:
-        tables: Iterable[Table] = (open_table(path, options, runtime.budget) for path in paths)
+        tables: Iterable[Table] = (open_table(file, options, runtime.budget) for file in files)
         return read_tables(tables, options, runtime)
     if len(paths) > 1:
         raise InputError(f"only tables and frames can be read from several files, and {paths[0]} is neither")

@@ -1,43 +1,41 @@
 """A mark that changes whenever a file, a folder or a store does, found without reading the data."""
 
-import glob
 import uuid
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 from hdscale.runtime.checkpoint import digest
 from hdscale.store.folder import attributes_of
-from hdscale.store.locations import is_url, reaching
-from hdscale.store.remote import remote_files
-
-_VERSIONS = ("ETag", "etag", "md5Hash", "generation", "LastModified", "Last-Modified", "last_modified", "mtime")
+from hdscale.store.listing import InputFile, input_files, stamps_under
+from hdscale.store.locations import is_web, reaching, resolved
 
 
 def identity(given: Any) -> str | None:
-    """None if nothing is there. Where a server does not say which version it holds, no two marks agree."""
-    if attributes := attributes_of(given):
-        return digest(attributes)
-    if is_url(given):
-        with reaching(given):
-            found = remote_files(given)[1]
-        marks: list[Any] = [(name, info.get("size"), _version(info)) for name, info in found.items()]
-    else:
-        marks = [(str(file), *_stamp(file)) for file in local_files(given)]
+    """The mark of the data that would be read from an input, or None if there are none."""
+    return files_identity(input_files(given))
+
+
+def files_identity(files: Sequence[InputFile]) -> str | None:
+    if len(files) == 1 and files[0].is_store:
+        return whole_identity(files[0].place)
+    marks = [
+        whole_identity(file.place) if file.is_store else (str(file.place), file.partition, _known(file.version))
+        for file in files
+    ]
     return digest(marks) if marks else None
 
 
-def local_files(given: Any) -> list[Path]:
-    """Every file that a path, a folder or a pattern covers."""
-    path = Path(given).expanduser()
-    tops = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))
-    return sorted(file.resolve() for top in tops for file in (top, *top.rglob("*")) if file.is_file())
+def whole_identity(given: Any) -> str | None:
+    """As `identity`, but for all that a folder holds, whether data or not: the mark of what a copy would take."""
+    if attributes := attributes_of(given):
+        return digest(attributes)
+    with reaching(given):
+        if is_web(given) or not (folder := resolved(given)).is_dir():
+            return identity(given)
+        marks = [(name, _known(stamp.version)) for name, stamp in sorted(stamps_under(folder).items())]
+    return digest(str(folder), marks) if marks else None
 
 
-def _stamp(file: Path) -> tuple[int, int, int]:
-    # Copying tools can set a file's time of modification, but not its time of change.
-    status = file.stat()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def _version(info: dict[str, Any]) -> str:
-    return "".join(str(info[key]) for key in _VERSIONS if info.get(key)) or uuid.uuid4().hex
+def _known(version: str | None) -> str:
+    """Where a server does not say which version it holds, no two marks agree."""
+    return version or uuid.uuid4().hex

@@ -13,7 +13,9 @@ class FileArray:
 
     def __init__(self, shape: tuple[int, ...], dtype: Any, path: Path | None = None, offset: int = 0) -> None:
         self.shape, self.dtype, self.ndim = shape, np.dtype(dtype), len(shape)
-        self.path, self._offset = path or scratch_file(self), offset
+        # A worker that reads the array may run in another folder.
+        self.path = path.absolute() if path else scratch_file(self)
+        self._offset = offset
 
     def __len__(self) -> int:
         return self.shape[0]
