@@ -13,6 +13,7 @@ _HOMES = {
     "api.graph_change": ("compare_graphs", "graph_over_time"),
     "api.graphs": ("describe_nodes", "latent_graph", "select_graph", "to_networkx"),
     "api.inference": ("infer", "pseudo_likelihood"),
+    "api.ingest": ("ingest",),
     "api.models": (
         "chain_model",
         "code_model",
@@ -26,7 +27,7 @@ _HOMES = {
     "api.prediction": ("evaluate", "fill", "fold_in", "predict", "recommend"),
     "api.report": ("report",),
     "api.stereo": ("stereo_costs",),
-    "api.stores": ("info", "ingest", "open_matrix", "open_result"),
+    "api.stores": ("info", "open_matrix", "open_result"),
     "api.svd": ("partial_svd",),
     "errors": (
         "Busy",

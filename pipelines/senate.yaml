@@ -5,8 +5,8 @@
 parameters:
   congress: 109
   source: https://voteview.com/static/data/out
-  votes: ${source}/votes/S${congress}_votes.csv
-  members: ${source}/members/S${congress}_members.csv
+  votes: ${source}/votes/S${congress:03}_votes.csv
+  members: ${source}/members/S${congress:03}_members.csv
   folder: senate-${congress}
 state: ${folder}/state
 

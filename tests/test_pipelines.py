@@ -123,8 +123,9 @@ def test_nights_append_publish_keep_the_last_few_and_roll_back(days):
     assert "Release 000002 is now current" in command("rollback recommender").stdout
     night(3, parameters={"tolerance": 0.05})
     assert published() == 10_500
+    assert Path("recommender/current").readlink().name == "000002"
     night(3, force=True)
-    assert published() == 12_000
+    assert published() == 10_500
     assert sorted(path.name for path in Path("recommender/releases").iterdir()) == ["000002", "000003", "000004"]
     assert "no release 1; it keeps '000002'" in command("rollback recommender --to 1", 2).stderr
 
@@ -138,7 +139,9 @@ def test_a_worse_model_is_not_published(days):
         assert re.search(r"step check: .* validation_rmse is 1\.\d+ and must be at most 0\.\d+", error)
         record = last_record()
         assert (record["status"], record["exit_status"], published()) == ("gate failed", 3, 9000)
-    assert statuses(record) == {"store": "skipped", "model": "skipped", "check": "gate failed"}
+    # A run that names the file tries it again.
+    assert statuses(record) == {"store": "done", "model": "done", "check": "gate failed"}
+    assert hdscale.open_matrix("recommender/work/ratings.zarr").attrs["entries"] == 9000
 
 
 STEPS = """\

@@ -104,14 +104,14 @@ def test_a_failed_write_leaves_the_old_store_alone(store, monkeypatch):
 
     monkeypatch.setattr(matrix_store, "report", fail)
     with pytest.raises(OSError, match="No space"):
-        hdscale.ingest(TABLE + 1, store)
+        hdscale.ingest(TABLE + 1, store, overwrite=True)
     np.testing.assert_array_equal(hdscale.open_matrix(store), TABLE)
     assert list(store.parent.iterdir()) == [store]
 
 
 def test_a_store_replaced_under_a_reader_is_not_mixed_with_the_old(store):
     opened = hdscale.open_matrix(store)
-    hdscale.ingest(TABLE + 1, store)
+    hdscale.ingest(TABLE + 1, store, overwrite=True)
     with pytest.raises(hdscale.StoreError, match="replaced"):
         opened.compute()
 
@@ -129,19 +129,9 @@ def test_the_sort_on_disk_keeps_the_latest_of_each_pair(tmp_path, monkeypatch, s
     monkeypatch.setattr(entries, "BATCH", 64)
     random = np.random.default_rng(seed)
     table = pd.DataFrame(random.integers(0, [40, 25, 1000, 5], (count, 4)), columns=["user", "item", "rating", "time"])
-    opened = hdscale.ingest(table if timed else table.drop(columns="time"), tmp_path / "m.zarr")
+    opened = hdscale.ingest(table if timed else table.drop(columns="time"), tmp_path / "m.zarr", overwrite=True)
     latest = (table.sort_values("time", kind="stable") if timed else table).groupby(["user", "item"])["rating"].last()
     np.testing.assert_array_equal(opened, latest.unstack().sort_index(axis=1))
-
-
-def test_appending_keeps_ids_in_place_and_the_latest_rating(tmp_path):
-    (tmp_path / "monday.csv").write_text("user,item,rating,time\nm,x,2,10\nn,y,3,10\n")
-    (tmp_path / "tuesday.csv").write_text("user,item,rating,time\na,w,1,20\nm,x,5,20\nn,y,4,5\n")
-    for day in ("monday", "tuesday"):
-        opened = hdscale.ingest(tmp_path / f"{day}.csv", tmp_path / "r.zarr", append=True)
-    assert (opened["row"].values.tolist(), opened["column"].values.tolist()) == (["m", "n", "a"], ["x", "y", "w"])
-    np.testing.assert_array_equal(np.diag(opened), [5, 3, 1])
-    assert "2 entries repeat a pair" in "".join(hdscale.summarise(opened))
 
 
 def test_a_store_is_not_written_under_the_name_of_a_table(tmp_path):

@@ -142,11 +142,11 @@ def test_a_store_opens_whole_wherever_its_replacement_is_cut_off(place, monkeypa
     seen = []
     for step in range(1, 7):
         cut_off = 0
-        hdscale.ingest(tables[0], out)
+        hdscale.ingest(tables[0], out, overwrite=True)
         calls.clear()
         cut_off = step
         with pytest.raises((MemoryError, hdscale.HdscaleError)):
-            hdscale.ingest(tables[1], out)
+            hdscale.ingest(tables[1], out, overwrite=True)
         (value,) = np.unique(hdscale.open_matrix(out).values)
         assert hdscale.partial_svd(out, 1)["s"].item() == pytest.approx(value * 12**0.5)
         seen.append(value)
@@ -175,7 +175,7 @@ def test_a_dead_writers_lease_lapses_and_a_lapsed_writer_cannot_commit(bucket):
     with dask.config.set({"hdscale.lease": 0.3}):
         hdscale.ingest(np.ones((3, 4)), f"{bucket}/m.zarr")
     with pytest.raises(hdscale.Busy), at_event(1, lambda: lock.write_bytes(b"a new holder")):
-        hdscale.ingest(np.zeros((3, 4)), f"{bucket}/m.zarr")
+        hdscale.ingest(np.zeros((3, 4)), f"{bucket}/m.zarr", overwrite=True)
     assert hdscale.open_matrix(f"{bucket}/m.zarr").values.all()
 
 

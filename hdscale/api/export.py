@@ -6,15 +6,15 @@ from typing import Any
 import pyarrow as pa
 import xarray as xr
 
+from hdscale.api.ingest import ingest
 from hdscale.api.job import as_result
-from hdscale.api.stores import ingest
 from hdscale.decomposition.parts import low_rank_array, sparse_array
 from hdscale.errors import InputError, check_choice
 from hdscale.reporting import inference_files, network
 from hdscale.reporting.arrays import ARRAY_SUFFIXES, write_array_file
 from hdscale.reporting.files import TABLE_SUFFIXES, check_file, replacing, write_tables
-from hdscale.store.folder import check_target
 from hdscale.store.locations import located
+from hdscale.store.ownership import check_target
 
 _PARTS = {"graph": ("edges", "nodes"), "decomposition": ("low-rank", "sparse", "mask", "rows", "columns")}
 
@@ -71,7 +71,7 @@ def export_array(array: xr.DataArray, out: Any, overwrite: bool, inputs: tuple[A
     if located(out).suffix.lower() == ".zarr":
         if check_target(out, matrix=True, inputs=inputs).exists() and not overwrite:
             raise InputError(f"{out} exists; choose another path, or replace it with --overwrite")
-        ingest(array, out)
+        ingest(array, out, overwrite=overwrite)
     else:
         write_array_file(array, check_file(out, (".zarr", *ARRAY_SUFFIXES), overwrite, inputs))
 

@@ -15,6 +15,7 @@ from hdscale.readers.annotations import row_values
 from hdscale.readers.cells import MISSING
 from hdscale.readers.times import to_times
 from hdscale.runtime.running import restarting
+from hdscale.store.arrays import storable_times
 from hdscale.store.labels import plain_values
 
 
@@ -57,7 +58,7 @@ def graph_over_time(
         width = 1.06 * times.std() * len(times) ** -0.2 if bandwidth is None else check_number("bandwidth", bandwidth)
         if (far := np.array([np.abs(times - point).min() for point in points]) >= 4 * width).all():
             raise InputError(f"no row lies within four bandwidths ({4 * width:.3g}) of the {far.sum()} times asked for")
-        named = np.rint(points * 86400).astype("M8[s]").astype("M8[ns]") if dated else points
+        named = storable_times(np.rint(points * 86400).astype("M8[s]")) if dated else points
         return finish(
             change.over_time(begin(covariate=times, reweighted=True, single=True), points, named, float(width)), out
         )

@@ -19,7 +19,7 @@ from hdscale.readers.options import ReadOptions
 from hdscale.readers.source import as_matrix
 from hdscale.runtime.executor import Runtime
 from hdscale.runtime.running import restarting
-from hdscale.store.folder import check_target
+from hdscale.store.ownership import check_target
 
 
 @restarting

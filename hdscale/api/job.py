@@ -15,9 +15,10 @@ from hdscale.readers.source import as_matrix
 from hdscale.reporting.summary import verdict
 from hdscale.runtime.executor import Runtime
 from hdscale.runtime.running import running
-from hdscale.store.folder import check_target
+from hdscale.store.labels import as_labels
 from hdscale.store.locations import is_place
 from hdscale.store.matrix import DenseMatrix, Matrix
+from hdscale.store.ownership import check_target
 from hdscale.store.results import read_result, write_result
 from hdscale.store.spool import FileArray
 from hdscale.store.workspace import claimed
@@ -35,11 +36,15 @@ def job(
     """
     options = ReadOptions.parse(name, reading)
     if out is not None:
-        check_target(out, matrix=name == "ingest", inputs=(data,))
+        check_target(out, matrix=False, inputs=(data,))
     with working(out, memory_limit) as runtime:
-        matrix = as_matrix(data, options, runtime)
-        runtime.recount()
-        yield settled(matrix, runtime, by_columns=name in ("decompose", "svd")), runtime
+        yield read_input(data, options, runtime), runtime
+
+
+def read_input(data: Any, options: ReadOptions, runtime: Runtime) -> Matrix:
+    matrix = as_matrix(data, options, runtime)
+    runtime.recount()
+    return settled(matrix, runtime, by_columns=options.job in ("decompose", "svd"))
 
 
 @contextmanager
@@ -88,4 +93,7 @@ def as_result(fit: Any, *kinds: str) -> xr.Dataset:
         raise InputError(
             f"expected a {' or '.join(kinds)} result, not {f'a {kind} result' if kind else type(fit).__name__}"
         )
+    # `info` leaves long axes unread.
+    for dim in (dim for dim in result.dims if dim in result.coords and dim not in result.xindexes):
+        result = result.assign_coords({dim: as_labels(result[dim].values)})
     return result

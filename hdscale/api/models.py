@@ -21,9 +21,10 @@ from hdscale.readers.models import read_model_file, read_vector
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.source import as_matrix
 from hdscale.runtime.running import restarting
-from hdscale.store.folder import check_target, kind_of
+from hdscale.store.folder import kind_of
 from hdscale.store.labels import axis
 from hdscale.store.locations import is_place, located
+from hdscale.store.ownership import check_target
 from hdscale.store.results import write_result
 
 

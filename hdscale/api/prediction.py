@@ -24,7 +24,7 @@ from hdscale.readers.source import list_files, open_table
 from hdscale.readers.table import frame_table
 from hdscale.reporting.files import TABLE_SUFFIXES, check_file, write_tables
 from hdscale.runtime.running import restarting, running
-from hdscale.store.labels import as_labels, plain_values
+from hdscale.store.labels import as_labels, to_text
 from hdscale.store.locations import is_place
 from hdscale.store.matrix import DenseMatrix
 from hdscale.store.results import by_rows
@@ -51,13 +51,13 @@ def predict(
     path = None if out is None else check_file(out, TABLE_SUFFIXES, overwrite, (fit, rows))
     counts = {"pairs": 0, "fallbacks": 0}
 
-    def predicted(parts: Iterable[tuple[Any, ...]]) -> Iterator[dict[str, np.ndarray]]:
+    def predicted(parts: Iterable[tuple[Any, ...]]) -> Iterator[dict[str, Any]]:
         for row_ids, row_codes, column_ids, column_codes in parts:
             sides = ((model.rows, row_ids, row_codes), (model.columns, column_ids, column_codes))
             row, column = (side.find(ids, codes, check=not counts["pairs"]) for side, ids, codes in sides)
             fallback = (row < 0) | (column < 0)
             counts.update(pairs=counts["pairs"] + len(row), fallbacks=counts["fallbacks"] + int(fallback.sum()))
-            ids = {side.name: plain_values(ids)[codes] for side, ids, codes in sides}
+            ids = {side.name: ids[codes] for side, ids, codes in sides}
             yield ids | {"prediction": model.pairs(row, column, clip), "fallback": fallback}
 
     options = ReadOptions.parse("evaluate", reading)
@@ -106,12 +106,11 @@ def recommend(
         barred = model.columns.find(id_list(blocked, model.columns.labels))
         allowed[barred[barred >= 0]] = False
         counts |= {"blocked": int((barred >= 0).sum()), "blocked_unknown": int((barred < 0).sum())}
-    row_ids, column_ids = plain_values(asked), plain_values(model.columns.labels)
 
-    def listed(runtime: Any) -> Iterator[dict[str, np.ndarray]]:
+    def listed(runtime: Any) -> Iterator[dict[str, Any]]:
         for row, column, rank, score in rank_columns(model, result["seen"].data, positions, allowed, k, runtime):
             counts["recommendations"] += len(row)
-            ids = {"row": row_ids[row], "column": column_ids[column], "rank": rank}
+            ids = {"row": asked[row], "column": model.columns.labels[column], "rank": rank}
             yield ids | {"prediction": np.clip(score, model.low, model.high), "fallback": positions[row] < 0}
 
     if not len(asked):
@@ -155,19 +154,22 @@ def fill(fit: Any, data: Any, *, out: Any = None, overwrite: bool = False, **rea
     return filled
 
 
-def _delivered(parts: Iterator[dict[str, np.ndarray]], dim: str, path: Any, counts: dict[str, int]) -> xr.Dataset:
+def _delivered(parts: Iterator[dict[str, Any]], dim: str, path: Any, counts: dict[str, int]) -> xr.Dataset:
     if path is not None:
         write_tables((pa.table({name: _arrow(values) for name, values in part.items()}) for part in parts), path)
         return xr.Dataset(attrs=counts)
     listed = list(parts)
-    columns = {
-        name: np.concatenate([part[name] for part in listed]) if len(listed) > 1 else values
-        for name, values in listed[0].items()
-    }
+    columns = {name: _concatenated([part[name] for part in listed]) for name in listed[0]}
     return xr.Dataset({name: (dim, values) for name, values in columns.items()}, attrs=counts).set_coords(
         ["row", "column"]
     )
 
 
-def _arrow(values: np.ndarray) -> pa.Array:
-    return pa.array(values, pa.string() if values.dtype == object else None)
+def _concatenated(pieces: list[Any]) -> np.ndarray:
+    return np.concatenate(pieces) if len(pieces) > 1 else np.asarray(pieces[0])
+
+
+def _arrow(values: np.ndarray | pd.Index) -> pa.Array:
+    if isinstance(values, pd.Index) and values.dtype.kind == "O":
+        return to_text(values).cast(pa.string())
+    return pa.array(np.asarray(values))

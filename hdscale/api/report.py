@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from hdscale.api.job import Size, job
-from hdscale.api.stores import info
+from hdscale.api.job import Size, as_result, job
+from hdscale.api.stores import open_matrix, open_result
 from hdscale.errors import InputError, listing
 from hdscale.readers.annotations import with_attributes
 from hdscale.reporting.figures.catalogue import content
@@ -19,10 +19,11 @@ from hdscale.reporting.figures.saving import rendered
 from hdscale.reporting.figures.subject import Subject
 from hdscale.reporting.files import check_file, replacing
 from hdscale.reporting.page import page
+from hdscale.runtime.executor import Runtime
 from hdscale.store.folder import kind_of
 from hdscale.store.locations import is_place
 from hdscale.store.matrix import DenseMatrix, Matrix
-from hdscale.store.views import matrix_behind
+from hdscale.store.views import matrix_behind, shows_matrix
 
 SUFFIXES = (".html", ".png", ".svg", ".pdf")
 
@@ -67,11 +68,11 @@ def report(
 
 def opened(fit: Any) -> xr.Dataset | xr.DataArray:
     """A result, a simulation's truth or a stored matrix, from itself or its path."""
-    item = info(fit) if is_place(fit) else fit
-    if isinstance(item, xr.DataArray) and matrix_behind(item):
+    item = (open_matrix if kind_of(fit) == "matrix" else open_result)(fit) if is_place(fit) else fit
+    if isinstance(item, xr.DataArray) and shows_matrix(item):
         return item
     if isinstance(item, xr.Dataset) and "kind" in item.attrs:
-        return item
+        return as_result(item)
     if isinstance(item, xr.Dataset) and ({"source", "target", "weight"} <= set(item) or {"left", "right"} <= set(item)):
         return item.assign_attrs(kind="truth", notes=[])
     raise InputError(
@@ -95,7 +96,7 @@ def subject_of(
 ) -> Iterator[Subject]:
     """What to draw. `data` can be read only inside the block."""
     if isinstance(item, xr.DataArray):
-        fit, matrix = xr.Dataset(attrs={"kind": "matrix", **item.attrs}), matrix_behind(item)
+        fit, matrix = xr.Dataset(attrs={"kind": "matrix", **item.attrs}), matrix_behind(item, Runtime(memory_limit))
     else:
         fit, matrix = _with_nodes(item, positions), None
     graph, mapped = "source" in fit, fit.attrs["kind"] in ("completion", "pca", "svd")

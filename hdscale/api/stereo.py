@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from hdscale.api.job import Size, job
-from hdscale.api.stores import ingest
+from hdscale.api.job import Size, job, read_input, working
+from hdscale.api.stores import open_matrix
 from hdscale.errors import InputError, check_count, check_number
+from hdscale.readers.options import ReadOptions
+from hdscale.store.replacing import write_derived
 from hdscale.store.results import by_rows
 
 
@@ -30,7 +32,11 @@ def stereo_costs(
         views = matrix.dense(slice(0, 2))().astype(np.float32).reshape(2, *shape[:2], -1)
     costs = by_rows(partial(_differences, views, disparities, cap), (*shape[:2], disparities), np.float32)
     array = xr.DataArray(costs, dims=("y", "x", "state"), attrs={"notes": []})
-    return array if out is None else ingest(array, out, memory_limit=memory_limit)
+    if out is None:
+        return array
+    with working(out, memory_limit) as runtime:
+        write_derived(read_input(array, ReadOptions(), runtime), out, runtime.local.budget)
+    return open_matrix(out)
 
 
 def _differences(views: np.ndarray, disparities: int, cap: float, rows: slice) -> np.ndarray:

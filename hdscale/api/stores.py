@@ -1,35 +1,15 @@
-"""Making and opening stores."""
+"""Opening stores."""
 
 from typing import Any
 
 import xarray as xr
 
-from hdscale.api.job import Size, job
 from hdscale.errors import InputError
-from hdscale.store.appending import appended
-from hdscale.store.folder import attributes_of, kind_of
-from hdscale.store.matrix import SparseMatrix
-from hdscale.store.matrix_store import read_matrix, write_matrix
+from hdscale.store.folder import kind_of
+from hdscale.store.matrix import DenseMatrix
+from hdscale.store.merging import open_stored
 from hdscale.store.results import read_result
-from hdscale.store.views import as_dataarray, as_sparse_chunks
-
-
-def ingest(source: Any, out: Any, *, append: bool = False, memory_limit: Size = None, **reading: Any) -> xr.DataArray:
-    """Stream a file, several files or data in memory into a Zarr store, and open it.
-
-    With `append`, the entries of a long table are added to the sparse store at `out`, if there is one. A pair
-    that is there already keeps its latest value. `reading` takes the options on the manual's page on input.
-    """
-    if absent := attributes_of(out).get("absent") if append else None:
-        if reading.get("absent") not in (None, absent):
-            raise InputError(f"in {out} an absent entry is {absent}, not {reading['absent']}")
-        reading["absent"] = absent
-    with job("ingest", source, out, memory_limit, reading) as (matrix, runtime):
-        # The old store is read under the lock, so that no other run's entries are lost.
-        if append and kind_of(out):
-            matrix = appended(read_matrix(out), matrix, runtime.local)
-        write_matrix(matrix, out, runtime.local.budget)
-    return open_matrix(out)
+from hdscale.store.views import as_dataarray, as_sparse_chunks, described_matrix
 
 
 def open_matrix(path: Any, *, sparse: bool = False) -> Any:
@@ -38,10 +18,10 @@ def open_matrix(path: Any, *, sparse: bool = False) -> Any:
     A sparse store's chunks are made dense as they are computed, with NaN or 0 for absent entries. With `sparse`,
     the result is instead a bare Dask array of `scipy.sparse.csr_array` chunks.
     """
-    matrix = read_matrix(path)
+    matrix = open_stored(path, labels=not sparse)
     if not sparse:
         return as_dataarray(matrix)
-    if not isinstance(matrix, SparseMatrix):
+    if isinstance(matrix, DenseMatrix):
         raise InputError(f"{path} holds a dense matrix")
     return as_sparse_chunks(matrix)
 
@@ -52,5 +32,8 @@ def open_result(path: Any) -> xr.Dataset:
 
 
 def info(path: Any) -> xr.DataArray | xr.Dataset:
-    """Whichever of a matrix and a result is stored at `path`, opened."""
-    return open_matrix(path) if kind_of(path) == "matrix" else open_result(path)
+    """Whichever of a matrix and a result is stored at `path`, opened without reading its values.
+
+    More than 65,536 labels of text are not read either: their coordinate is a Dask array, and has no index.
+    """
+    return described_matrix(path) if kind_of(path) == "matrix" else read_result(path, lazy_labels=True)

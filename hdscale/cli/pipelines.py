@@ -54,10 +54,10 @@ def _show_plan(steps: list[dict[str, Any]]) -> None:
 
 @click.command()
 @click.argument("folder")
-@option("--to", "NUMBER", "The release to go to. [the one before the current one]")
+@option("--to", "NUMBER", "The release to go to. [the one that was current before]")
 def rollback(folder: str, to: str | None) -> None:
-    """Make an earlier release of a published folder the current one."""
-    say([f"Release {hdscale.rollback(folder, to=to)} is now current."])
+    """Make an earlier release of a published folder the current one, and take out the data appended since."""
+    say([f"Release {call(hdscale.rollback, folder, to=to)} is now current."])
 
 
 COMMANDS = (run, rollback)

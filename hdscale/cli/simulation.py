@@ -44,7 +44,7 @@ _matrix = options.combine(
 
 
 def _run(name: str, truth: str | None = None, **given: Any) -> None:
-    from hdscale.store.folder import check_target
+    from hdscale.store.ownership import check_target
     from hdscale.store.results import write_result
 
     if truth:

@@ -18,7 +18,7 @@ from hdscale.graph.edges import RULES
 from hdscale.graph.study import PENALTIES
 from hdscale.runtime.executor import Runtime
 from hdscale.runtime.running import restarting
-from hdscale.store.folder import check_target
+from hdscale.store.ownership import check_target
 from hdscale.store.results import write_result
 
 # What a trial holds for each value of its table: the draw, its copies and the fit's design.

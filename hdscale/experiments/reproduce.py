@@ -20,7 +20,7 @@ from hdscale.experiments import (
 )
 from hdscale.experiments.trials import Trials
 from hdscale.runtime.running import restarting
-from hdscale.store.folder import check_target
+from hdscale.store.ownership import check_target
 from hdscale.store.results import write_result
 
 # Each has `TRIALS` (full and quick), `run`, which measures, and `draw`, which needs only the result.

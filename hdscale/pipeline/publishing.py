@@ -1,151 +1,130 @@
-"""Numbered releases of a pipeline's outputs, of which one step makes one `current`."""
+"""Publishing a pipeline's outputs as a release, and going back to an earlier one."""
 
-import json
-import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import xarray as xr
 
-from hdscale.errors import InputError, check_count, listing
+from hdscale.api.ingest import changing
+from hdscale.errors import Busy, InputError, StoreError, check_count, listing
 from hdscale.pipeline.gates import require_converged
-from hdscale.store.folder import attributes_of
-from hdscale.store.identity import identity
-from hdscale.store.locations import (
-    CURRENT,
-    copy_file,
-    copy_files,
-    files_under,
-    located,
-    make_folder,
-    reaching,
-    read_file,
-    remove,
-    resolved,
-    sync,
-    sync_entry,
-    write_file,
-)
-from hdscale.store.locks import locked
-from hdscale.store.workspace import ROOT
-
-_RELEASES, _MANIFEST = "releases", "release.json"
+from hdscale.pipeline.releases import INVENTORY, MANIFEST, RELEASES, Manifest, Releases, releases_in
+from hdscale.readers.provenance import original
+from hdscale.store.contents import read_contents
+from hdscale.store.folder import attributes_of, kind_of
+from hdscale.store.identity import whole_identity
+from hdscale.store.locations import CURRENT, located, make_folder, reaching, resolved
+from hdscale.store.withdrawing import described, name_beside, place_beside, restore, withdraw
 
 
-class _Shelf:
-    """A release counts once it has its manifest, which is written last and removed first."""
+class Provenance(NamedTuple):
+    """What a run's outputs were made from."""
 
-    def __init__(self, folder: Any, check_lock: Callable[[], None]) -> None:
-        self.folder, self.releases, self._check_lock = folder, folder / _RELEASES, check_lock
-        entries = self.releases.iterdir() if self.releases.is_dir() else ()
-        self.names = sorted((entry.name for entry in entries if re.fullmatch(r"[0-9]{6,}", entry.name)), key=int)
-        self.manifests = {
-            name: json.loads(text) for name in self.names if (text := read_file(self.releases / name, _MANIFEST))
-        }
-
-    @property
-    def current(self) -> str | None:
-        link = self.folder / CURRENT
-        if isinstance(link, Path) and link.is_symlink():
-            return link.readlink().name
-        if link.exists() and (isinstance(link, Path) or link.is_dir()):
-            raise InputError(f"{link} exists and was not made by hdscale; publish to another folder")
-        return link.read_text().strip().rpartition("/")[2] if link.exists() else None
-
-    def describe(self, name: str, manifest: dict[str, Any]) -> None:
-        self.manifests[name] = manifest
-        write_file(self.releases / name / _MANIFEST, json.dumps(manifest, indent=1).encode())
-
-    def switch(self, name: str) -> None:
-        self._check_lock()
-        link = self.folder / CURRENT
-        if isinstance(link, Path):
-            draft = self.releases / f".{CURRENT}"
-            draft.unlink(missing_ok=True)
-            draft.symlink_to(Path(_RELEASES, name))
-            draft.replace(link)
-            sync_entry(self.folder)
-        else:
-            write_file(link, f"{_RELEASES}/{name}\n".encode())
-
-    def drop(self, name: str) -> None:
-        for path in (self.releases / name / _MANIFEST, self.releases / name):
-            remove(path)
+    # A hash of the options and inputs of the steps that led to them.
+    origin: str
+    # For each store that the pipeline appends to, the ids of its parts.
+    parts: Mapping[str, list[str]]
+    # The steps were run again although nothing had changed, so their outputs are new whatever their origin.
+    forced: bool
 
 
-@contextmanager
-def _shelf(folder: Any) -> Iterator[_Shelf]:
-    with reaching(folder), locked(folder / "hdscale.lock", folder) as check:
-        yield _Shelf(folder, check)
-
-
-def publish(outputs: list[str], to: str, *, keep: int = 3) -> xr.Dataset:
+def publish(provenance: Provenance, /, outputs: list[str], to: str, *, keep: int = 3) -> xr.Dataset:
     """Copy files and stores into a new release under `to`, make it `to/current`, and keep the last `keep`."""
     check_count("keep", keep)
     sources = {resolved(output).name: resolved(output) for output in outputs}
-    if len(sources) < len(outputs) or not outputs or _MANIFEST in sources:
-        raise InputError(f"outputs must be one or more paths whose names differ, and none {_MANIFEST}")
-    marks = {name: identity(source) for name, source in sources.items()}
+    if len(sources) < len(outputs) or not outputs or {MANIFEST, INVENTORY} & set(sources):
+        raise InputError(f"outputs must be one or more paths whose names differ, and none {MANIFEST}")
+    marks = {name: whole_identity(source) for name, source in sources.items()}
     for name, source in sources.items():
         if marks[name] is None:
             raise InputError(f"{source} does not exist")
         require_converged(xr.Dataset(attrs=attributes_of(source)), source)
     with reaching(to):
         make_folder(folder := located(to))
-    with _shelf(folder) as shelf:
-        before = shelf.current
-        name = next((name for name, manifest in shelf.manifests.items() if manifest["outputs"] == marks), None)
-        if name is None:
-            name = f"{int((shelf.names or [0])[-1]) + 1:06d}"
-            _fill(shelf, name, sources)
-            shelf.describe(name, {"outputs": marks, "published": False})
-        # One that was published before is not made current again, which would undo a rollback.
-        if not shelf.manifests[name]["published"]:
-            shelf.switch(name)
-            shelf.describe(name, {"outputs": marks, "published": True})
-        current = shelf.current
-        kept = {*list(shelf.manifests)[-keep:], current}
-        for old in (old for old in shelf.names if old not in kept):
-            shelf.drop(old)
-    said = f"Published release {name} as" if current != before else f"Release {name} holds these; {current} stays"
-    return xr.Dataset(attrs={"summary": [f"{said} {folder / CURRENT}."], "release": name})
+    with releases_in(folder) as releases:
+        parts, before = {}, releases.current
+        for store, ids in provenance.parts.items():
+            if set(ids) - {part.id for part in read_contents(store).parts}:
+                raise Busy(f"{folder} was rolled back during this run, so its outputs are out of date; run again")
+            parts[name_beside(_anchor(folder), resolved(store))] = ids
+        manifest = Manifest(marks, False, before or "", provenance.origin, parts)
+        name = _already_made(releases, manifest, provenance.forced) or releases.add(sources, manifest)
+        if not releases.manifests[name].published:
+            releases.switch(name)
+            releases.describe(name, replace(releases.manifests[name], published=True))
+        releases.keep_last(keep)
+    if releases.current != before:
+        said = f"Published release {name} as {folder / CURRENT}."
+    else:
+        said = f"Release {name} holds these; {before} stays {folder / CURRENT}."
+    return xr.Dataset(attrs={"summary": [said], "release": name})
 
 
-def _fill(shelf: _Shelf, name: str, sources: dict[str, Any]) -> None:
-    release = shelf.releases / name
-    try:
-        make_folder(release)
-        for own, source in sources.items():
-            if source.is_dir():
-                # A store opens only once it has its root document.
-                files = files_under(source)
-                for root in (False, True):
-                    copy_files(source, release / own, [file for file in files if (file == ROOT) == root])
-            else:
-                draft = release / (f".{own}" if isinstance(release, Path) else own)
-                copy_file(source, draft)
-                if isinstance(draft, Path):
-                    draft.replace(release / own)
-        sync(release)
-    except OSError:
-        shelf.drop(name)
-        raise
+def _already_made(releases: Releases, new: Manifest, forced: bool) -> str | None:
+    """A release that is the same as the new one, and is current, was rolled back, or was cut off before its switch."""
+    for name, made in releases.manifests.items():
+        if made.published:
+            counts = releases.current is not None and int(name) >= int(releases.current)
+        else:
+            counts = made.previous == new.previous or name == releases.current
+        if counts and (made.outputs == new.outputs or (made.origin == new.origin and not forced)):
+            return name
+    return None
 
 
 def rollback(folder: Any, *, to: str | int | None = None) -> str:
-    """Make the release before the current one current, or the one numbered `to`, and return its number."""
+    """Make current the release that was so before this one, or the one numbered `to`, and return its number.
+
+    Data that a pipeline appended after that release are taken out of their store, and a warning says where they are set
+    aside. Going forward again with `to` puts them back.
+    """
     with reaching(folder):
-        if not (located(folder) / _RELEASES).is_dir():
+        if not (located(folder) / RELEASES).is_dir():
             raise InputError(f"nothing has been published to {folder}")
-    with _shelf(located(folder)) as shelf:
+    with releases_in(located(folder)) as releases:
+        current = releases.current
         if to is None:
-            found = [name for name in shelf.manifests if int(name) < int(shelf.current or 0)]
+            found = releases.earlier(current) if current else []
         else:
-            found = [name for name in shelf.manifests if name.lstrip("0") == str(to).lstrip("0")]
+            found = [name for name in releases.manifests if name.lstrip("0") == str(to).lstrip("0")]
         if not found:
-            wanted = f"before {shelf.current}" if to is None else to
-            raise InputError(f"{folder} has no release {wanted}; it keeps {listing(shelf.manifests, 20)}")
-        shelf.switch(found[-1])
-    return found[-1]
+            wanted = f"before {current}" if to is None else to
+            raise InputError(f"{folder} has no release {wanted}; it keeps {listing(releases.manifests, 20)}")
+        target = releases.manifests[found[0]]
+        left = releases.manifests[current] if current else target
+        # The data go first: were this cut off, the same command would still know which release it was leaving.
+        for name in {**left.parts, **target.parts}:
+            _match_data(place_beside(_anchor(releases.folder), name), left.parts.get(name, []), target.parts.get(name))
+        if current:
+            releases.describe(current, replace(left, published=True))
+        releases.switch(found[0])
+        releases.describe(found[0], replace(target, published=True))
+    return found[0]
+
+
+def _anchor(folder: Any) -> Any:
+    """Stores are named by their paths from the published folder, in which this lies."""
+    return resolved(folder) / RELEASES
+
+
+def _match_data(path: Any, left: list[str], wanted: list[str] | None) -> None:
+    """Take out the parts that only the release being left had, and put back those that the release gone to had."""
+    log = logging.getLogger("hdscale")
+    try:
+        if not kind_of(path):
+            raise StoreError(f"{path} does not exist")
+        with changing(path) as (store, runtime):
+            if wanted is None:
+                # A release that does not list its parts was made before the store had any but its first.
+                wanted = [part.id for part in store.contents.parts[:1]]
+            unwanted = set(left) - set(wanted)
+            for one in withdraw(store, unwanted, "rollback", runtime.budget, partial(original, store=path)):
+                log.warning("%s", described(one, path))
+            for one in restore(store, wanted):
+                log.warning("%s", described(one, path, back=True))
+    except StoreError as error:
+        # Going back to a good release is too urgent to wait for a store to be mended.
+        log.warning("the data of the release that was left are still in their store: %s", error)

@@ -12,12 +12,13 @@ from typing import Any
 import xarray as xr
 
 from hdscale import __version__
-from hdscale.errors import redacted
+from hdscale.errors import exit_status, redacted
 from hdscale.pipeline.spec import Pipeline
 from hdscale.reporting.summary import summarise
 from hdscale.store.locations import make_folder, write_file
 
 _LIBRARIES = ("numpy", "scipy", "numba", "dask", "distributed", "zarr", "xarray", "pandas", "pyarrow")
+_ENDINGS = {0: "done", 2: "bad input", 3: "gate failed", 4: "busy", 130: "interrupted", 143: "interrupted"}
 _SECRET = re.compile(r"secret|passw|token|credential|key", re.IGNORECASE)
 
 
@@ -57,6 +58,11 @@ class Record:
         for secret in self._secrets:
             text = "***" if text == secret else text.replace(secret, "***") if len(secret) >= 8 else text
         return text
+
+
+def ending(error: BaseException) -> str:
+    """The status of a run or a step that ended with this error."""
+    return _ENDINGS.get(exit_status(error), "failed")
 
 
 def reported(result: Any) -> dict[str, Any]:

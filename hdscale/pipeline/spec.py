@@ -1,19 +1,22 @@
 """A pipeline file, with its parameters and dates filled in and every option checked."""
 
 import datetime
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from hdscale.errors import InputError, listing
+from hdscale.pipeline.dates import DatedPath, date_marker
 from hdscale.pipeline.steps import INPUTS, KINDS, PRECEDENTS, options_model
 from hdscale.runtime.documents import Document, Keys, Strict, read_document
 
 _REFERENCE = re.compile(r"\$\$|\$\{([^{}]*)\}|\$\{")
 _DATE = re.compile(r"date([-+]\d{1,5})?(?::(.+))?")
+_PADDED = re.compile(r"(.+):0([1-9])")
 _NAME = re.compile(r"[A-Za-z_][\w-]*")
 _LONGEST = 2**16
 
@@ -31,6 +34,12 @@ class Step:
     name: str
     kind: str
     options: dict[str, Any]
+    # For a step that appends, its sources with their dates left open.
+    sources: tuple[DatedPath, ...] = ()
+
+    @property
+    def appends(self) -> bool:
+        return bool(self.options.get("append"))
 
     def paths(self, keys: tuple[str, ...]) -> list[str]:
         return [text for key in keys for text in texts(self.options.get(key))]
@@ -44,9 +53,9 @@ class Step:
         return self.paths(KINDS[self.kind].outputs)
 
     @property
-    def writes_file(self) -> bool:
-        """As against a store, which says itself whether it may be replaced."""
-        return "overwrite" in options_model(self.kind).model_fields
+    def asks_to_overwrite(self) -> bool:
+        """As against a fit, which replaces an earlier one, and an append, which replaces nothing."""
+        return "overwrite" in options_model(self.kind).model_fields and not self.appends
 
 
 @dataclass(frozen=True)
@@ -58,15 +67,27 @@ class Pipeline:
     cluster: str | None
     steps: list[Step]
 
+    def sources_of(self, step: Step) -> list[Step]:
+        """The earlier steps whose outputs lead to this one, in order."""
+        needed, found = set(step.paths(tuple(step.options))), list[Step]()
+        for earlier in reversed(self.steps[: self.steps.index(step)]):
+            if {os.path.normpath(path) for path in needed} & set(map(os.path.normpath, earlier.outputs)):
+                needed.update(earlier.paths(tuple(earlier.options)))
+                found.insert(0, earlier)
+        return found
+
 
 def texts(value: Any) -> Iterator[str]:
     yield from (item for item in (value if isinstance(value, list | tuple) else [value]) if isinstance(item, str))
 
 
 class _Names:
-    """What `${...}` can stand for: the date, the file's folder, parameters, and the outputs of earlier steps."""
+    """What `${...}` can stand for: the date, the file's folder, parameters, and the outputs of earlier steps.
 
-    def __init__(self, document: Document, date: datetime.date) -> None:
+    With no `date`, dates are left open, as in the template of a `DatedPath`.
+    """
+
+    def __init__(self, document: Document, date: datetime.date | None) -> None:
         self._document, self._date = document, date
         self.values: dict[str, Any] = {"here": str(Path(document.name).parent)}
 
@@ -95,7 +116,14 @@ class _Names:
         if name is None:
             self._document.fail(keys, "a ${ is never closed; write $$ for a plain $")
         if dated := _DATE.fullmatch(name):
-            return (self._date + datetime.timedelta(int(dated[1] or 0))).strftime(dated[2] or "%Y-%m-%d")
+            shift, pattern = int(dated[1] or 0), dated[2] or "%Y-%m-%d"
+            return (
+                (self._date + datetime.timedelta(shift)).strftime(pattern)
+                if self._date
+                else date_marker(shift, pattern)
+            )
+        if padded := _PADDED.fullmatch(name):
+            return self._text(keys, padded[1]).zfill(int(padded[2]))
         if isinstance(value := self._value(keys, name), list | dict):
             self._document.fail(keys, f"{name} holds several values, so it cannot be part of a text")
         return str(value)
@@ -114,6 +142,7 @@ def read_pipeline(
 ) -> Pipeline:
     document = read_document(path)
     file, names = document.typed(_File, (), document.content), _Names(document, date)
+    undated = _Names(document, None)
     if unknown := set(given) - set(file.parameters):
         raise InputError(f"{path} has no parameter {listing(sorted(unknown))}; it has {listing(file.parameters, 30)}")
     for name, default in file.parameters.items():
@@ -121,8 +150,9 @@ def read_pipeline(
         if name not in given and default is None:
             document.fail(keys, f"the parameter {name} has no default; give it with --set {name}=VALUE")
         value = given.get(name, default)
-        names.define(keys, name, names.filled(keys, str(value) if isinstance(value, Path) else value))
-        names.values[name] = "" if names.values[name] is None else names.values[name]
+        for table in (names, undated):
+            filled = table.filled(keys, str(value) if isinstance(value, Path) else value)
+            table.define(keys, name, "" if filled is None else filled)
     parameters = {name: names.values[name] for name in file.parameters}
     state, own_cluster, own_limit = (
         names.filled((key,), getattr(file, key)) for key in ("state", "cluster", "memory_limit")
@@ -134,6 +164,10 @@ def read_pipeline(
         step = _step(document, name, names.filled(("steps", name), values), memory_limit or own_limit)
         if shared := set(step.outputs) & {output for earlier in steps for output in earlier.outputs}:
             document.fail(("steps", name, "out"), f"an earlier step also writes {listing(shared)}")
+        if step.appends:
+            undated.values = names.values | undated.values
+            templates = texts(undated.filled(("steps", name, "source"), values["source"]))
+            step = replace(step, sources=tuple(DatedPath(template, date) for template in templates))
         names.define(("steps", name), name, step.options.get("out"))
         names.values |= {f"{name}.{key}": value for key, value in step.options.items()}
         steps.append(step)
@@ -176,4 +210,6 @@ def _rehearse(step: Step) -> None:
     if required and required[0] in INPUTS and isinstance(step.options[required[0]], str):
         stand_ins = {key: _Rehearsal() for key in (*INPUTS, *PRECEDENTS) if isinstance(step.options.get(key), str)}
         with suppress(_Rehearsal):
-            KINDS[step.kind].load()(**step.options | stand_ins | ({"overwrite": True} if step.writes_file else {}))
+            KINDS[step.kind].load()(
+                **step.options | stand_ins | ({"overwrite": True} if step.asks_to_overwrite else {})
+            )

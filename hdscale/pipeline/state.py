@@ -2,31 +2,50 @@
 
 import json
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from hdscale import __version__
-from hdscale.errors import redacted
+from hdscale.errors import StoreError, redacted
 from hdscale.pipeline.spec import Step, texts
 from hdscale.pipeline.steps import PRECEDENTS
 from hdscale.readers.rollcalls import beside
 from hdscale.runtime.checkpoint import digest
+from hdscale.store.contents import read_contents
+from hdscale.store.folder import attributes_of, is_sealed, verify
 from hdscale.store.identity import identity
 from hdscale.store.locations import is_url, read_file, resolved, write_file
 
 _FILE, _REMEMBERED = "steps.json", 2000
 
 
-def signature(step: Step) -> str:
-    """A hash of all that the step's answer depends on. Any option that names a file counts as an input."""
+def signature(step: Step, ignored: Collection[str] = ()) -> str:
+    """A hash of all that the step's answer depends on. Any file that an option names counts, unless `ignored`."""
     options = {key: value for key, value in step.options.items() if key not in (*PRECEDENTS, "memory_limit")}
-    named = [text for value in options.values() for text in texts(value) if text not in step.outputs]
+    named = [text for value in options.values() for text in texts(value) if text not in (*step.outputs, *ignored)]
     files = [text for text in named if text in step.inputs or is_url(text) or _is_file(text)]
     local = [Path(text).expanduser() for text in files if not is_url(text)]
     files += [str(path) for file in local for name in ("members", "rollcalls") for path in beside(file, name)]
     # A signed URL changes from run to run while its file does not.
     shown = {key: redacted(value) for key, value in options.items()}
-    return digest(__version__, step.kind, shown, list(map(identity, files)))
+    return digest(__version__, step.kind, shown, list(map(_mark, files)))
+
+
+def _mark(path: str) -> Any:
+    """An appended store is known by the parts that it shows, so that a note on one of them is no change of data."""
+    if "parts" in attributes_of(path):
+        return [part.id for part in read_contents(path).shown]
+    return identity(path)
+
+
+def _is_whole(output: str) -> bool:
+    try:
+        if is_sealed(attributes_of(output)):
+            verify(output, read=False)
+    except StoreError:
+        return False
+    return True
 
 
 def _is_file(text: str) -> bool:
@@ -34,7 +53,7 @@ def _is_file(text: str) -> bool:
 
 
 class State:
-    """For each step and destination: the marks of what it wrote, its signatures, and what it reported."""
+    """For each step and destination: the marks of what it wrote, its signature, and what it reported."""
 
     def __init__(self, folder: Any) -> None:
         self._folder = folder
@@ -46,29 +65,29 @@ class State:
     def _key(self, step: Step) -> str:
         return digest(step.name, [str(resolved(output)) for output in step.outputs])
 
-    def _intact(self, step: Step) -> dict[str, Any]:
-        """The step's entry, if its outputs are still as it left them."""
-        entry = self._entries.get(self._key(step), {})
-        return entry if entry.get("outputs") == list(map(identity, step.outputs)) else {}
-
     def finished(self, step: Step, signed: str) -> dict[str, Any] | None:
-        """What the step reported, if it need not run again."""
-        entry = self._intact(step)
-        return entry["report"] if signed in entry.get("signatures", ()) else None
+        """What the step reported, if it need not run again: nothing has changed, and its outputs are whole."""
+        entry = self._entries.get(self._key(step), {})
+        if entry.get("signature") != signed or entry["outputs"] != list(map(identity, step.outputs)):
+            return None
+        return entry["report"] if all(map(_is_whole, step.outputs)) else None
 
-    def begin(self, step: Step) -> tuple[bool, list[str]]:
-        """Whether the step's outputs are the pipeline's own to replace, and the signatures that will still hold."""
+    def begin(self, step: Step) -> bool:
+        """Whether the step's outputs are the pipeline's own to replace. A store that was appended to never is."""
         key = self._key(step)
         own = key in self._entries or not any(map(identity, step.outputs))
-        # What was appended is still in the store, and must not be appended again over later values.
-        holding = self._intact(step).get("signatures", []) if step.options.get("append") else []
         if own and key not in self._entries:
             self._save(key, {})
-        return own, holding
+        return own and not any("parts" in attributes_of(output) for output in step.outputs)
 
-    def finish(self, step: Step, signatures: list[str], report: dict[str, Any]) -> None:
+    def finish(self, step: Step, signed: str, report: dict[str, Any]) -> None:
         outputs = list(map(identity, step.outputs))
-        self._save(self._key(step), {"outputs": outputs, "signatures": signatures, "report": report})
+        self._save(self._key(step), {"outputs": outputs, "signature": signed, "report": report})
+
+    def forget(self, step: Step) -> None:
+        """Have the step run again."""
+        if self._key(step) in self._entries:
+            self._save(self._key(step), {})
 
     def _save(self, key: str, entry: dict[str, Any]) -> None:
         others = [pair for pair in self._entries.items() if pair[0] != key]

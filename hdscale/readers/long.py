@@ -16,9 +16,10 @@ from hdscale.readers.options import ReadOptions
 from hdscale.readers.resuming import Learner, Reading
 from hdscale.readers.roles import Roles, absent_pair, long_roles
 from hdscale.readers.table import Part, Table, plain_name
-from hdscale.readers.times import Dates, quick_seconds
+from hdscale.readers.times import Dates, quick_times
 from hdscale.readers.values import Values, in_column
 from hdscale.readers.vocabulary import Vocabulary
+from hdscale.runtime.budget import Budget
 from hdscale.runtime.executor import Runtime
 from hdscale.store.entries import Batch, Entries, narrowed
 from hdscale.store.labels import as_labels, axis
@@ -57,7 +58,7 @@ def _convert(roles: Roles, values: Values | None, unnamed: list[str], part: Part
     *ids, column = (_ids(cells, unnamed, part.where) for cells in part.columns[: len(roles.row) + 1])
     row = ids[0] if len(ids) == 1 else _joined(ids)
     numbers = values.finite(part.columns[len(ids) + 1], part.where) if values else np.ones(len(row))
-    return row, column, narrowed(numbers), None if roles.time is None else quick_seconds(part.columns[-1]), part
+    return row, column, narrowed(numbers), None if roles.time is None else quick_times(part.columns[-1]), part
 
 
 def _refuse_header(ids: list[pa.Array], names: list[str], where: Where) -> None:
@@ -68,12 +69,22 @@ def _refuse_header(ids: list[pa.Array], names: list[str], where: Where) -> None:
             raise InputError(f"{where(at)} repeats the header; remove it, or give the files separately")
 
 
+def _require_for_ids(budget: Budget, needs: list[int], side: int, size: int) -> None:
+    """Refuse more ids than fit beside the entries and the lines being parsed, which are left a fifth of the budget."""
+    needs[side] = size
+    budget.require(sum(needs) * 5 // 4, "keeping the distinct ids read so far")
+
+
 class LongReader:
     """Gathers the entries of any number of tables, then sorts them into one matrix."""
 
     def __init__(self, options: ReadOptions, runtime: Runtime) -> None:
         self._options, self._runtime, self.entries = options, runtime, Entries(runtime)
-        self._vocabularies, self._dates = (Vocabulary(), Vocabulary()), Dates(options.day_first)
+        needs = [0, 0]
+        self._vocabularies = tuple(
+            Vocabulary(partial(_require_for_ids, runtime.budget, needs, side)) for side in (0, 1)
+        )
+        self._dates = Dates(options.day_first)
         self._reading, self._no_id, self._no_value = Reading(runtime), 0, 0
 
     def read(self, table: Table, roles: Roles) -> None:
@@ -88,8 +99,10 @@ class LongReader:
 
     def _numbered(self, table: Table, roles: Roles, converted: tuple[Any, ...]) -> Batch:
         *ids, numbers, times, part = converted
-        if roles.time is not None and times is None:
-            times = self._dates.seconds(part.columns[-1], partial(in_column, part.where, table.names[roles.time]))
+        if roles.time is not None:
+            times = self._dates.seconds(
+                part.columns[-1], times, partial(in_column, part.where, table.names[roles.time])
+            )
         if roles.value is None and table.named:
             _refuse_header(ids, [table.names[at] for at in (*roles.row, roles.column)], part.where)
         calls = list(zip(self._vocabularies, ids, strict=True))
@@ -110,6 +123,7 @@ class LongReader:
         (rows, row_place, row_notes), (columns, column_place, column_notes) = (v.finish() for v in self._vocabularies)
         if not len(rows) or not len(columns):
             raise InputError(f"{source} holds no entries")
+        self._runtime.recount()
         matrix = self.entries.matrix(axis(rows), axis(columns), absent, (row_place, column_place), repeats=repeats)
         if not matrix.entries:
             raise InputError(f"{source} holds no entries: no line has two ids and a value")
@@ -123,7 +137,7 @@ class LongReader:
             if count
         ]
         notes += dict.fromkeys(row_notes + column_notes)
-        if any(labels.dtype == object and "NA" in labels for labels in (rows, columns)):
+        if any(labels.dtype.kind == "O" and (labels == "NA").any() for labels in (rows, columns)):
             notes.append("'NA' was kept as an id; --missing NA leaves such lines out")
         return replace(matrix, notes=(*notes, *matrix.notes))
 

@@ -33,7 +33,7 @@ from hdscale.runtime.executor import Runtime
 from hdscale.runtime.progress import report
 from hdscale.store.entries import transposed
 from hdscale.store.identity import files_identity
-from hdscale.store.labels import axis
+from hdscale.store.labels import all_distinct, axis
 from hdscale.store.listing import InputFile, is_zarr, listed_files, naming
 from hdscale.store.locations import is_place, is_url
 from hdscale.store.matrix import DenseMatrix, Matrix, SparseMatrix
@@ -73,7 +73,7 @@ def as_matrix(data: Any, options: ReadOptions, runtime: Runtime) -> Matrix:
         matrix = replace(matrix, absent=options.absent)
     if options.transpose:
         matrix = matrix.T if isinstance(matrix, DenseMatrix) else transposed(matrix, runtime.local)
-    return replace(matrix if matrix.columns.index.is_unique else _numbered_apart(matrix), origin=origin)
+    return replace(matrix if all_distinct(matrix.columns.index) else _numbered_apart(matrix), origin=origin)
 
 
 def list_files(data: Any) -> list[InputFile]:
@@ -124,7 +124,7 @@ def _read_object(data: Any, options: ReadOptions, runtime: Runtime) -> Matrix:
 def _read_array(data: Any, options: ReadOptions, runtime: Runtime) -> Matrix:
     if isinstance(data, xr.DataArray | xr.Dataset):
         options.refuse(TABLE_OPTIONS, "an xarray object", but="value")
-        if isinstance(data, xr.DataArray) and options.sample_dim is None and (behind := matrix_behind(data)):
+        if isinstance(data, xr.DataArray) and options.sample_dim is None and (behind := matrix_behind(data, runtime)):
             return behind
         matrix = labelled_matrix(data, options)
         return replace(matrix, missing_code=data.attrs.get("missing_code") if matrix.dtype.kind in "iu" else None)

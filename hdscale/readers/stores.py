@@ -12,7 +12,7 @@ from hdscale.runtime.executor import Runtime
 from hdscale.store.folder import kind_of
 from hdscale.store.locations import is_url
 from hdscale.store.matrix import DenseMatrix, Matrix
-from hdscale.store.matrix_store import read_matrix
+from hdscale.store.merging import read_whole
 
 
 def read_zarr(path: Path, options: ReadOptions, runtime: Runtime) -> Matrix:
@@ -20,7 +20,7 @@ def read_zarr(path: Path, options: ReadOptions, runtime: Runtime) -> Matrix:
         return _foreign_zarr(path, options, runtime)
     options.refuse([*TABLE_OPTIONS, "sample_dim"], "a store; give it when the data are ingested")
     options.refuse(["repeats"], "a store, which holds one value for each pair; give the table itself")
-    return read_matrix(path)
+    return read_whole(path, runtime)
 
 
 def _foreign_zarr(path: Any, options: ReadOptions, runtime: Runtime) -> DenseMatrix:

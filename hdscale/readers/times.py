@@ -7,20 +7,21 @@ import pyarrow.compute as pc
 
 from hdscale.errors import InputError
 from hdscale.readers.cells import MISSING, Where
+from hdscale.store.times import digit_format, in_seconds, since_1970, unit_of
 
 DAY_AND_MONTH = r"^([0-9]{1,2})([./-])([0-9]{1,2})[./-]([0-9]{4}|[0-9]{2})\b"
+# Seconds since 1970 in the year 2286.
+_UNLIKELY = 1e10
 
 
-def quick_seconds(cells: pa.Array) -> np.ndarray | None:
-    """Numbers as they are and ISO dates as seconds since 1970, or None if the cells need `to_times`."""
+def quick_times(cells: pa.Array) -> np.ndarray | None:
+    """Plain numbers as float64 and ISO dates as datetime64, or None if the cells need more work."""
     for kind in (pa.float64(), pa.timestamp("ms"))[pa.types.is_temporal(cells.type) :]:
         try:
             # A cast that fails does so slowly, so a few cells are tried first.
             cast = [some.cast(kind, safe=False) for some in (cells[:64], cells)][1]
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             continue
-        if pa.types.is_temporal(kind):
-            return cast.cast(pa.int64()).cast(pa.float64()).to_numpy(zero_copy_only=False) / 1000
         return cast.to_numpy(zero_copy_only=False)
     return None
 
@@ -30,19 +31,46 @@ class Dates:
 
     def __init__(self, day_first: bool | None = None) -> None:
         self._day_first = day_first
+        # Of the numbers so far: their format if they are dates written as digits, one that no unit would make a
+        # likely date, and the largest.
+        self._digits: str | None = None
+        self._unlikely = self._largest = 0.0
 
-    def news(self) -> bool | None:
-        return self._day_first
+    def news(self) -> tuple[bool | None, str | None, float, float]:
+        return self._day_first, self._digits, self._unlikely, self._largest
 
-    def recall(self, news: bool | None) -> None:
-        self._day_first = news
+    def recall(self, news: tuple[bool | None, str | None, float, float]) -> None:
+        self._day_first, self._digits, self._unlikely, self._largest = news
 
-    def seconds(self, cells: pa.Array, where: Where) -> np.ndarray:
-        """Numbers as they are, and dates as seconds since 1970; NaN for missing."""
-        encoded = pc.dictionary_encode(cells.cast(pa.large_string()).fill_null(""))
-        codes = encoded.indices.to_numpy()
-        times = self.times(pd.Series(encoded.dictionary.to_pylist()), lambda at: where(int(np.argmax(codes == at))))
-        return (times if times.dtype.kind == "f" else (times - np.datetime64(0, "s")) / np.timedelta64(1, "s"))[codes]
+    def seconds(self, cells: pa.Array, quick: np.ndarray | None, where: Where) -> np.ndarray:
+        """Seconds since 1970, with NaN for missing. `quick` is what `quick_times` made of the cells."""
+        if (times := quick) is None:
+            encoded = pc.dictionary_encode(cells.cast(pa.large_string()).fill_null(""))
+            codes, distinct = encoded.indices.to_numpy(), pd.Series(encoded.dictionary.to_pylist())
+            times = self.times(distinct, lambda at: where(int(np.argmax(codes == at))))[codes]
+        return since_1970(times) if times.dtype.kind == "M" else self._from_numbers(times, where)
+
+    def _from_numbers(self, numbers: np.ndarray, where: Where) -> np.ndarray:
+        if np.isnan(largest := np.fmax.reduce(numbers, initial=np.nan)):
+            return numbers
+        if self._digits is None:
+            self._digits = digit_format(numbers)
+        seconds = in_seconds(numbers, self._digits)
+        if self._digits:
+            if (bad := np.isnan(seconds) & ~np.isnan(numbers)).any():
+                at = int(bad.argmax())
+                raise InputError(f"{where(at)}: {numbers[at]:.15g} is not a date written as digits, as the others are")
+            return seconds
+        # Such as nanoseconds since a recording began, which would be put out of order if each were given its own unit.
+        if largest > _UNLIKELY and (unlikely := seconds > _UNLIKELY).any():
+            self._unlikely = float(numbers[unlikely].min())
+        self._largest = max(self._largest, float(largest))
+        if self._unlikely and unit_of(self._largest) > unit_of(self._unlikely):
+            raise InputError(
+                f"{where(int(np.nanargmax(numbers)))}: the times run from {self._unlikely:.15g} to "
+                f"{self._largest:.15g}, so their unit is unclear; write them as dates or as seconds"
+            )
+        return seconds
 
     def times(self, cells: pd.Series, where: Where) -> np.ndarray:
         """Text as float64 if it is all numbers, else as dates."""

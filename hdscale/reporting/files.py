@@ -12,8 +12,8 @@ import pyarrow.csv
 
 from hdscale.errors import InputError, listing
 from hdscale.runtime.scratch import scratch_folder
-from hdscale.store.folder import check_apart
 from hdscale.store.locations import located, reaching, remove, sync
+from hdscale.store.ownership import check_apart
 from hdscale.store.workspace import claimed
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")

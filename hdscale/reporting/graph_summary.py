@@ -25,7 +25,7 @@ def _how(fit: xr.Dataset) -> str:
 
 
 def _leading(fit: xr.Dataset, variable: str) -> list[str]:
-    labels = fit.indexes["node"]
+    labels = fit["node"].to_index()
     names = fit["name"].values if "name" in fit.coords else labels
     ends = (labels.get_indexer(fit[end].values[:3]) for end in ("source", "target"))
     edges = zip(fit[variable].values, *ends, strict=False)

@@ -45,12 +45,13 @@ def verdict(fit: xr.Dataset) -> str:
 def _matrix(matrix: xr.DataArray) -> list[str]:
     attrs, shape = matrix.attrs, " x ".join(f"{size:,}" for size in matrix.shape)
     if "absent" in attrs:
-        lines = [f"Sparse matrix of {shape} with {attrs['entries']:,} entries; an absent entry is {attrs['absent']}."]
+        count = f"{attrs['entries']:,}" if "entries" in attrs else f"at most {attrs['entries_at_most']:,}"
+        lines = [f"Sparse matrix of {shape} with {count} entries; an absent entry is {attrs['absent']}."]
     else:
         missing = f"; {attrs['missing_code']} is missing" if "missing_code" in attrs else ""
         lines = [f"Dense {matrix.dtype} matrix of {shape}{missing}."]
     for dim in (dim for dim in matrix.dims if dim in matrix.coords):
-        lines.append(f"{dim}: {', '.join(map(str, matrix.indexes[dim][:4]))}{', ...' * (matrix.sizes[dim] > 4)}")
+        lines.append(f"{dim}: {', '.join(map(str, matrix[dim][:4].to_index()))}{', ...' * (matrix.sizes[dim] > 4)}")
     return lines
 
 
@@ -61,7 +62,7 @@ def _shape(fit: xr.Dataset) -> str:
 def _furthest(fit: xr.Dataset, dim: str, flagged: np.ndarray | None) -> list[str]:
     score = fit[f"{dim}_score"].values
     worst = np.argsort(-score, kind="stable")[: min(5, (score > 0 if flagged is None else flagged).sum())]
-    names = ", ".join(map(str, fit.indexes[dim][worst]))
+    names = ", ".join(map(str, fit[dim][worst].to_index()))
     if flagged is None:
         return [f"The {dim}s furthest from the low-rank part: {names}."] * bool(names)
     return [f"{flagged.sum():,} {dim}s are outlying" + f", led by {names}" * bool(names) + "."]

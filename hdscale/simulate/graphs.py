@@ -12,8 +12,8 @@ from hdscale.inference.fitted import as_joint
 from hdscale.runtime.running import running
 from hdscale.simulate.output import Simulation, deliver, dense_rows
 from hdscale.simulate.spins import as_ising, sampler
-from hdscale.store.folder import check_target
 from hdscale.store.labels import axis
+from hdscale.store.ownership import check_target
 from hdscale.store.views import matrix_behind
 
 GRAPHS = ("chain", "cycle", "grid", "star", "random", "clique", "independent")

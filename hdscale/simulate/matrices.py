@@ -12,9 +12,9 @@ from hdscale.runtime.blocks import spans
 from hdscale.runtime.progress import report
 from hdscale.runtime.running import running
 from hdscale.simulate.output import Simulation, deliver, dense_rows
-from hdscale.store.folder import check_target
 from hdscale.store.labels import axis
 from hdscale.store.matrix import Csr, SparseMatrix, as_scipy
+from hdscale.store.ownership import check_target
 from hdscale.store.spool import Spool
 
 

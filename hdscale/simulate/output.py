@@ -9,10 +9,11 @@ import xarray as xr
 from hdscale.runtime.budget import Budget
 from hdscale.runtime.progress import report
 from hdscale.runtime.running import running
-from hdscale.store.folder import check_target
 from hdscale.store.labels import axis
 from hdscale.store.matrix import DenseMatrix, Matrix
-from hdscale.store.matrix_store import read_matrix, write_matrix
+from hdscale.store.matrix_store import read_matrix
+from hdscale.store.ownership import check_target
+from hdscale.store.replacing import write_derived
 from hdscale.store.spool import Spool
 from hdscale.store.views import as_dataarray
 
@@ -27,7 +28,7 @@ class Simulation(NamedTuple):
 
 def deliver(matrix: Matrix, out: Any, budget: Budget) -> xr.DataArray:
     if out is not None:
-        write_matrix(matrix, out, budget)
+        write_derived(matrix, out, budget)
     return as_dataarray(matrix if out is None else read_matrix(out))
 
 

@@ -13,9 +13,9 @@ from hdscale.inference.models import shape_of
 from hdscale.linalg.runs import offsets
 from hdscale.runtime.running import running
 from hdscale.simulate.output import Simulation, deliver, dense_rows
-from hdscale.store.folder import check_target
 from hdscale.store.labels import axis
 from hdscale.store.matrix import DenseMatrix
+from hdscale.store.ownership import check_target
 
 # Encoding solves the checks as a dense matrix, in time cubic in its side.
 _MOST_CHECK_CELLS = 2**28

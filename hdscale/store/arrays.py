@@ -10,12 +10,19 @@ from typing import Any
 import google_crc32c
 import numcodecs
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from hdscale.errors import StoreError
+from hdscale.store.labels import as_labels, text_labels
 from hdscale.store.locations import read_file, read_files, write_files
 
 CHUNK_BYTES = 2**21
-_TIME_UNITS = "nanoseconds since 1970-01-01"
+# The `units` attribute of an array of times, by NumPy's name for the unit.
+_TIME_UNITS = {
+    unit: f"{name} since 1970-01-01"
+    for unit, name in (("ns", "nanoseconds"), ("us", "microseconds"), ("ms", "milliseconds"), ("s", "seconds"))
+}
 
 
 def tile_shape(shape: tuple[int, ...], itemsize: int, strip_bytes: int = 2**25) -> tuple[int, ...]:
@@ -27,11 +34,22 @@ def tile_shape(shape: tuple[int, ...], itemsize: int, strip_bytes: int = 2**25) 
     return tuple(max(1, int(np.ceil(side / cuts))) for side in shape)
 
 
+def storable_times(times: np.ndarray) -> np.ndarray:
+    """In nanoseconds, or if those would overflow (before 1678 or after 2262) in the finest unit that keeps them all."""
+    for unit in _TIME_UNITS:
+        converted = times.astype(f"M8[{unit}]")
+        if np.array_equal(converted.astype(times.dtype), times, equal_nan=True):
+            break
+    return converted
+
+
 def array_document(shape: tuple[int, ...], dtype: Any, dims: tuple[str, ...], chunks: tuple[int, ...]) -> bytes:
     """An array's Zarr metadata."""
     kind, stored = np.dtype(dtype).kind, _stored_dtype(np.dtype(dtype))
     text = kind in "OUT"
     attributes = {"encoding-type": "string-array" if text else "array", "encoding-version": "0.2.0"}
+    if kind == "M":
+        attributes |= {"units": _TIME_UNITS[np.datetime_data(dtype)[0]], "calendar": "proleptic_gregorian"}
     blosc = {"typesize": 1 if text else stored.itemsize, "cname": "lz4", "clevel": 5, "shuffle": "shuffle"}
     serialiser = ("vlen-utf8", {}) if text else ("bytes", {"endian": "little"})
     codecs = [serialiser, ("blosc", blosc | {"blocksize": 0})]
@@ -44,7 +62,7 @@ def array_document(shape: tuple[int, ...], dtype: Any, dims: tuple[str, ...], ch
         "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
         "fill_value": "" if text else stored.type(0).item(),
         "codecs": [*({"name": name, "configuration": settings} for name, settings in codecs), {"name": "crc32c"}],
-        "attributes": attributes | ({"units": _TIME_UNITS} if kind == "M" else {}),
+        "attributes": attributes,
         "dimension_names": dims,
     }
     return json.dumps(document, indent=1).encode()
@@ -59,7 +77,7 @@ def write_rows(folder: Any, chunks: tuple[int, ...], first: int, rows: np.ndarra
 
     Zarr's own writer spends milliseconds on each array and copies every chunk three times.
     """
-    rows = rows.astype("M8[ns]").view(np.int64) if rows.dtype.kind == "M" else rows
+    rows = rows.view(np.int64) if rows.dtype.kind == "M" else rows
     counts = [-(-side // size) for side, size in zip(rows.shape, chunks, strict=True)]
     files = {
         "/".join(map(str, ("c", first // chunks[0] + index[0], *index[1:]))): partial(_encoded, rows, chunks, index)
@@ -90,8 +108,9 @@ class StoredArray:
         self.shape, self.ndim = tuple(metadata["shape"]), len(metadata["shape"])
         self.chunks = tuple(metadata["chunk_grid"]["configuration"]["chunk_shape"])
         self.dims = tuple(metadata["dimension_names"])
-        timed, kind = metadata["attributes"].get("units") == _TIME_UNITS, metadata["data_type"]
-        self.dtype = np.dtype("M8[ns]" if timed else object if kind == "string" else kind)
+        units, kind = metadata["attributes"].get("units"), metadata["data_type"]
+        unit = next((unit for unit, text in _TIME_UNITS.items() if text == units), None)
+        self.dtype = np.dtype(f"M8[{unit}]" if unit else object if kind == "string" else kind)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -104,7 +123,7 @@ class StoredArray:
             range(side.start // size, -(-side.stop // size)) for side, size in zip(box, self.chunks, strict=True)
         ]
         indices = list(itertools.product(*touched)) if out.size else []
-        names = ["/".join([self.name, "c", *map(str, index)]) for index in indices]
+        names = list(map(self._file, indices))
         for index, name, content in zip(indices, names, read_files(self.store, names), strict=True):
             inside, target = [], []
             for i, size, side in zip(index, self.chunks, box, strict=True):
@@ -119,6 +138,28 @@ class StoredArray:
         self._check_unchanged()
         return out
 
+    def labels(self) -> pd.Index:
+        """The whole of an array of one dimension, with text in Arrow buffers."""
+        if self.dtype != object:
+            return as_labels(self[:])
+        (step,) = self.chunks
+        pieces = (pa.array(self[at : at + step], pa.large_string()) for at in range(0, len(self), step))
+        return text_labels(pieces, len(self))
+
+    def files(self) -> list[str]:
+        """The names of its chunks within the store."""
+        counts = [-(-side // size) for side, size in zip(self.shape, self.chunks, strict=True)]
+        return list(map(self._file, np.ndindex(*counts)))
+
+    def verify(self) -> None:
+        """Read every chunk, and raise if one is missing or fails its checksum."""
+        names = self.files()
+        for name, content in zip(names, read_files(self.store, names), strict=True):
+            self._checked(name, content)
+
+    def _file(self, index: tuple[int, ...]) -> str:
+        return "/".join([self.name, "c", *map(str, index)])
+
     def _check_unchanged(self) -> None:
         root = read_file(self.store, "zarr.json")
         if root is None:
@@ -126,14 +167,19 @@ class StoredArray:
         if zlib.crc32(root) != self._stamp:
             raise StoreError(f"{self.store} was replaced after it was opened; open it again")
 
-    def _decode(self, name: str, content: bytes | None, out: np.ndarray | None) -> np.ndarray:
+    def _checked(self, name: str, content: bytes | None) -> memoryview:
+        """A chunk less its checksum."""
         # A CRC that covers its own value is always this.
         if content is None or len(content) <= 4 or google_crc32c.value(content) != 0x48674BC7:
             self._check_unchanged()
             state, fault = ("incomplete", "is missing") if content is None else ("damaged", "fails its checksum")
             raise StoreError(f"{self.store} is {state}: chunk {name} {fault}")
+        return memoryview(content)[:-4]
+
+    def _decode(self, name: str, content: bytes | None, out: np.ndarray | None) -> np.ndarray:
+        packed = self._checked(name, content)
         try:
-            decoded = numcodecs.Blosc().decode(memoryview(content)[:-4], out)
+            decoded = numcodecs.Blosc().decode(packed, out)
             if self.dtype == object:
                 return numcodecs.VLenUTF8().decode(decoded).reshape(self.chunks)
             return np.frombuffer(decoded, self.dtype).reshape(self.chunks)

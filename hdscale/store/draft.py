@@ -8,18 +8,22 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from hdscale.store.arrays import array_document, tile_shape, write_rows
-from hdscale.store.folder import FORMAT_VERSION, check_target, checksum
+from hdscale.runtime.checkpoint import Checkpoint
+from hdscale.store.arrays import array_document, storable_times, tile_shape, write_rows
+from hdscale.store.folder import FORMAT_VERSION, checksum
+from hdscale.store.labels import TEXT
 from hdscale.store.locations import make_folder, reaching, remove, sync, sync_entry, write_file, write_files
+from hdscale.store.ownership import check_target
 from hdscale.store.workspace import ROOT, claimed
 
 
 class Draft:
     """A Zarr group being filled. `progress` is what an interrupted writer of the same content had recorded."""
 
-    def __init__(self, workspace: Any, content: str | None) -> None:
-        self.path, self._slot, self._content = workspace.draft, workspace.checkpoint.within("draft"), content
+    def __init__(self, path: Any, slot: Checkpoint | None = None, content: str | None = None) -> None:
+        self.path, self._slot, self._content = path, slot or Checkpoint(), content
         self._arrays: dict[str, int] = {}
         saved, self.progress = self._slot.load() or (None, None)
         with reaching(self.path):
@@ -40,9 +44,15 @@ class Draft:
 
     def array(self, name: str, source: Any, dims: tuple[str, ...]) -> None:
         """Copy anything that can be sliced along its first axis, a few chunks at a time."""
-        chunks = tile_shape(source.shape, source.dtype.itemsize)
-        self.declare(name, source.shape, source.dtype, dims, chunks)
-        step = chunks[0] * (8 if chunks[1:] == source.shape[1:] else 1)
+        if isinstance(source, pd.Index) and source.dtype == TEXT:
+            # Text is encoded from Python objects, so only one chunk's worth are made at a time.
+            dtype, chunks = np.dtype(object), tile_shape(source.shape, 16 + source.nbytes // (4 * len(source) + 1))
+            step = chunks[0]
+        else:
+            source = storable_times(np.asarray(source)) if source.dtype.kind == "M" else source
+            dtype, chunks = source.dtype, tile_shape(source.shape, source.dtype.itemsize)
+            step = chunks[0] * (8 if chunks[1:] == source.shape[1:] else 1)
+        self.declare(name, source.shape, dtype, dims, chunks)
         for at in range(0, source.shape[0] if all(source.shape) else 0, step):
             part = source[at : at + step]
             part = part.compute(scheduler="synchronous") if hasattr(part, "dask") else part
@@ -57,17 +67,21 @@ class Draft:
             self._slot.offer(members)
 
     def seal(self, attributes: dict[str, Any]) -> None:
-        arrays = dict(sorted(self._arrays.items()))
-        marks = {"hdscale_format": FORMAT_VERSION, "hdscale_arrays": arrays, "hdscale_id": uuid.uuid4().hex}
-        marked = json.loads(json.dumps(attributes | marks))
         self._slot.remove()
         sync(self.path)
-        write_file(self.path / ROOT, _group_document(marked | {"hdscale_checksum": checksum(marked)}))
-        sync_entry(self.path)
+        write_root(self.path, attributes, self._arrays)
 
     def discard(self) -> None:
         self._slot.remove()
         remove(self.path)
+
+
+def write_root(path: Any, attributes: dict[str, Any], arrays: dict[str, int]) -> None:
+    """Replace, in one step, the document that makes a folder a store. `arrays` holds their metadata's checksums."""
+    marks = {"hdscale_format": FORMAT_VERSION, "hdscale_arrays": dict(sorted(arrays.items()))}
+    marked = json.loads(json.dumps(attributes | marks | {"hdscale_id": uuid.uuid4().hex}))
+    write_file(path / ROOT, _group_document(marked | {"hdscale_checksum": checksum(marked)}))
+    sync_entry(path)
 
 
 def _group_document(attributes: dict[str, Any]) -> bytes:
@@ -82,7 +96,7 @@ def building(out: Any, attributes: dict[str, Any], content: str | None = None) -
     """
     path = check_target(out, matrix=attributes["kind"] == "matrix")
     with claimed(path) as workspace:
-        draft = Draft(workspace, content)
+        draft = Draft(workspace.draft, workspace.checkpoint.within("draft"), content)
         try:
             yield draft
             draft.seal(attributes)
@@ -92,3 +106,8 @@ def building(out: Any, attributes: dict[str, Any], content: str | None = None) -
                     draft.discard()
             raise
         workspace.commit()
+
+
+def write_empty(out: Any, attributes: dict[str, Any]) -> None:
+    with building(out, attributes):
+        pass

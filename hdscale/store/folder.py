@@ -1,26 +1,22 @@
-"""A store as a whole: opening one with its checks, and what may be replaced."""
+"""A store as a whole: opening one with its checks."""
 
 import json
-import re
 import zlib
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
-from hdscale.errors import InputError, StoreError, listing
+from hdscale.errors import StoreError
 from hdscale.store.arrays import StoredArray
 from hdscale.store.locations import (
-    is_place,
-    is_url,
+    files_under,
     is_web,
-    reaching,
     read_file,
     read_files,
     resolved,
 )
 from hdscale.store.workspace import ROOT, stand_in
 
-FORMAT_VERSION = 1
-_FILE_SUFFIX = re.compile(r"\.(csv|tsv|txt|xlsx|parquet|graphml|json|np[yz]|nc|html|png|svg|pdf|mp4|avi)")
+FORMAT_VERSION = 2
 
 
 def _opened(given: Any) -> tuple[Any, bytes, dict[str, Any]]:
@@ -49,6 +45,11 @@ def checksum(attributes: dict[str, Any]) -> int:
     return zlib.crc32(json.dumps(attributes, sort_keys=True).encode())
 
 
+def check_format(given: Any, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise StoreError(f"{given} has format {version} but this release reads up to {FORMAT_VERSION}; upgrade hdscale")
+
+
 class Folder:
     """A finished store, opened for reading."""
 
@@ -61,13 +62,10 @@ class Folder:
         version = self.attrs.get("hdscale_format")
         if not isinstance(version, int):
             raise StoreError(f"{given} is not an hdscale store, or its writing never finished")
-        if version > FORMAT_VERSION:
-            raise StoreError(
-                f"{given} has format {version} but this release reads up to {FORMAT_VERSION}; upgrade hdscale"
-            )
+        check_format(given, version)
         if self.attrs.pop("hdscale_checksum", None) != checksum(self.attrs):
             raise StoreError(f"{given} is damaged: {ROOT} fails its checksum")
-        self.attrs.pop("hdscale_id", None)
+        self.id: str = self.attrs.pop("hdscale_id", "")
         self.arrays, checksums = {}, self.attrs.pop("hdscale_arrays")
         documents = read_files(self.path, [f"{name}/{ROOT}" for name in checksums])
         for (name, expected), text in zip(checksums.items(), documents, strict=True):
@@ -78,44 +76,18 @@ class Folder:
             self.arrays[name] = StoredArray(self.path, name, json.loads(text), zlib.crc32(root))
 
 
-def check_apart(out: Any, inputs: tuple[Any, ...]) -> Any:
-    """The output's location, unless writing there would destroy one of the inputs."""
-    if is_web(out):
-        raise InputError("an output cannot be written to an http URL")
-    path = resolved(out)
-    for source in (item for given in inputs for item in (given if isinstance(given, list) else [given])):
-        if is_place(source) and is_url(source) == is_url(path) and not is_web(source):
-            source = resolved(source)
-            if source.is_relative_to(path) or (path.is_relative_to(source) and kind_of(source)):
-                raise InputError(f"the output {out} would overwrite the input; choose another path")
-    if isinstance(path, Path) and any(parent.is_file() for parent in path.parents):
-        raise InputError(f"the output {out} lies under a file, not a folder")
-    return path
+def is_sealed(attributes: Mapping[str, Any]) -> bool:
+    """Whether these are the attributes of a store with checksums, as against a copy that xarray made of a result."""
+    return "hdscale_checksum" in attributes or "hdscale_arrays" in attributes
 
 
-def check_target(out: Any, *, matrix: bool, inputs: tuple[Any, ...] = ()) -> Any:
-    """Refuse a destination whose replacement would lose anything but an earlier output of the same sort."""
-    path = check_apart(out, inputs)
-    with reaching(path):
-        attributes = attributes_of(path)
-        entries = {entry.name for entry in path.iterdir()} if path.is_dir() else set()
-        if not attributes and not entries and not path.is_file():
-            _refuse_file_name(path)
-            return path
-        if not attributes or (attributes.get("kind") == "matrix") != matrix:
-            sort = "matrix" if matrix else "result"
-            raise InputError(f"{out} exists and is not an hdscale {sort}; choose another path")
-    own = {name.split("/")[0] for name in attributes.get("hdscale_arrays", ())} | {ROOT, ".DS_Store"}
-    if ROOT in entries and (foreign := sorted(entries - own)):
-        raise InputError(
-            f"{out} holds files that hdscale did not write ({listing(foreign)}); move them or choose another path"
-        )
-    return path
-
-
-def _refuse_file_name(path: Any) -> None:
-    if _FILE_SUFFIX.fullmatch(path.suffix.lower()):
-        raise InputError(
-            f"the output is a Zarr store, not a {path.suffix} file: name it {path.stem}.zarr, and then make files from "
-            "it with export or report"
-        )
+def verify(given: Any, *, read: bool) -> None:
+    """Raise unless every chunk of a store and of its parts is there, and with `read` also passes its checksum."""
+    folder = Folder(given)
+    present = set() if read or not folder.arrays else set(files_under(folder.path))
+    for array in folder.arrays.values():
+        if read or not present.issuperset(array.files()):
+            array.verify()
+    if folder.attrs["kind"] == "matrix" and (parts := folder.attrs.get("parts")):
+        for name in (folder.attrs["labels"], *(part["folder"] for part in parts)):
+            verify(folder.path / name, read=read)

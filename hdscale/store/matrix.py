@@ -38,7 +38,7 @@ class Csr(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Labelled:
+class Labelled:
     """`rows` and `columns` are indexed by label and hold any attributes; `notes` say how the input was read.
 
     `origin` marks the files and options that it was read from, so that a later run can know it again.
@@ -55,7 +55,7 @@ class _Labelled:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DenseMatrix(_Labelled):
+class DenseMatrix(Labelled):
     """`array` is anything 2-D that can be sliced. NaN is missing, and so is `missing_code` if there is one.
 
     `dims` names the dimensions of the input, and `row_shape` is the shape of a row before it was flattened.
@@ -110,10 +110,11 @@ class DenseMatrix(_Labelled):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SparseMatrix(_Labelled):
+class SparseMatrix(Labelled):
     """Compressed rows. `indices` and `data` can be sliced; `absent` says what an entry not stored means.
 
-    `times`, if present, gives each entry's time in seconds.
+    `times`, if present, gives each entry's time in seconds. `stored_rows`, if present, makes loaders that read
+    rows from a store, of which the arrays are only this machine's copy.
     """
 
     indptr: np.ndarray
@@ -121,6 +122,7 @@ class SparseMatrix(_Labelled):
     data: Any
     absent: str
     times: Any = None
+    stored_rows: Callable[[slice], Callable[[], Csr]] | None = None
 
     @property
     def entries(self) -> int:
@@ -141,11 +143,11 @@ class SparseMatrix(_Labelled):
         span = slice(int(indptr[0]), int(indptr[-1]))
         if self.in_memory:
             return partial(_read_sparse, indptr, self.indices[span], self.data[span], slice(None))
-        return partial(_read_sparse, indptr, self.indices, self.data, span)
+        load = partial(_read_sparse, indptr, self.indices, self.data, span)
+        return _LocalCopy(load, self.stored_rows(rows)) if self.stored_rows else load
 
     def dense(self, rows: slice) -> Callable[[], np.ndarray]:
-        fill = np.nan if self.absent == "missing" else 0
-        return partial(_densify, self.sparse(rows), self.shape[1], fill, self.dtype)
+        return partial(densify, self.sparse(rows), self.shape[1], self.absent, self.dtype)
 
     def sparse_spans(self, most: int, least: int, workers: int, row_cost: int = 1) -> list[slice]:
         """Runs of rows with between about `least` and `most` entries, a row counting as `row_cost` more."""
@@ -156,6 +158,19 @@ class SparseMatrix(_Labelled):
 
 
 Matrix = DenseMatrix | SparseMatrix
+
+
+class _LocalCopy:
+    """A loader that reads this machine's copy, and that becomes the loader of the original when it is sent away."""
+
+    def __init__(self, copy: Callable[[], Csr], original: Callable[[], Csr]) -> None:
+        self._copy, self._original = copy, original
+
+    def __call__(self) -> Csr:
+        return self._copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial, (self._original,)
 
 
 def as_scipy(block: Csr, width: int) -> scipy.sparse.csr_array:
@@ -194,8 +209,8 @@ def _read_sparse(indptr: np.ndarray, indices: Any, data: Any, span: slice) -> Cs
     return Csr(indptr - indptr[0], indices[span], data[span])
 
 
-def _densify(load: Callable[[], Csr], width: int, fill: float, dtype: np.dtype) -> np.ndarray:
+def densify(load: Callable[[], Csr], width: int, absent: str, dtype: np.dtype) -> np.ndarray:
     block = load()
-    out = np.full((len(block.indptr) - 1, width), fill, dtype)
+    out = np.full((len(block.indptr) - 1, width), np.nan if absent == "missing" else 0, dtype)
     out[block.rows, block.indices] = block.data
     return out

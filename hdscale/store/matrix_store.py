@@ -1,5 +1,6 @@
 """Matrices on disk, in AnnData's layout."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,34 +10,50 @@ from hdscale.errors import InputError, StoreError
 from hdscale.runtime.budget import Budget
 from hdscale.runtime.progress import report
 from hdscale.store.arrays import tile_shape, write_rows
+from hdscale.store.contents import SourceFile
 from hdscale.store.draft import Draft, building
 from hdscale.store.folder import Folder
-from hdscale.store.labels import as_labels, plain_values
+from hdscale.store.labels import as_labels, axis, plain_values
 from hdscale.store.matrix import DIMS, DenseMatrix, Matrix, SparseMatrix
+from hdscale.store.times import TimesInSeconds
 
-_AXES = (("obs", "row"), ("var", "column"))
+AXES = (("obs", "row"), ("var", "column"))
 
 
-def write_matrix(matrix: Matrix, out: Any, budget: Budget) -> None:
-    """An interrupted write of a dense matrix goes on, if that has an `origin`."""
-    attributes: dict[str, Any] = {"kind": "matrix", "encoding-type": "anndata", "encoding-version": "0.1.0"}
-    attributes |= {"shape": matrix.shape, "notes": matrix.notes}
+def write_matrix(
+    matrix: Matrix, out: Any, budget: Budget, files: Sequence[SourceFile] = (), *, derived: bool = False
+) -> None:
+    """`files` are those that it was read from; a `derived` matrix was computed, and could be again.
+
+    An interrupted write of a dense matrix goes on, if that has an `origin`.
+    """
+    attributes: dict[str, Any] = {"kind": "matrix", "files": files, "derived": derived}
     with building(out, attributes, matrix.origin if isinstance(matrix, DenseMatrix) else None) as draft:
-        for (name, dim), frame in zip(_AXES, (matrix.rows, matrix.columns), strict=True):
-            attributes[f"{dim}_attributes"] = list(frame.columns)
-            attributes[f"{dim}_numbered"] = frame.index.equals(pd.RangeIndex(len(frame)))
-            encoding = {"encoding-type": "dataframe", "encoding-version": "0.2.0", "_index": "_index"}
-            draft.group(name, encoding | {"column-order": list(frame.columns)})
-            index = frame.index
-            draft.array(f"{name}/_index", index if isinstance(index, pd.RangeIndex) else plain_values(index), (dim,))
-            for column in frame:
-                draft.array(f"{name}/{column}", plain_values(frame[column]), (dim,))
-        if isinstance(matrix, SparseMatrix):
-            attributes["absent"] = matrix.absent
-            _write_sparse(draft, matrix)
-        else:
-            attributes |= {"missing_code": matrix.missing_code, "dims": matrix.dims, "row_shape": matrix.row_shape}
-            _write_dense(draft, matrix, budget)
+        attributes |= fill_matrix(draft, matrix, budget)
+
+
+def fill_matrix(draft: Draft, matrix: Matrix, budget: Budget) -> dict[str, Any]:
+    """Write the arrays, and return the attributes that describe them."""
+    attributes: dict[str, Any] = {"kind": "matrix", "encoding-type": "anndata", "encoding-version": "0.1.0"}
+    attributes |= {"notes": matrix.notes} | fill_axes(draft, matrix.rows, matrix.columns)
+    if isinstance(matrix, SparseMatrix):
+        _write_sparse(draft, matrix)
+        return attributes | {"absent": matrix.absent}
+    _write_dense(draft, matrix, budget)
+    return attributes | {"missing_code": matrix.missing_code, "dims": matrix.dims, "row_shape": matrix.row_shape}
+
+
+def fill_axes(draft: Draft, rows: pd.DataFrame, columns: pd.DataFrame) -> dict[str, Any]:
+    attributes: dict[str, Any] = {"shape": (len(rows), len(columns))}
+    for (name, dim), frame in zip(AXES, (rows, columns), strict=True):
+        attributes[f"{dim}_attributes"] = list(frame.columns)
+        attributes[f"{dim}_numbered"] = frame.index.dtype.kind == "i" and frame.index.equals(pd.RangeIndex(len(frame)))
+        encoding = {"encoding-type": "dataframe", "encoding-version": "0.2.0", "_index": "_index"}
+        draft.group(name, encoding | {"column-order": list(frame.columns)})
+        draft.array(f"{name}/_index", as_labels(frame.index), (dim,))
+        for column in frame:
+            draft.array(f"{name}/{column}", plain_values(frame[column]), (dim,))
+    return attributes
 
 
 def _write_sparse(draft: Draft, matrix: SparseMatrix) -> None:
@@ -63,17 +80,13 @@ def _write_dense(draft: Draft, matrix: DenseMatrix, budget: Budget) -> None:
         report("rows written", rows.stop, count)
 
 
-def read_matrix(path: Any) -> Matrix:
+def read_matrix(path: Any, *, labels: bool = True) -> Matrix:
+    """A store that has not been appended to. Without `labels`, its rows and columns are numbered."""
     folder = Folder(path)
     attrs, arrays = folder.attrs, folder.arrays
     if attrs["kind"] != "matrix":
         raise InputError(f"{path} is a {attrs['kind']} result, not a matrix; open it with open_result")
-    frames = []
-    for (name, dim), size in zip(_AXES, attrs["shape"], strict=True):
-        index = pd.RangeIndex(size) if attrs[f"{dim}_numbered"] else as_labels(arrays[f"{name}/_index"][:])
-        frames.append(
-            pd.DataFrame({key: arrays[f"{name}/{key}"][:] for key in attrs[f"{dim}_attributes"]}, index=index)
-        )
+    frames = read_axes(folder) if labels else list(map(axis, attrs["shape"]))
     common: dict[str, Any] = {"rows": frames[0], "columns": frames[1], "notes": tuple(attrs["notes"])}
     if "X" in arrays:
         dims, row_shape = tuple(attrs["dims"]), tuple(attrs["row_shape"])
@@ -83,5 +96,21 @@ def read_matrix(path: Any) -> Matrix:
     indptr = arrays["X/indptr"][:]
     if indptr[-1] != len(arrays["X/indices"]):
         raise StoreError(f"{path} is damaged: its row pointers do not match its entries")
-    parts: dict[str, Any] = {name: arrays.get(f"X/{name}") for name in ("indices", "data", "times")}
-    return SparseMatrix(indptr=indptr, absent=attrs["absent"], **parts, **common)
+    return SparseMatrix(indptr=indptr, absent=attrs["absent"], **entry_arrays(folder), **common)
+
+
+def read_axes(folder: Folder) -> list[pd.DataFrame]:
+    attrs, arrays, frames = folder.attrs, folder.arrays, []
+    for (name, dim), size in zip(AXES, attrs["shape"], strict=True):
+        index = pd.RangeIndex(size) if attrs[f"{dim}_numbered"] else arrays[f"{name}/_index"].labels()
+        columns = {key: arrays[f"{name}/{key}"][:] for key in attrs[f"{dim}_attributes"]}
+        frames.append(pd.DataFrame(columns, index=index))
+    return frames
+
+
+def entry_arrays(folder: Folder) -> dict[str, Any]:
+    """The `indices`, `data` and `times` of a sparse store, unread. It may have no times."""
+    arrays: dict[str, Any] = {name: folder.arrays.get(f"X/{name}") for name in ("indices", "data", "times")}
+    if arrays["times"] is not None and folder.attrs["hdscale_format"] == 1:
+        arrays["times"] = TimesInSeconds(arrays["times"])
+    return arrays

@@ -26,7 +26,7 @@ _FILMS = ("movies.csv", "movies.dat", "u.item")
 def is_data_folder(folder: str) -> bool:
     """False for a hidden folder, another program's working folder, a store, and a store that is being written."""
     hidden = folder.startswith((".", "_")) and not _PARTITION.fullmatch(folder)
-    return not hidden and not folder.endswith((".zarr", ".partial")) and folder != "lost+found"
+    return not hidden and not folder.endswith((".zarr", ".partial", ".set-aside")) and folder != "lost+found"
 
 
 def is_data_file(file: str) -> bool:

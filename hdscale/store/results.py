@@ -11,12 +11,15 @@ import xarray as xr
 
 from hdscale import __version__
 from hdscale.errors import InputError
+from hdscale.store.arrays import StoredArray
 from hdscale.store.draft import building
-from hdscale.store.folder import FORMAT_VERSION, Folder
-from hdscale.store.labels import plain_values
+from hdscale.store.folder import FORMAT_VERSION, Folder, attributes_of, check_format, is_sealed
+from hdscale.store.labels import TEXT, plain_values
+from hdscale.store.locations import is_web, reaching, read_file, resolved
 
 # Stored variables larger than this open as Dask arrays.
 _EAGER_BYTES = 2**24
+_EAGER_LABELS = 2**16
 
 
 def make_result(
@@ -38,7 +41,7 @@ def axis_coords(frame: pd.DataFrame, dim: str, prefix: str | None = None) -> dic
     """An axis's labels, and each of its attributes under the name `<prefix><attribute>`."""
     prefix = f"{dim}_" if prefix is None else prefix
     coords = {f"{prefix}{name}": (dim, plain_values(frame[name])) for name in frame}
-    return {dim: (dim, frame.index if isinstance(frame.index, pd.RangeIndex) else plain_values(frame.index))} | coords
+    return {dim: (dim, frame.index)} | coords
 
 
 def lazy(array: Any, eager_bytes: int = _EAGER_BYTES) -> Any:
@@ -70,16 +73,59 @@ def write_result(result: xr.Dataset, out: Any) -> None:
     extra = [str(name) for name in result.coords if name not in result.dims]
     with building(out, result.attrs | ({"coordinates": " ".join(extra)} if extra else {})) as draft:
         for name, variable in result.variables.items():
-            data = variable.data if variable.chunks else np.asarray(variable.values)
+            if name in result.xindexes and result.indexes[name].dtype == TEXT:
+                data = result.indexes[name]
+            else:
+                data = variable.data if variable.chunks else np.asarray(variable.values)
             draft.array(str(name), data, tuple(map(str, variable.dims)))
 
 
-def read_result(path: Any) -> xr.Dataset:
+def read_result(path: Any, *, lazy_labels: bool = False) -> xr.Dataset:
+    """With `lazy_labels`, a long axis of text has a Dask array of labels in place of an index."""
+    if (copy := _saved_by_xarray(path)) is not None:
+        return copy
     folder = Folder(path)
     if folder.attrs["kind"] == "matrix":
         raise InputError(f"{path} is a matrix, not a result; open it with open_matrix")
     extra = folder.attrs.pop("coordinates", "").split()
-    variables = {
-        name: (array.dims, array[:] if name in array.dims else lazy(array)) for name, array in folder.arrays.items()
+    axes = {name: array for name, array in folder.arrays.items() if name in array.dims}
+    unread = {name: array for name, array in axes.items() if lazy_labels and has_many_labels(array)}
+    variables = {name: (array.dims, lazy(array)) for name, array in folder.arrays.items() if name not in axes}
+    coords = {
+        name: array.labels() if array.dtype == object else array[:]
+        for name, array in axes.items()
+        if name not in unread
     }
-    return xr.Dataset(variables, attrs=folder.attrs).set_coords(extra)
+    return xr.Dataset(variables, coords, folder.attrs).assign_coords(unread_labels(unread, {})).set_coords(extra)
+
+
+def has_many_labels(array: StoredArray) -> bool:
+    return array.dtype == object and len(array) > _EAGER_LABELS
+
+
+def unread_labels(axes: Mapping[str, StoredArray], sizes: Mapping[Any, int]) -> xr.Coordinates:
+    """Coordinates that read their labels only when asked for them. They have no index, which would read them all."""
+    coords = {}
+    for dim, array in axes.items():
+        shape = (sizes.get(dim, len(array)),)
+        coords[dim] = (dim, by_rows(partial(_rows_of, array), shape, array.dtype, array.chunks[0]))
+    return xr.Coordinates(coords, indexes={})
+
+
+def _saved_by_xarray(path: Any) -> xr.Dataset | None:
+    """A result that its user saved with `to_zarr`, which has hdscale's attributes but none of its checksums."""
+    place, attributes = resolved(path), attributes_of(path)
+    if is_web(path) or is_sealed(attributes):
+        return None
+    if not attributes and b'"hdscale_format"' not in (read_file(place, ".zattrs") or b""):
+        return None
+    with reaching(place):
+        copy = xr.open_zarr(str(place), consolidated=False)
+    check_format(path, copy.attrs["hdscale_format"])
+    variables = {}
+    for name, variable in copy.variables.items():
+        if variable.dtype.kind in "OUT":
+            variables[name] = (variable.dims, variable.values.astype(object))
+        else:
+            variables[name] = (variable.dims, variable.data if variable.nbytes > _EAGER_BYTES else variable.values)
+    return xr.Dataset(variables, attrs=copy.attrs).set_coords(list(copy.coords))

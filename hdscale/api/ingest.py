@@ -1,0 +1,129 @@
+"""Making a store, and adding to one."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import xarray as xr
+
+from hdscale.api.job import Size, read_input, working
+from hdscale.api.stores import open_matrix
+from hdscale.errors import InputError, listing
+from hdscale.readers.options import ReadOptions
+from hdscale.readers.provenance import Recorded, check_unchanged, new_files, record_of
+from hdscale.readers.source import list_files
+from hdscale.runtime.executor import Runtime
+from hdscale.store.appending import Appender
+from hdscale.store.contents import Contents, Withdrawal
+from hdscale.store.folder import kind_of
+from hdscale.store.listing import InputFile
+from hdscale.store.matrix import SparseMatrix
+from hdscale.store.matrix_store import write_matrix
+from hdscale.store.ownership import check_target
+from hdscale.store.replacing import loses_nothing
+from hdscale.store.withdrawing import place_beside, shown_beside
+from hdscale.store.workspace import claimed
+
+
+def ingest(
+    source: Any, out: Any, *, append: bool = False, overwrite: bool = False, memory_limit: Size = None, **reading: Any
+) -> xr.DataArray:
+    """Stream a file, several files or data in memory into a Zarr store, and open it.
+
+    With `append`, the entries of a long table are added to the sparse store at `out`, if there is one. A pair that is
+    there already keeps its latest value, and a file that the store has taken before is left out, whatever its name.
+    Otherwise a store at `out` that holds other data is replaced only with `overwrite`. `reading` takes the options on
+    the manual's page on input.
+    """
+    if append and overwrite:
+        raise InputError("append adds to a store and overwrite replaces it; give only one of the two")
+    options = ReadOptions.parse("ingest", reading)
+    path = check_target(out, matrix=True, inputs=(source,), replacing=not append)
+    notes: list[str] = []
+    # The old store is looked at under the lock, so that no other run's entries are lost.
+    with working(out, memory_limit) as runtime:
+        if append:
+            notes = _append(source, path, reading, runtime)
+        else:
+            _replace(source, out, path, options, overwrite, runtime)
+    opened = open_matrix(out)
+    opened.attrs["notes"] += notes
+    return opened
+
+
+@contextmanager
+def changing(out: Any, memory_limit: Size = None) -> Iterator[tuple[Appender, Runtime]]:
+    """Lock a sparse store, which need not exist yet, to add parts to it or take them out."""
+    check_target(out, matrix=True, replacing=False)
+    with claimed(out) as workspace, working(out, memory_limit) as runtime:
+        yield Appender(workspace, runtime.local), runtime.local
+
+
+def options_for(contents: Contents, out: Any, reading: Mapping[str, Any]) -> ReadOptions:
+    """The reading options for an append. The store has settled what an absent entry means."""
+    if not contents.parts:
+        return ReadOptions.parse("ingest", reading)
+    if reading.get("absent") not in (None, contents.absent):
+        raise InputError(f"in {out} an absent entry is {contents.absent}, not {reading['absent']}")
+    return ReadOptions.parse("ingest", {**reading, "absent": contents.absent})
+
+
+def untaken(
+    files: Sequence[InputFile], contents: Contents, path: Any, options: ReadOptions, again: Sequence[Withdrawal] = ()
+) -> list[Recorded]:
+    """The files that the store neither holds nor has set aside, but for those to be tried `again`.
+
+    Naming only copies that were set aside also takes them back.
+    """
+    folders = {str(getattr(file.place, "parent", "")) for file in files}
+    barred = [
+        one for one in contents.withdrawn if one not in again and folders != {str(place_beside(path, one.folder))}
+    ]
+    return new_files(files, [*contents.files, *(file for one in barred for file in one.files)], path, options)
+
+
+def _append(source: Any, path: Any, reading: Mapping[str, Any], runtime: Runtime) -> list[str]:
+    """Returns notes on the files that were left out."""
+    with claimed(path) as workspace:
+        store = Appender(workspace, runtime.local)
+    options, files = options_for(store.contents, path, reading), list_files(source)
+    new = untaken(files, store.contents, path, options)
+    taken = [file for file, _ in new]
+    notes = _left_out([file for file in files if file not in taken], store.contents, path, options)
+    if new or not files:
+        matrix, records = read_input(taken or source, options, runtime), [record for _, record in new]
+        check_unchanged(taken)
+        if kind_of(path):
+            store.append(matrix, records)
+            store.commit()
+        else:
+            write_matrix(matrix, path, runtime.local.budget, records)
+    return notes
+
+
+def _left_out(files: list[InputFile], contents: Contents, path: Any, options: ReadOptions) -> list[str]:
+    notes, held = [], set(files)
+    if contents.withdrawn:
+        aside = {file.digest: one.folder for one in contents.withdrawn for file in one.files}
+        for file, record in new_files(files, contents.files, path, options):
+            if record.digest in aside:
+                held.remove(file)
+                notes.append(
+                    f"{file} was left out, because it was set aside; to take it back, append what is in "
+                    f"{shown_beside(path, aside[record.digest])}"
+                )
+    if held:
+        names = listing(str(file)[-40:] for file in files if file in held)
+        notes.append(f"{len(held):,} file(s) were left out, because the store holds their content already: {names}")
+    return notes
+
+
+def _replace(source: Any, out: Any, path: Any, options: ReadOptions, overwrite: bool, runtime: Runtime) -> None:
+    files = list_files(source)
+    matrix = read_input(files or source, options, runtime)
+    records = [record_of(file, path, options, read=isinstance(matrix, SparseMatrix)) for file in files]
+    if isinstance(matrix, SparseMatrix):
+        check_unchanged(files)
+    if kind_of(path) and not overwrite and not loses_nothing(path, matrix, records, runtime.local):
+        raise InputError(f"{out} holds other data; add to it with --append, or replace it with --overwrite")
+    write_matrix(matrix, path, runtime.local.budget, records)

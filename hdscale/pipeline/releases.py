@@ -1,0 +1,202 @@
+"""The numbered releases in a published folder, and the link that makes one of them `current`."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hdscale.errors import InputError, StoreError
+from hdscale.store.folder import attributes_of, is_sealed, verify
+from hdscale.store.locations import (
+    CURRENT,
+    copy_file,
+    copy_files,
+    files_under,
+    make_folder,
+    reaching,
+    read_file,
+    remove,
+    sync,
+    sync_entry,
+    write_file,
+)
+from hdscale.store.locks import locked
+from hdscale.store.ownership import own_files, remove_files
+from hdscale.store.workspace import ROOT
+
+RELEASES, MANIFEST = "releases", "release.json"
+# Lists the files that hdscale puts into a release. It is written before them and removed after them.
+INVENTORY = ".hdscale-files.json"
+_NUMBER = r"[0-9]{6,}"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """A release counts once it has its manifest."""
+
+    # The identity of each output, by its name.
+    outputs: dict[str, str | None]
+    # It has been current at some time.
+    published: bool
+    # The release that was current before it, or "" for none. hdscale 0.1.0 did not record that.
+    previous: str | None = None
+    # A hash of the pipeline's options and inputs.
+    origin: str | None = None
+    # The ids of the parts that each appended store held, by the store's path from the folder of releases.
+    parts: dict[str, list[str]] = field(default_factory=dict)
+
+
+class Releases:
+    """Folders with a number for a name that hdscale did not make are no releases, and are never touched."""
+
+    def __init__(self, folder: Any, check_lock: Callable[[], None]) -> None:
+        self.folder, self.path, self._check_lock = folder, folder / RELEASES, check_lock
+        entries = self.path.iterdir() if self.path.is_dir() else ()
+        self._numbered = sorted((entry.name for entry in entries if re.fullmatch(_NUMBER, entry.name)), key=int)
+        self.manifests = {name: manifest for name in self._numbered if (manifest := self._manifest(name))}
+        self.current = self._current()
+
+    def earlier(self, name: str) -> list[str]:
+        """The kept releases that led to this one, the latest first. Those that were rolled back are not among them."""
+        previous = self.manifests[name].previous
+        if previous is None:
+            lower = [
+                other for other, manifest in self.manifests.items() if int(other) < int(name) and manifest.published
+            ]
+            previous = lower[-1] if lower else ""
+        return [previous, *self.earlier(previous)] if previous in self.manifests else []
+
+    def add(self, sources: Mapping[str, Any], manifest: Manifest) -> str:
+        """Copy files and folders into a new release, check the stores among them, and return its number."""
+        number = max(map(int, self.manifests), default=0) + 1
+        while f"{number:06d}" in self._numbered:
+            number += 1
+        name = f"{number:06d}"
+        folders = {own: files_under(source) for own, source in sources.items() if source.is_dir()}
+        planned = [f"{own}/{file}" for own, files in folders.items() for file in files]
+        planned += [path for own in sources if own not in folders for path in (own, f".{own}")]
+        make_folder(self.path / name)
+        self._numbered.append(name)
+        try:
+            write_file(self.path / name / INVENTORY, json.dumps(planned).encode())
+            for own, source in sources.items():
+                _copy(source, self.path / name / own, folders.get(own))
+            sync(self.path / name)
+        except Exception:
+            self._drop(name)
+            raise
+        self.describe(name, manifest)
+        return name
+
+    def describe(self, name: str, manifest: Manifest) -> None:
+        self.manifests[name] = manifest
+        write_file(self.path / name / MANIFEST, json.dumps(asdict(manifest), indent=1).encode())
+
+    def switch(self, name: str) -> None:
+        self._check_lock()
+        link = self.folder / CURRENT
+        if isinstance(link, Path):
+            draft = self.path / f".{CURRENT}"
+            draft.unlink(missing_ok=True)
+            draft.symlink_to(Path(RELEASES, name))
+            draft.replace(link)
+            sync_entry(self.folder)
+        else:
+            write_file(link, f"{RELEASES}/{name}\n".encode())
+        self.current = name
+
+    def keep_last(self, count: int) -> None:
+        """Drop all but the last releases, the current one, and with room for two the one that a rollback would need."""
+        kept = {*list(self.manifests)[-count:], self.current}
+        if count > 1 and self.current:
+            kept.update(self.earlier(self.current)[:1])
+        for name in set(self._numbered) - kept:
+            self._drop(name)
+
+    def _drop(self, name: str) -> None:
+        release = self.path / name
+        inventory = read_file(release, INVENTORY)
+        if inventory is None and name in self.manifests:
+            inventory = json.dumps(_files_of(release, self.manifests[name])).encode()
+            write_file(release / INVENTORY, inventory)
+        if inventory is None:
+            return
+        self.manifests.pop(name, None)
+        remove(release / MANIFEST)
+        listed = {*_parsed(release / INVENTORY, inventory), f".{MANIFEST}.draft"}
+        remove_files(release, listed.intersection(files_under(release)))
+        remove_files(release, [INVENTORY])
+
+    def _manifest(self, name: str) -> Manifest | None:
+        if (text := read_file(self.path / name, MANIFEST)) is None:
+            return None
+        fields = _parsed(self.path / name / MANIFEST, text)
+        is_ours = isinstance(fields, dict) and {"outputs", "published"} <= set(fields) <= set(
+            Manifest.__dataclass_fields__
+        )
+        return Manifest(**fields) if is_ours and isinstance(fields["outputs"], dict) else None
+
+    def _current(self) -> str | None:
+        link, target = self.folder / CURRENT, ""
+        if isinstance(link, Path) and link.is_symlink():
+            target = os.path.relpath(os.path.realpath(link), os.path.realpath(self.folder))
+        elif not link.exists():
+            return None
+        elif not isinstance(link, Path) and link.is_file():
+            target = link.read_text().strip()
+        name = target.removeprefix(f"{RELEASES}/")
+        if name in self.manifests:
+            return name
+        # A link to a release that its user has removed leads nowhere, and may be replaced.
+        if re.fullmatch(_NUMBER, name) and name not in self._numbered:
+            return None
+        raise InputError(f"{link} exists and is not a release made by hdscale; publish to another folder")
+
+
+@contextmanager
+def releases_in(folder: Any) -> Iterator[Releases]:
+    with reaching(folder), locked(folder / "hdscale.lock", folder) as check:
+        yield Releases(folder, check)
+
+
+def _parsed(path: Any, text: bytes) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        raise StoreError(f"{path} is damaged; restore it, or move the folder that holds it out of {RELEASES}") from None
+
+
+def _copy(source: Any, target: Any, files: list[str] | None) -> None:
+    """A folder's `files`, or else one file. The copy is no more open to others than the original."""
+    local = isinstance(source, Path) and isinstance(target, Path)
+    if files is None:
+        draft = target.with_name(f".{target.name}") if isinstance(target, Path) else target
+        if local:
+            draft.touch(source.stat().st_mode & 0o777 | 0o200)
+        copy_file(source, draft)
+        if isinstance(draft, Path):
+            draft.replace(target)
+        return
+    if local:
+        target.mkdir(source.stat().st_mode & 0o777 | 0o700)
+    # A store opens only once it has its root document.
+    for root in (False, True):
+        copy_files(source, target, [file for file in files if (file == ROOT) == root])
+    if is_sealed(attributes_of(source)):
+        try:
+            verify(target, read=True)
+        except StoreError as error:
+            raise StoreError(str(error).replace(str(target.resolve() if local else target), str(source))) from None
+
+
+def _files_of(release: Any, manifest: Manifest) -> list[str]:
+    """What hdscale 0.1.0, which kept no inventory, put into a release."""
+    names = []
+    for own in manifest.outputs:
+        inside, attributes = files_under(release / own), attributes_of(release / own)
+        names += [own, *(f"{own}/{name}" for name in (own_files(inside, attributes) if attributes else inside))]
+    return names

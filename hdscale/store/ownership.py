@@ -1,0 +1,103 @@
+"""What hdscale may replace or remove: only files that it can show that it wrote."""
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from hdscale.errors import InputError, listing
+from hdscale.store.folder import attributes_of, kind_of
+from hdscale.store.locations import files_under, is_place, is_url, is_web, reaching, remove, resolved
+from hdscale.store.workspace import ROOT
+
+# The folder of an appended store that holds its parts and its labels, each a store of its own, and their names.
+PARTS = "parts"
+PART_NAME = re.compile(r"hdscale-[0-9a-f]{32}")
+SPARSE_ARRAYS = ("X/indptr", "X/indices", "X/data", "X/times", "obs/_index", "var/_index")
+_CHUNK = re.compile(r"(.+)/c(/[0-9]+)*")
+# The draft of a root document, which a kill can leave, and what the Finder puts into any folder that it shows.
+_STRAYS = (f".{ROOT}.draft", ".DS_Store")
+_FILE_SUFFIX = re.compile(r"\.(csv|tsv|txt|xlsx|parquet|graphml|json|np[yz]|nc|html|png|svg|pdf|mp4|avi)")
+
+
+def own_files(names: Iterable[str], attributes: Mapping[str, Any]) -> list[str]:
+    """Those of a store's files that hdscale wrote: the metadata and the chunks of the arrays that its root lists."""
+    listed = SPARSE_ARRAYS if "parts" in attributes else attributes.get("hdscale_arrays", ())
+
+    def is_own(name: str) -> bool:
+        top, *below = name.split("/", 2)
+        if top == PARTS and len(below) == 2 and PART_NAME.fullmatch(below[0]):
+            return belongs_to(SPARSE_ARRAYS, below[1])
+        return belongs_to(listed, name)
+
+    return list(filter(is_own, names))
+
+
+def belongs_to(arrays: Iterable[str], name: str) -> bool:
+    """Whether a file is a chunk or the metadata of one of these arrays, or the metadata of a group above them."""
+    folder, _, last = name.rpartition("/")
+    if last == ROOT:
+        return not folder or any(f"{array}/".startswith(f"{folder}/") for array in arrays)
+    chunk = _CHUNK.fullmatch(name)
+    return last in _STRAYS or bool(chunk and chunk[1] in arrays)
+
+
+def remove_files(folder: Any, names: Iterable[str]) -> None:
+    """Remove these files, and then whichever of the folders that held them are empty."""
+    names = set(names)
+    if is_url(folder) and names >= set(files_under(folder)):
+        # Object storage takes a whole folder in one request.
+        remove(folder)
+        return
+    for name in names:
+        remove(folder / name)
+    if isinstance(folder, Path):
+        for parent in sorted({parent for name in names for parent in PurePosixPath(name).parents}, reverse=True):
+            with suppress(OSError):
+                (folder / parent).rmdir()
+
+
+def check_apart(out: Any, inputs: tuple[Any, ...]) -> Any:
+    """The output's location, unless writing there would destroy one of the inputs."""
+    if is_web(out):
+        raise InputError("an output cannot be written to an http URL")
+    path = resolved(out)
+    for source in (item for given in inputs for item in (given if isinstance(given, list) else [given])):
+        if is_place(source) and is_url(source) == is_url(path) and not is_web(source):
+            source = resolved(source)
+            if source.is_relative_to(path) or (path.is_relative_to(source) and kind_of(source)):
+                raise InputError(f"the output {out} would overwrite the input; choose another path")
+    if isinstance(path, Path) and any(parent.is_file() for parent in path.parents):
+        raise InputError(f"the output {out} lies under a file, not a folder")
+    return path
+
+
+def check_target(out: Any, *, matrix: bool, inputs: tuple[Any, ...] = (), replacing: bool = True) -> Any:
+    """Refuse a destination that holds anything but an earlier output of the same sort.
+
+    A store that will be added to and not replaced may hold other files, since they will stay.
+    """
+    path = check_apart(out, inputs)
+    with reaching(path):
+        attributes = attributes_of(path)
+        if not attributes and not path.is_file() and not (path.is_dir() and any(path.iterdir())):
+            _refuse_file_name(path)
+            return path
+        if not attributes or (attributes.get("kind") == "matrix") != matrix:
+            sort = "matrix" if matrix else "result"
+            raise InputError(f"{out} exists and is not an hdscale {sort}; choose another path")
+        names = files_under(path) if replacing and path.is_dir() else []
+    if foreign := sorted(set(names) - set(own_files(names, attributes))):
+        raise InputError(
+            f"{out} holds files that hdscale did not write ({listing(foreign)}); move them or choose another path"
+        )
+    return path
+
+
+def _refuse_file_name(path: Any) -> None:
+    if _FILE_SUFFIX.fullmatch(path.suffix.lower()):
+        raise InputError(
+            f"the output is a Zarr store, not a {path.suffix} file: name it {path.stem}.zarr, and then make files from "
+            "it with export or report"
+        )

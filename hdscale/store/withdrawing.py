@@ -1,0 +1,79 @@
+"""Setting appended entries aside, in a folder beside their store, and taking them back."""
+
+import os
+import shutil
+from collections.abc import Callable, Collection
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from hdscale.runtime.budget import Budget
+from hdscale.store.appending import Appender
+from hdscale.store.contents import Reason, SourceFile, Withdrawal
+from hdscale.store.locations import copy_file, is_url, make_folder, reaching, resolved, sync
+from hdscale.store.matrix_store import read_matrix, write_matrix
+
+# The entries as they were read, which are kept even if their file is no longer to be had.
+ENTRIES = "entries.zarr"
+
+
+def withdraw(
+    store: Appender, ids: Collection[str], reason: Reason, budget: Budget, find: Callable[[SourceFile], Path | None]
+) -> list[Withdrawal]:
+    """Take parts out of a store. `find` gives a file that a part was read from, if it is still as it was."""
+    withdrawn = []
+    for part in (part for part in store.contents.parts if part.id in ids):
+        top = f"{store.path.name}.set-aside"
+        name = f"{top}/{'-'.join(filter(None, (part.date, part.id[:8])))}"
+        folder = store.path.parent / name
+        with reaching(folder):
+            make_folder(folder)
+            if isinstance(folder, Path):
+                shutil.copymode(store.path, folder.parent)
+            write_matrix(store.labelled(part), folder / ENTRIES, budget)
+            for file in part.files:
+                copy = folder / PurePosixPath(file.name.partition("?")[0]).name
+                if (found := find(file)) and str(found) != str(copy):
+                    copy_file(found, copy)
+            sync(folder)
+        withdrawn.append(Withdrawal(part.id, part.files, part.date, reason, name))
+    if withdrawn:
+        store.remove(ids)
+        store.commit(withdrawn=(*store.contents.withdrawn, *withdrawn))
+    return withdrawn
+
+
+def restore(store: Appender, ids: Collection[str]) -> list[Withdrawal]:
+    """Put back the parts that were set aside."""
+    restored = [one for one in store.contents.withdrawn if one.id in ids]
+    for one in restored:
+        store.append(read_matrix(store.path.parent / one.folder / ENTRIES), one.files, date=one.date, part_id=one.id)
+    if restored:
+        store.commit()
+    return restored
+
+
+def described(withdrawal: Withdrawal, store: Any, *, back: bool = False) -> str:
+    """Which file was set aside and where, or that it was taken `back`."""
+    names = ", ".join(shown_beside(store, file.name) for file in withdrawal.files) or "a table from memory"
+    shown = shown_beside(store, resolved(store).name)
+    if back:
+        return f"{names} was put back into {shown}"
+    return f"{names} was taken out of {shown} and set aside in {shown_beside(store, withdrawal.folder)}"
+
+
+def name_beside(store: Any, place: Any) -> str:
+    """A place by its path from the folder that holds the store, so that the two can be moved together."""
+    return str(place) if is_url(store) or is_url(place) else os.path.relpath(place, store.parent)
+
+
+def place_beside(store: Any, name: str) -> Any:
+    """The inverse of `name_beside`."""
+    if is_url(name) or os.path.isabs(name):
+        return name
+    return store.parent / name if is_url(store) else Path(os.path.normpath(store.parent / name))
+
+
+def shown_beside(store: Any, name: str) -> str:
+    """For a message: from the working folder if it lies below that."""
+    place = place_beside(resolved(store), name)
+    return str(place.relative_to(Path.cwd()) if isinstance(place, Path) and place.is_relative_to(Path.cwd()) else place)
