@@ -117,7 +117,11 @@ def robust_pca(
     options = Options(sparsity, None, None, None, False, True, *limits, check_count("seed", seed, least=0))
     with job("decompose", data, out, memory_limit, reading) as (matrix, runtime):
         shifted, medians = centred(_dense(matrix, runtime), runtime)
-        return finish(principal_components(fit_decomposition(shifted, runtime, options), medians), out)
+        fit = fit_decomposition(shifted, runtime, options)
+        del shifted
+        runtime.recount()
+        runtime.local.budget.require(2 * fit["v"].nbytes, f"the components of {fit.sizes['column']:,} columns")
+        return finish(principal_components(fit, medians), out)
 
 
 def _dense(matrix: Matrix, runtime: Runtime) -> DenseMatrix:

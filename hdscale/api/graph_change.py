@@ -43,7 +43,7 @@ def graph_over_time(
             labels = matrix.rows.index
             time = next(
                 (name for name in ("date", "time") if name in matrix.rows),
-                labels if labels.dtype.kind == "M" else np.arange(len(labels)),
+                labels if labels.dtype.kind == "M" else np.arange(len(labels), dtype=float),
             )
         times, dated = _as_days(row_values(matrix, time, "time"), "time")
         if times.min() == times.max():
@@ -55,7 +55,7 @@ def graph_over_time(
             if at_dates != dated:
                 raise InputError(f"at must hold {'dates' if dated else 'numbers'}, as the rows' times do")
         width = 1.06 * times.std() * len(times) ** -0.2 if bandwidth is None else check_number("bandwidth", bandwidth)
-        if (far := np.array([np.abs(times - point).min() for point in points]) >= 4 * width).all():
+        if (far := np.array([_nearest(times, point) for point in points]) >= 4 * width).all():
             raise InputError(f"no row lies within four bandwidths ({4 * width:.3g}) of the {far.sum()} times asked for")
         named = np.rint(points * 86400).astype("M8[s]").astype("M8[ns]") if dated else points
         return finish(
@@ -76,14 +76,22 @@ def compare_graphs(
     check_count("permutations", permutations)
     with opened(data, out, memory_limit, groups, **options) as (matrix, begin):
         values = row_values(matrix, groups, "groups")
-        codes, names = pd.factorize(
-            values.mask(values.astype(str).str.lower().isin(set(MISSING) - {"none"})), sort=True
-        )
+        # Only the distinct values are turned into text, which takes far more memory than a number does.
+        distinct = values.drop_duplicates()
+        missing = distinct[distinct.astype(str).str.lower().isin(set(MISSING) - {"none"})]
+        codes, names = pd.factorize(values.mask(values.isin(missing)) if len(missing) else values, sort=True)
         if len(names) != 2:
             raise InputError(f"groups must have exactly two values, not {len(names)}: {listing(names)}")
+        codes = codes.astype(np.int8)
         study = begin(covariate=codes, reweighted=True, single=True)
         study.notes += [f"{(codes < 0).sum():,} rows with no group were left out"] * bool((codes < 0).any())
         return finish(change.difference(study, plain_values(names), permutations), out)
+
+
+def _nearest(times: np.ndarray, point: float) -> float:
+    """The distance from a point to the nearest time."""
+    distances = times - point
+    return float(np.abs(distances, out=distances).min())
 
 
 def _as_days(values: pd.Series, option: str) -> tuple[np.ndarray, bool]:
@@ -91,7 +99,7 @@ def _as_days(values: pd.Series, option: str) -> tuple[np.ndarray, bool]:
     plain = isinstance(values.dtype, np.dtype) and values.dtype.kind in "iufM"
     times = values.to_numpy() if plain else to_times(values, lambda at: f"{option}, row {at + 1}")
     dated = times.dtype.kind == "M"
-    days = (times - np.datetime64(0, "s")) / np.timedelta64(1, "D") if dated else times.astype(float)
+    days = (times - np.datetime64(0, "s")) / np.timedelta64(1, "D") if dated else times.astype(float, copy=False)
     if not np.isfinite(days).all():
         raise InputError(f"{option} is missing in row {np.isfinite(days).argmin() + 1}")
     return days, dated

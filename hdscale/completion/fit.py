@@ -12,7 +12,8 @@ from hdscale.factorization.factors import Factors
 from hdscale.factorization.proximal import ProximalSolver
 from hdscale.factorization.ratings import RatingBlock, Ratings, RatingSource
 from hdscale.factorization.solver import Outcome, Solver
-from hdscale.kernels.simd import padded
+from hdscale.kernels.simd import LANES, padded
+from hdscale.linalg import krylov
 from hdscale.linalg.bases import leading_signs
 from hdscale.runtime.executor import Runtime
 from hdscale.store.entries import transposed
@@ -74,11 +75,8 @@ class Completion:
         self.matrix, self.options, self.flipped = matrix, options, flipped
         self.tall = tall = transposed(matrix, runtime.local) if flipped else matrix
         dtype = np.dtype(np.float32 if options.tol > 2e-5 else np.float64)
-        row_bytes = dtype.itemsize * padded(min(options.max_rank, *matrix.shape))
-        self._budget, (rows, columns) = runtime.budget, tall.shape
-        driver = row_bytes * max(rows + 4 * columns, 28 * columns)
-        self._budget.reserve(driver, f"a model of rank {options.max_rank}", "lower --max-rank")
-        spill = not self._budget.keep(4 * row_bytes * rows + dtype.itemsize * tall.entries)
+        self._budget, rank = runtime.local.budget, min(options.max_rank, *matrix.shape)
+        spill, row_bytes = _plan_memory(tall, runtime, dtype.itemsize, rank, earlier)
         source = RatingSource(
             tall, runtime, flipped=flipped, weighting=options.weighting, centre=options.offsets, row_bytes=row_bytes
         )
@@ -115,7 +113,12 @@ class Completion:
             at = locate(earlier.indexes[name], frame.index)
             known = at >= 0
             offset = earlier[f"{name}_offset"].values[at] * (self.gain * known * self.options.offsets)
-            sides.append((earlier[vectors].values[at, :rank] * (root * known[:, None]), offset))
+            factors = (
+                earlier[vectors].values[at, :rank].astype(np.result_type(earlier[vectors].dtype, root), copy=False)
+            )
+            factors *= root
+            factors[~known] = 0
+            sides.append((factors, offset))
         (u, row_offset), (v, column_offset) = sides[::-1] if self.flipped else sides
         self.solver.make(Factors.start_from, u, row_offset, v, column_offset)
 
@@ -123,19 +126,21 @@ class Completion:
         factors, matrix, gain = self.solver.factors, self.matrix, self.gain
         ratings, (u, s, v, row_offset) = factors.ratings, factors.singular_form()
         ratings.blocks.release()
-        sides = [(u, row_offset / gain, np.diff(self.tall.indptr)), (v, factors.offset / gain, ratings.column_counts)]
+        row_offset /= gain
+        sides = [(u, row_offset, np.diff(self.tall.indptr)), (v, factors.offset / gain, ratings.column_counts)]
         (u, row_offset, row_count), (v, column_offset, column_count) = sides[::-1] if self.flipped else sides
         signs = leading_signs(v)
-        for vectors, counts in ((u, row_count), (v, column_count)):
+        for vectors, offset, counts in ((u, row_offset, row_count), (v, column_offset, column_count)):
             vectors *= signs
             vectors[counts == 0] = 0
+            offset *= counts > 0
         objective, stationarity, rank = np.array(self.solver.history[self._earlier :]).T
         variables = {
             "u": (("row", "component"), u),
             "s": ("component", s / gain),
             "v": (("column", "component"), v),
-            "row_offset": ("row", row_offset * (row_count > 0)),
-            "column_offset": ("column", column_offset * (column_count > 0)),
+            "row_offset": ("row", row_offset),
+            "column_offset": ("column", column_offset),
             "row_count": ("row", row_count),
             "column_count": ("column", column_count),
             "seen": ("entry", lazy(matrix.indices, self._budget.driver // 4)),
@@ -166,6 +171,28 @@ class Completion:
         self.solver.factors.move_to(source.whole())
         # The noise's spectral norm, which the penalty must match, grows with the root of the number of entries.
         return float(curve.best / trained.scaling.gain * np.sqrt(self.tall.entries / trained.entries))
+
+
+def _plan_memory(
+    tall: SparseMatrix, runtime: Runtime, itemsize: int, rank: int, earlier: xr.Dataset | None
+) -> tuple[bool, int]:
+    """Reserve what a fit needs. Returns whether the rows' state must wait on disk, and a task's bytes for each row."""
+    (rows, columns), factor_bytes = tall.shape, itemsize * padded(rank)
+    refusal = f"a model of rank {rank} for {rows:,} x {columns:,}", "lower --max-rank"
+    # A row of the result has factors, an offset and a count; its label has a hash.
+    per_row = itemsize * rank + 32
+    if earlier is not None:
+        # The earlier factors are read whole, and their labels are looked up in a hash table.
+        per_row += earlier["u"].dtype.itemsize * earlier.sizes["component"] + 48
+    # The largest search for singular vectors is the one that proves the gap, which watches all of the factors.
+    per_column = krylov.column_bytes(rank + LANES) + 4 * factor_bytes
+    runtime.local.budget.reserve(rows * per_row + columns * per_column, *refusal)
+    # A lane holds its sum so far, a block's contribution, and the sum of those.
+    runtime.reserve_per_task(3 * factor_bytes * columns, *refusal)
+    # A pass has each row's factors and offset, and their last moves, both as they were and as they become.
+    state_bytes = 4 * (factor_bytes + 8)
+    spill = not runtime.budget.keep(state_bytes * rows + itemsize * tall.entries)
+    return spill, state_bytes + 2 * factor_bytes
 
 
 def _cold_entries(block: RatingBlock, _: None, column_counts: np.ndarray) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from hdscale.completion.fit import Completion, Options
-from hdscale.completion.folding import solve_new_rows
+from hdscale.completion.folding import RowSolver, in_blocks
 from hdscale.errors import InputError
 from hdscale.factorization.factors import Factors
 from hdscale.runtime.executor import Runtime
@@ -22,6 +22,8 @@ _CAUTION = 4
 _PRIOR_COUNT = 20
 # Robust standard deviations above the typical residual at which a group is flagged, and an entry.
 _GROUP_CUTOFF, _ENTRY_CUTOFF = 2.0, 3.0
+# A group's errors, count and score, and the copies that taking their medians makes.
+_GROUP_BYTES = 64
 
 
 def fit_robust(
@@ -29,6 +31,8 @@ def fit_robust(
 ) -> xr.Dataset:
     """A group's sparse part costs `sparse_penalty * sqrt(count) * norm`: it has one if its RMS residual passes that."""
     dim = "column" if sparsity == "columns" else "row"
+    groups = matrix.shape[dim == "column"]
+    runtime.local.budget.reserve(_GROUP_BYTES * groups, f"scoring {groups:,} {dim}s")
     search = Completion(matrix, runtime, options, flipped=dim == "column", purpose=(sparsity, sparse_penalty, refit))
     factors, penalty, counts = search.solver.factors, search.penalty, np.diff(search.tall.indptr)
     search.penalty *= _CAUTION if options.penalty is None and refit else 1
@@ -44,6 +48,8 @@ def fit_robust(
     flagged = score > _cutoff(score[counts > 0], sparsity) if automatic else np.sqrt(fitted) > sparse_penalty
     flagged &= factors.grouped
     fit = search.result(outcome)
+    # The refit needs the memory of the search's state.
+    del search, factors, counts, rated, fitted, left_out
     if refit and flagged.any():
         fit = _without(fit, matrix, runtime, replace(options, penalty=penalty), dim, flagged)
     fit = fit.assign({f"{dim}_score": (dim, score), f"{dim}_flagged": (dim, flagged)})
@@ -66,13 +72,17 @@ def _without(
     """
     if flagged.sum() == (robust[f"{dim}_count"] > 0).sum():
         raise InputError(f"every {dim} is flagged; raise sparse_penalty")
-    runtime.budget.kept = 0
+    for budget in (runtime.budget, runtime.local.budget):
+        budget.kept = budget.reserved = 0
     completion = Completion(restricted(matrix, runtime.local, **{f"{dim}s": ~flagged}), runtime, options, robust)
     fit = completion.result(completion.solve())
     if dim == "row":
-        block = restricted(matrix, runtime.local, rows=flagged).sparse(slice(0, len(flagged)))()
-        block = block._replace(indptr=np.append(block.indptr[:-1][flagged], block.indptr[-1]))
-        fit["u"].values[flagged], fit["row_offset"].values[flagged] = solve_new_rows(fit, block)
+        solver = RowSolver(fit)
+        for rows, block in in_blocks(matrix):
+            own = flagged[rows]
+            block = block.select(own[block.rows])
+            block = block._replace(indptr=np.append(block.indptr[:-1][own], block.indptr[-1]))
+            fit["u"].values[rows][own], fit["row_offset"].values[rows][own] = solver.solve(block)
         fit = fit.drop_dims("entry").assign(seen=("entry", lazy(matrix.indices)), row_count=robust["row_count"])
     search = {f"robust_{name}": robust.attrs[name] for name in ("penalty", "objective", "gap")}
     verdict = {name: fit.attrs[name] and robust.attrs[name] for name in ("converged", "certified")}

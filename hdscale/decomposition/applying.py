@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from hdscale.decomposition.passes import Loss, Point, RowState
-from hdscale.decomposition.splitting import split
+from hdscale.decomposition.splitting import Form, plan_result, split
 from hdscale.errors import InputError
 from hdscale.kernels import huber, reweighting
 from hdscale.runtime.executor import Runtime
@@ -29,15 +29,17 @@ def apply_fit(fit: xr.Dataset, matrix: DenseMatrix, runtime: Runtime) -> xr.Data
         )
     s, v = fit["s"].values, np.ascontiguousarray(fit["v"].values[at])
     loss = Loss(1 / attrs["level"], 1.0, 0.0, False, attrs["sparsity"] == "rows", None, np.float64)
-    blocks = row_blocks(matrix, runtime, row_bytes=16 * len(s))
+    runtime.reserve_per_task(2 * v.nbytes, f"a low-rank part of rank {len(s)} over {len(v):,} values")
+    in_memory = plan_result(matrix.shape[0], len(s), runtime.local.budget)
+    spill = not runtime.budget.keep(8 * len(s) * matrix.shape[0])
+    # A row has its coefficients, their copies in the last pass, and its outliers' count and squares.
+    blocks = row_blocks(matrix, runtime, row_bytes=32 * len(s) + 48)
     runs = reweighting.in_runs(v)
     state, (observed, shares, residuals) = blocks.update(
-        _fit_rows, None, runs, loss, attrs["refit"], *axis_keys(matrix)
+        _fit_rows, None, runs, loss, attrs["refit"], *axis_keys(matrix), spill=spill
     )
-    whole = attrs["exact"] or attrs["refit"]
-    variables = split(
-        blocks, state, matrix, Point(np.eye(len(s)), v, v), s * loss.gain, loss, whole=whole, flipped=False
-    )
+    form = Form(whole=attrs["exact"] or attrs["refit"], flipped=False, signed=False, in_memory=in_memory)
+    variables = split(blocks, state, matrix, Point(np.eye(len(s)), v, v), s * loss.gain, loss, form)
     worst = max(residuals)
     figures = {name: attrs.get(name) for name in _KEPT} | {"observed": observed, "residual": worst, "tol": TOLERANCE}
     figures |= {"converged": worst <= TOLERANCE, "certified": worst <= TOLERANCE, "applied": attrs["fingerprint"]}

@@ -11,11 +11,12 @@ from hdscale.decomposition import noise
 from hdscale.decomposition.iterate import Iterate, Problem
 from hdscale.decomposition.noise import Penalties
 from hdscale.decomposition.schedule import Outcome, solve_exact, solve_noisy
-from hdscale.decomposition.splitting import split
+from hdscale.decomposition.splitting import Form, plan_result, split
 from hdscale.errors import HdscaleWarning, InputError
 from hdscale.kernels import huber
-from hdscale.kernels.simd import padded
-from hdscale.linalg.bases import RandomVectors, leading_signs
+from hdscale.kernels.simd import LANES, padded
+from hdscale.linalg.bases import RandomVectors
+from hdscale.linalg.krylov import column_bytes
 from hdscale.runtime.executor import Runtime
 from hdscale.store.blocks import Block, row_blocks
 from hdscale.store.fingerprint import axis_keys, block_hash, fingerprint, order_mark
@@ -47,7 +48,9 @@ def fit_decomposition(matrix: DenseMatrix, runtime: Runtime, options: Options) -
     flipped = options.sparsity == "columns" or (options.sparsity == "entries" and columns > rows)
     tall = matrix.T if flipped else matrix
     framed = bool(matrix.row_shape) or columns > rows
-    iterate, shares = _prepare(tall, runtime, options, flipped, framed)
+    max_rank = _reserve_basis(tall.shape, runtime, options.max_rank)
+    in_memory = plan_result(tall.shape[0], max_rank, runtime.local.budget)
+    iterate, shares = _prepare(tall, runtime, options, max_rank, flipped, framed)
     gain = iterate.problem.gain
     penalties, outcome, figures = _solve(iterate, options, int(flipped) if framed else None)
     history = [(rank, gaps.exact if options.exact else gaps.noisy) for rank, gaps in iterate.history]
@@ -57,12 +60,9 @@ def fit_decomposition(matrix: DenseMatrix, runtime: Runtime, options: Options) -
     point = iterate.point._replace(transform=iterate.point.transform * factor)
     loss = iterate.loss(*penalties, options.tol)
     whole = options.exact or options.refit
-    variables = split(
-        iterate.problem.blocks, iterate.state, tall, point, iterate.values * factor, loss, whole=whole, flipped=flipped
-    )
-    signs, units = leading_signs(variables["v"][1]), gain if options.exact else gain**2
-    for name in "uv":
-        variables[name][1][...] *= signs
+    form = Form(whole=whole, flipped=flipped, signed=True, in_memory=in_memory)
+    variables = split(iterate.problem.blocks, iterate.state, tall, point, iterate.values * factor, loss, form)
+    units = gain if options.exact else gain**2
     variables |= {
         "history_objective": ("iteration", np.array([bounds.primal for _, bounds in history]) / units),
         "history_gap": ("iteration", [bounds.gap for _, bounds in history]),
@@ -86,12 +86,24 @@ def fit_decomposition(matrix: DenseMatrix, runtime: Runtime, options: Options) -
     return make_result("decomposition", variables, coords, fingerprint(shares), notes, asdict(options) | figures)
 
 
-def _prepare(tall: DenseMatrix, runtime: Runtime, options: Options, flipped: bool, framed: bool) -> tuple[Iterate, int]:
-    (rows, columns), budget = tall.shape, runtime.budget
+def _reserve_basis(shape: tuple[int, int], runtime: Runtime, max_rank: int | None) -> int:
+    """Reserve the arrays along the columns, and return the rank cap that they are for."""
+    (rows, columns), budget = shape, runtime.local.budget
     # The driver holds the left factors once, and about twenty arrays as wide as the basis along the columns.
-    per_rank = 8 * (rows + 20 * columns)
-    max_rank = min(options.max_rank or max(budget.driver // per_rank, 16), rows, columns)
-    budget.reserve(per_rank * max_rank, f"a low-rank part of rank {max_rank}", "lower --max-rank")
+    affordable = runtime.budget.driver // (8 * (rows + 20 * columns))
+    max_rank = min(max_rank or max(affordable, 16), rows, columns)
+    purpose, remedy = f"a low-rank part of rank {max_rank} over {columns:,} values", "lower --max-rank"
+    # However low the rank, the basis is a whole vector wide, and so is the search that proves the gap.
+    budget.reserve(columns * max(8 * 20 * max_rank, column_bytes(LANES)), purpose, remedy)
+    # A task has copies of that basis in both precisions, and a lane adds up products as wide.
+    runtime.reserve_per_task(48 * LANES * columns, purpose)
+    return max_rank
+
+
+def _prepare(
+    tall: DenseMatrix, runtime: Runtime, options: Options, max_rank: int, flipped: bool, framed: bool
+) -> tuple[Iterate, int]:
+    (rows, columns), budget = tall.shape, runtime.budget
     width = padded(min(max_rank, 64) + 8)
     spill = not budget.keep(40 * rows * width)
     blocks = row_blocks(tall, runtime, row_bytes=48 * width)

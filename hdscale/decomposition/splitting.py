@@ -1,60 +1,88 @@
 """The last read of the data, which lists the sparse part, and the variables of a finished decomposition."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hdscale.decomposition import passes
 from hdscale.decomposition.passes import Loss, Point, RowState
 from hdscale.kernels import huber
+from hdscale.linalg.bases import leading_signs
+from hdscale.linalg.runs import offsets, row_parts
 from hdscale.runtime.blocks import Blocks, State
+from hdscale.runtime.budget import Budget
 from hdscale.store.blocks import Block
 from hdscale.store.entries import transposed
 from hdscale.store.matrix import DenseMatrix, SparseMatrix
 from hdscale.store.results import lazy
-from hdscale.store.spool import Spool
+from hdscale.store.spool import FileArray, Spool
+
+# A score, its negative, and what sorting those takes.
+_RANKING_BYTES = 28
+
+
+class Form(NamedTuple):
+    """How to give a decomposition.
+
+    With `whole`, an outlier is its entire residual; otherwise it is shrunk, as the objective has it. `flipped` says
+    that the blocks' rows are the data's columns, and `signed` gives each component its usual sign. Unless `in_memory`,
+    the arrays along the blocks' rows go to scratch files.
+    """
+
+    whole: bool
+    flipped: bool
+    signed: bool
+    in_memory: bool
+
+
+def plan_result(rows: int, rank: int, budget: Budget) -> bool:
+    """Reserve what each of the blocks' rows needs, and say whether its factors, count and score fit in memory too."""
+    # Ranking the rows by their scores, which a summary does, comes after the blocks have been freed.
+    budget.require(_RANKING_BYTES * rows, f"scoring {rows:,} rows or columns")
+    budget.reserve(8 * rows, f"the hashes of {rows:,} labels")
+    size = 8 * (rank + 2) * rows
+    return size + _RANKING_BYTES * rows <= budget.reservable and budget.reserve_if_spare(size)
 
 
 def split(
-    blocks: Blocks,
-    state: State | None,
-    tall: DenseMatrix,
-    point: Point,
-    s: np.ndarray,
-    loss: Loss,
-    *,
-    whole: bool,
-    flipped: bool,
+    blocks: Blocks, state: State | None, tall: DenseMatrix, point: Point, s: np.ndarray, loss: Loss, form: Form
 ) -> dict[str, Any]:
-    """`s` holds the singular values that `point` includes in its left factors, in the solver's units.
-
-    With `whole`, an outlier is its entire residual; otherwise it is shrunk, as the objective has it.
-    """
-    count, width = tall.shape
-    dtype, share = np.result_type(tall.dtype, np.float32), blocks.runtime.budget.driver // 4
-    u, counts, by_row = np.empty((count, len(s))), np.zeros(count + 1, np.int64), np.empty(count)
+    """`s` holds the singular values that `point` includes in its left factors, in the solver's units."""
+    (count, width), runtime = tall.shape, blocks.runtime.local
+    dtype, share = np.result_type(tall.dtype, np.float32), runtime.budget.driver // 4
+    allocate: Any = np.empty if form.in_memory else FileArray
+    u, counts, by_row = allocate((count, len(s)), float), allocate((count,), np.int64), allocate((count,), float)
     indices, data, by_column = Spool(np.int32, share), Spool(dtype, share), np.zeros(width)
-    for rows, *own, squares, columns, values in blocks.stream(_split_block, state, point, loss, whole, dtype):
-        u[rows], counts[1:][rows], by_row[rows] = own
-        by_column += squares
+    found = blocks.stream(_split_block, state, point, loss, form.whole, dtype)
+    for rows, left, own_counts, row_squares, column_squares, columns, values in found:
+        u[rows], counts[rows], by_row[rows] = left / s, own_counts, np.sqrt(row_squares) / loss.gain
+        by_column += column_squares
         indices.append(columns)
         data.append(values)
     blocks.release()
-    u /= s
-    parts = {"indptr": np.cumsum(counts), "indices": indices.finish(), "data": data.finish()}
-    sparse = SparseMatrix(rows=tall.rows, columns=tall.columns, absent="zero", **parts)
-    sparse = transposed(sparse, blocks.runtime.local) if flipped else sparse
-    sides = [(u, by_row), (point.v, by_column)]
-    (u, by_row), (v, by_column) = sides[::-1] if flipped else sides
+    outliers = {"indices": indices.finish(), "data": data.finish()}
+    if form.flipped:
+        sparse = SparseMatrix(
+            rows=tall.rows, columns=tall.columns, absent="zero", indptr=offsets(counts[:]), **outliers
+        )
+        sparse = transposed(sparse, runtime)
+        counts, outliers = np.diff(sparse.indptr), {"indices": sparse.indices, "data": sparse.data}
+    sides = [(u, by_row), (point.v, np.sqrt(by_column) / loss.gain)]
+    (u, by_row), (v, by_column) = sides[::-1] if form.flipped else sides
+    if form.signed:
+        signs = leading_signs(v)
+        for vectors in (u, v):
+            for rows in row_parts(vectors.shape):
+                vectors[rows] *= signs
     return {
-        "u": (("row", "component"), u),
+        "u": (("row", "component"), lazy(u)),
         "s": ("component", s / loss.gain),
-        "v": (("column", "component"), v),
-        "sparse_count": ("row", np.diff(sparse.indptr)),
-        "sparse_column": ("entry", lazy(sparse.indices)),
-        "sparse_value": ("entry", lazy(sparse.data)),
-        "row_score": ("row", np.sqrt(by_row) / loss.gain),
-        "column_score": ("column", np.sqrt(by_column) / loss.gain),
+        "v": (("column", "component"), lazy(v)),
+        "sparse_count": ("row", lazy(counts)),
+        "sparse_column": ("entry", lazy(outliers["indices"])),
+        "sparse_value": ("entry", lazy(outliers["data"])),
+        "row_score": ("row", lazy(by_row)),
+        "column_score": ("column", lazy(by_column)),
     }
 
 

@@ -92,7 +92,7 @@ class Factors:
         """Begin at `u @ v.T`, in any basis."""
         self.replace_columns(v)
         self.offset = column_offset
-        self.update(passes.seed_rows, u.astype(self.dtype), row_offset)
+        self.update(passes.seed_rows, u.astype(self.dtype, copy=False), row_offset)
         self._rebalance(self.update(passes.measure, self.model())[-1])
         self._measured = False
 

@@ -75,8 +75,8 @@ class RatingSource:
 
     def random_split(self, share: float, seed: int) -> Ratings:
         """Hold out entries by a hash of their ids, so the split does not depend on order or blocks."""
-        rows, columns = salted(self.row_keys, seed + 2), salted(self.column_keys, seed + 2)
-        return self._load(lambda span: partial(_drawn, rows[span], columns, share))
+        columns = salted(self.column_keys, seed + 2)
+        return self._load(lambda span: partial(_drawn, salted(self.row_keys[span], seed + 2), columns, share))
 
     def latest_split(self, share: float) -> Ratings:
         """Hold out about the latest `share` of the entries."""

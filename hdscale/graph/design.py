@@ -9,6 +9,7 @@ import numpy as np
 from hdscale.errors import InputError
 from hdscale.graph.correlation import correlations
 from hdscale.graph.survey import Coding, Survey, choose_coding, survey_block
+from hdscale.graph.weighting import TASK_ROW_BYTES
 from hdscale.kernels.columns import signatures
 from hdscale.kernels.layout import transpose_into
 from hdscale.kernels.simd import LANES, aligned_zeros, padded
@@ -54,7 +55,8 @@ def surveyed(matrix: Matrix, runtime: Runtime, family: str) -> tuple[Blocks, lis
     (rows, width), budget = matrix.shape, runtime.budget
     if rows < 2 or width < 2:
         raise InputError(f"a graph needs at least 2 samples (rows) and 2 nodes (columns), not {rows} x {width}")
-    budget.require(width * 64 * LANES * budget.threads, f"a graph on {width:,} nodes")
+    runtime.fit_tasks(width * 64 * LANES, f"a graph on {width:,} nodes")
+    runtime.local.budget.reserve(8 * rows, f"a graph of {rows:,} samples")
     loaders = dense_loaders(matrix, runtime, budget.per_task)
     size = rows * width * matrix.dtype.itemsize
     raw = Blocks(runtime, loaders, size if size < budget.room // 3 else 0)
@@ -66,11 +68,14 @@ def surveyed(matrix: Matrix, runtime: Runtime, family: str) -> tuple[Blocks, lis
 def build_design(matrix: Matrix, runtime: Runtime, family: str, *, condense: bool) -> Design:
     """Survey and code the matrix. With `condense`, a tall complete Gaussian table shrinks to its correlations."""
     (rows, width), budget = matrix.shape, runtime.budget
+    # Fits on all the rows may weight them. `Tasks` reserves what that needs, and held tiles must leave room for it.
+    for_weights = 0 if condense else budget.processes * rows * (16 + TASK_ROW_BYTES * budget.threads)
     raw, loaders, coding, shares = surveyed(matrix, runtime, family)
     tile_rows = min(TILE_ROWS, padded(max(1, budget.per_task_at_most // (64 * width))))
     condense &= coding.family == "gaussian" and not coding.missing and rows >= 8 * width
     condense &= 40 * width**2 < budget.per_task
-    hold = not condense and budget.keep(budget.processes * rows * width * np.dtype(coding.dtype).itemsize)
+    size = budget.processes * rows * width * np.dtype(coding.dtype).itemsize
+    hold = not condense and size + for_weights <= budget.room + budget.driver // 2 and budget.keep(size)
     tiles, marks = raw.sum(_code, None, coding, tile_rows, hold)
     # Unusable columns are nobody's twin.
     group = np.unique(np.where(coding.usable, np.abs(marks), -1 - np.arange(width)), return_inverse=True)[1]

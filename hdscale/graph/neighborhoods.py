@@ -152,7 +152,7 @@ def _cross_validate(
     """The first step whose held-out loss is within one standard error of the least, comparing fold by fold."""
     count = int(folds.max()) + 1
     losses = np.zeros((count, len(nodes), STEPS))
-    repeats = np.ones(len(folds), np.float32) if sample.repeats is None else sample.repeats
+    repeats = True if sample.repeats is None else sample.repeats
     for fold in range(count):
         trained, held_out = (
             Sample(sample.design, sample.allowance, sample.weights, repeats * rows)

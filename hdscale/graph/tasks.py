@@ -7,7 +7,7 @@ import numpy as np
 from hdscale.graph.design import Design
 from hdscale.graph.neighborhoods import Regressions, Settings, fit_nodes, largest_penalty
 from hdscale.graph.sample import Sample
-from hdscale.graph.weighting import Everything, Recipe, Rows
+from hdscale.graph.weighting import TASK_ROW_BYTES, Everything, Recipe, Rows
 from hdscale.runtime import progress
 from hdscale.runtime.executor import Runtime
 
@@ -21,6 +21,9 @@ class Tasks:
 
     def __init__(self, runtime: Runtime, design: Design, rows: Rows) -> None:
         self.design, self.rows, self._runtime = design, rows, runtime
+        runtime.budget.count(rows.weights, rows.covariate)
+        if rows.keys is not None:
+            runtime.reserve_per_task(TASK_ROW_BYTES * len(rows.keys), f"weighting {len(rows.keys):,} rows")
         self._checkpoint = runtime.checkpoint.within(design.fingerprint, design.coding, design.order, rows)
         self._shared = runtime.share(design), runtime.share(rows)
         self._allowance = runtime.budget.per_task_at_most // 2

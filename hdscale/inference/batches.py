@@ -31,8 +31,9 @@ def cut(batch: Batch, runtime: Runtime, row_bytes: int) -> list[slice]:
     The budget counts in powers of two, so that a job begun again is cut the same way and can resume.
     """
     allowance = min(_MOST_BYTES, 2 ** int(math.log2(runtime.budget.per_task / 4)))
-    runtime.budget.require(row_bytes, "one case")
-    most = max(1, allowance // (row_bytes + 3 * batch.matrix.shape[1] * batch.matrix.dtype.itemsize))
+    case_bytes = row_bytes + 3 * batch.matrix.shape[1] * batch.matrix.dtype.itemsize
+    runtime.budget.require(row_bytes * min(batch.count, runtime.budget.threads), "one case on each thread")
+    most = max(1, allowance // case_bytes)
     workers = max(1, min(runtime.workers, batch.count * math.prod(batch.shape) // _LEAST_ANSWERS))
     step = -(-batch.count // (workers * -(-batch.count // (workers * most))))
     if step > LANES // 2 and most >= LANES:
@@ -74,6 +75,8 @@ def solve(
     """
     width, budget = math.prod(shape), runtime.local.budget
     row_bytes = width * np.dtype(dtype).itemsize
+    # A case has its figures, and in the result a few copies of them.
+    budget.reserve(8 * (FIGURES + 2) * batch.count, f"the figures of {batch.count:,} cases")
     cuts = cut(batch, runtime, row_bytes)
     mark = fingerprint(blocks_of(batch, runtime, cuts).sum(hash_block, None))
     in_memory = batch.single or budget.keep(batch.count * row_bytes)

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from hdscale.linalg.runs import row_parts
+
 
 def whitener(gram: np.ndarray, cutoff: float = 1e-13) -> np.ndarray:
     """C such that `X @ C` is an orthonormal basis of X's range, from `gram = X'X`.
@@ -52,9 +54,16 @@ def balance(left_gram: np.ndarray, right_gram: np.ndarray, cutoff: float) -> tup
     return right @ qt[kept].T / np.sqrt(s[kept]), s[kept], left @ p[:, kept] / np.sqrt(s[kept])
 
 
-def leading_signs(vectors: np.ndarray) -> np.ndarray:
-    """The signs that make each column's entries cube to a positive sum, whatever their order."""
-    return np.where(np.einsum("ij,ij,ij->j", vectors, vectors, vectors) < 0, -1, 1).astype(vectors.dtype)
+def leading_signs(vectors: Any) -> np.ndarray:
+    """The signs that make each column's entries cube to a positive sum, whatever their order.
+
+    `vectors` is an array in memory or on disk.
+    """
+    cubes = np.zeros(vectors.shape[1])
+    for rows in row_parts(vectors.shape):
+        part = vectors[rows]
+        cubes += np.einsum("ij,ij,ij->j", part, part, part)
+    return np.where(cubes < 0, -1, 1).astype(vectors.dtype)
 
 
 class RandomVectors:

@@ -80,6 +80,11 @@ def basis_size(watched: int) -> int:
     return max(4 * watched, 8 * LANES)
 
 
+def column_bytes(watched: int) -> int:
+    """The most that `refine` allocates for each column of the operator: its space, and the vectors of one pass."""
+    return 8 * (2 * basis_size(watched) + 6 * watched)
+
+
 def spectral_norm(operator: Operator, start: np.ndarray, level: float, least: float) -> tuple[float, Ritz]:
     """An estimate from above of the largest singular value, for dual bounds.
 

@@ -9,7 +9,7 @@ import numpy as np
 from hdscale.errors import InputError
 from hdscale.kernels.simd import padded
 from hdscale.linalg.bases import RandomVectors, leading_signs
-from hdscale.linalg.krylov import Ritz, basis_size, refine, rounding
+from hdscale.linalg.krylov import Ritz, column_bytes, refine, rounding
 from hdscale.linalg.operators import DensePiece, Operator, Piece, PlusLowRank, SparsePiece, tile_rows
 from hdscale.runtime import progress
 from hdscale.runtime.checkpoint import Checkpoint
@@ -52,8 +52,14 @@ def leading_triplets(
         matrix = matrix.T if isinstance(matrix, DenseMatrix) else transposed(matrix, runtime.local)
         plus, start = plus and plus[::-1], start and start[::-1]
     width = min(padded(k + max(4, k // 8)), matrix.shape[1])
-    driver = 8 * (matrix.shape[1] * (2 * basis_size(width) + 6 * width) + matrix.shape[0] * k // 2)
-    runtime.budget.reserve(driver, f"an SVD of rank {k}", "lower k")
+    budget, purpose = runtime.local.budget, f"an SVD of rank {k}"
+    # Each row has a hash, and its part of the left vectors in float32.
+    budget.reserve(matrix.shape[0] * (8 + 4 * k) + matrix.shape[1] * column_bytes(width), purpose, "lower k")
+    # They take as much again if the tolerance proves to need float64.
+    widening = 4 * k * matrix.shape[0]
+    may_widen = budget.reserve_if_spare(widening)
+    # A lane holds its sum so far, a block's product, and the sum of those.
+    runtime.reserve_per_task(12 * matrix.shape[1] * width, purpose, "lower k")
     blocks = row_blocks(matrix, runtime, row_bytes=16 * width)
     row_keys, column_keys = axis_keys(matrix, flip)
     squares, shares = blocks.sum(_inspect, None, row_keys, column_keys)
@@ -74,6 +80,8 @@ def leading_triplets(
         ritz = _iterate(operator, ritz.vectors, k, tol, max_iter, history, checkpoint)
 
     v = ritz.vectors[:, :k].astype(operator.dtype)
+    if operator.dtype == np.float64 and not may_widen:
+        budget.reserve(widening, f"{purpose} in float64", "lower k")
     u, at = np.empty((matrix.shape[0], k), operator.dtype), 0
     for part in operator.products(v):
         u[at : at + len(part)], at = part, at + len(part)
@@ -81,6 +89,8 @@ def leading_triplets(
     if s[-1] > 1e-7 * s[0]:
         u /= s
     else:
+        blocks.release()
+        budget.require(24 * u.size, f"{purpose}, which is above the matrix's rank,", "lower k")
         u, triangle = np.linalg.qr(u)
         u *= np.where(np.diag(triangle) < 0, -1, 1)
     signs = leading_signs(u if flip else v)

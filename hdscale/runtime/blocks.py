@@ -5,6 +5,7 @@ blocks' contributions, so a pass moves one column-sized result a lane however ma
 A block's own state, such as its row factors, stays in its lane.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from operator import itemgetter
@@ -97,16 +98,23 @@ def add(left: Any, right: Any) -> Any:
     return None if left is None else left + right
 
 
-def spans(weights: np.ndarray, most: int, least: int, workers: int) -> list[slice]:
+def spans(weights: np.ndarray, most: int, least: int, workers: int, row_cost: int = 0) -> list[slice]:
     """Cut `range(len(weights) - 1)` into runs of about equal weight, given the cumulative `weights`.
 
-    A run weighs about `most` at most. Every worker gets as many runs, unless they would weigh under `least`.
+    Each row weighs `row_cost` more. A run weighs about `most` at most, unless one row alone is heavier. Every worker
+    gets as many runs, unless they would weigh under `least`.
     """
-    whole = int(weights[-1])
+
+    def weight_before(row: int) -> int:
+        return int(weights[row]) + row_cost * row
+
+    rows = len(weights) - 1
+    whole = weight_before(rows)
     lanes = max(1, min(workers, whole // least))
     count = lanes * max(1, -(-whole // (lanes * max(most, 1))))
-    inner = np.searchsorted(weights, np.arange(1, count) * (whole / count))
-    edges = np.unique(np.concatenate([[0], inner, [len(weights) - 1]])).tolist()
+    # A search by key makes no array as long as the rows.
+    inner = (bisect_left(range(rows), run * (whole / count), key=weight_before) for run in range(1, count))
+    edges = sorted({0, *inner, rows})
     return list(map(slice, edges[:-1], edges[1:]))
 
 

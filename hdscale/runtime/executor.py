@@ -7,11 +7,10 @@ from typing import Any
 
 import dask
 import dask.threaded
-import pyarrow as pa
 from dask.system import cpu_count
 from threadpoolctl import ThreadpoolController
 
-from hdscale.runtime.budget import MIB, Budget, free_memory, resident
+from hdscale.runtime.budget import Budget, free_memory, left_after_reading, release_freed_memory, resident
 from hdscale.runtime.checkpoint import Checkpoint
 
 Calls = Sequence[tuple[Any, ...]]
@@ -37,14 +36,34 @@ class Runtime:
         self.workers: int = dask.config.get("num_workers", None) or allotted_cpus()
         self.checkpoint = checkpoint or Checkpoint()
         self._memory_limit, self._baseline = memory_limit, resident()
-        self.budget = Budget(free_memory(memory_limit, self._baseline), self.workers)
+        self._free_at_start = free_memory(memory_limit, self._baseline)
+        self.budget = Budget(self._free_at_start, self.workers)
 
     def recount(self) -> None:
-        """Take what reading the input has left in memory out of the budget."""
-        pa.default_memory_pool().release_unused()
-        # The margin was for loading libraries and kernels, so the first part of the growth is paid for.
-        grown = max(0, resident() - self._baseline - 64 * MIB)
-        self.budget = Budget(max(self.budget.free - grown, self.budget.free // 4), self.workers)
+        """Draw up the budget again from what the process now holds, and refuse the job if too little is left.
+
+        Earlier reservations are forgotten, so this belongs to the reading of the input and not to a fit.
+        """
+        # Fresh memory is slow to touch, so freed memory is returned only when it could matter.
+        if resident() - self._baseline > self._free_at_start // 8:
+            release_freed_memory()
+        if self._memory_limit is None:
+            free = free_memory(None, resident())
+        else:
+            free = left_after_reading(self._free_at_start, resident() - self._baseline)
+        self.budget = Budget(free, self.workers)
+
+    def reserve_per_task(self, size: int, purpose: str, remedy: str = "") -> None:
+        """Reserve `size` bytes for each running task. If they do not fit, fewer threads run at once from now on."""
+        budget = self.budget
+        if self is self.local:
+            budget.threads = max(1, min(budget.threads, budget.reservable // max(size, 1)))
+        budget.reserve(size * budget.threads, purpose, remedy)
+
+    def fit_tasks(self, size: int, purpose: str) -> None:
+        """Make sure that there is room for tasks that need `size` bytes in all and cannot be cut smaller."""
+        if (excess := size - self.budget.per_task) > 0:
+            self.reserve_per_task(excess, purpose)
 
     @property
     def local(self) -> "Runtime":
@@ -71,7 +90,7 @@ class Runtime:
         if len(calls) == 1:
             return [function(*calls[0])]
         graph = {f"hdscale-{i}": (partial(function, *call),) for i, call in enumerate(calls)}
-        return list(dask.threaded.get(graph, list(graph), num_workers=self.workers))
+        return list(dask.threaded.get(graph, list(graph), num_workers=self.budget.threads))
 
     def fetch(self, handles: Sequence[Any], part: Callable[[Any], Any] | None = None) -> list[Any]:
         """The values, or just `part` of each."""

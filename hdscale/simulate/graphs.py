@@ -9,6 +9,8 @@ import xarray as xr
 
 from hdscale.errors import InputError, check_choice, check_count, check_number
 from hdscale.inference.fitted import as_joint
+from hdscale.runtime.budget import require_memory
+from hdscale.runtime.executor import allotted_cpus
 from hdscale.runtime.running import running
 from hdscale.simulate.output import Simulation, deliver, dense_rows
 from hdscale.simulate.spins import as_ising, sampler
@@ -36,11 +38,13 @@ def edges_of(graph: str, nodes: int, degree: int, generator: np.random.Generator
 
 
 def _model(
-    graph: str, samples: int, nodes: int, degree: int, weight: float, mixed_signs: bool, seed: int
+    graph: str, samples: int, nodes: int, degree: int, weight: float, mixed_signs: bool, seed: int, memory_limit: Any
 ) -> tuple[Any, xr.Dataset]:
     check_choice("graph", graph, GRAPHS)
     for name, value in (("samples", samples), ("nodes", nodes), ("degree", degree)):
         check_count(name, value)
+    edges = {"random": nodes * degree // 2, "clique": nodes * degree // 2, "grid": 2 * nodes}.get(graph, nodes)
+    require_memory(memory_limit, 128 * edges, f"a graph of {edges:,} edges")
     generator = np.random.default_rng(check_count("seed", seed, least=0))
     source, target = edges_of(graph, nodes, degree, generator)
     weights = check_number("weight", weight) * generator.choice([-1, 1] if mixed_signs else [1], len(source))
@@ -70,7 +74,7 @@ def ising(
     for a `model`. That is a fitted graph or any Ising model, with its fields, and replaces the graph's options.
     `degree` is the mean degree of a random graph, and the degree of each star's hub or each clique's members.
     """
-    couplings, truth = _model(graph, samples, nodes, degree, weight, mixed_signs, seed)
+    couplings, truth = _model(graph, samples, nodes, degree, weight, mixed_signs, seed, memory_limit)
     fields, labels = np.zeros(nodes), None
     if model is not None:
         model = as_joint(model)
@@ -114,7 +118,10 @@ def gaussian(
     """Gaussian samples whose partial correlations are the edges' weights: the precision matrix is `I - W`."""
     from scipy.sparse.linalg import eigsh
 
-    couplings, truth = _model(graph, samples, nodes, degree, weight, mixed_signs, seed)
+    couplings, truth = _model(graph, samples, nodes, degree, weight, mixed_signs, seed, memory_limit)
+    # A task makes at least sixteen samples, and holds five arrays of them.
+    tasks = min(allotted_cpus(), -(-samples // 16))
+    require_memory(memory_limit, 16 * 5 * 4 * nodes * tasks, f"Gaussian samples of {nodes:,} nodes")
     start = np.random.default_rng(0).normal(size=nodes)
     radius = abs(eigsh(couplings, 1, v0=start, tol=1e-4, return_eigenvectors=False)[0]) if couplings.nnz else 0.0
     if radius >= 0.99:

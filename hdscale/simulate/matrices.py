@@ -8,7 +8,9 @@ import xarray as xr
 from hdscale.errors import InputError, check_choice, check_count, check_number
 from hdscale.kernels.factors import pair_products
 from hdscale.kernels.sampling import distinct_draws
+from hdscale.linalg.runs import offsets
 from hdscale.runtime.blocks import spans
+from hdscale.runtime.budget import require_memory
 from hdscale.runtime.progress import report
 from hdscale.runtime.running import running
 from hdscale.simulate.output import Simulation, deliver, dense_rows
@@ -17,13 +19,21 @@ from hdscale.store.labels import axis
 from hdscale.store.matrix import Csr, SparseMatrix, as_scipy
 from hdscale.store.spool import Spool
 
+# What a task needs for each rating that it draws.
+_ENTRY_BYTES = 80
+
 
 def _factors(
-    rows: int, columns: int, rank: int, spectrum: np.ndarray, seed: int
+    rows: int, columns: int, rank: int, spectrum: np.ndarray, seed: int, memory_limit: Any, extra: tuple[int, int]
 ) -> tuple[np.random.Generator, np.ndarray, np.ndarray]:
-    """Gaussian factors whose product has entries of variance 1 and singular values in about these proportions."""
+    """Gaussian factors whose product has entries of variance 1 and singular values in about these proportions.
+
+    `extra` gives the bytes that the caller will need beside them, for each row and for each column.
+    """
     for name, value in (("rows", rows), ("columns", columns), ("rank", rank)):
         check_count(name, value)
+    size = rows * (4 * rank + extra[0]) + columns * (8 * rank + extra[1])
+    require_memory(memory_limit, size, f"simulating {rows:,} x {columns:,} at rank {rank}")
     generator = np.random.default_rng(check_count("seed", seed, least=0))
     left, right = (generator.standard_normal((size, rank), np.float32) for size in (rows, columns))
     return generator, left, right * (spectrum / np.linalg.norm(spectrum)).astype(np.float32)
@@ -58,7 +68,9 @@ def ratings(
     Rows' and columns' counts are log-normal, with `skew` 1 about as uneven as Netflix's and 0 even. With
     `stars`, values are rounded and clipped to 1 to 5. `held_out_to` stores the held-out entries.
     """
-    generator, left, right = _factors(rows, columns, rank, np.arange(1, check_count("rank", rank) + 1) ** -0.5, seed)
+    spectrum = np.arange(1, check_count("rank", rank) + 1) ** -0.5
+    # A row has an offset and counts, and a column about fifty places in the urn that columns are drawn from.
+    generator, left, right = _factors(rows, columns, rank, spectrum, seed, memory_limit, extra=(48, 232))
     for name, value in (("noise", noise), ("skew", skew), ("held_out", held_out)):
         check_number(name, value, zero=True, most=1e6 if name == "noise" else 2)
     most = int(0.9 * columns / (1 + held_out))
@@ -90,14 +102,17 @@ def ratings(
         pair_products(left[span], right, row, block.indices, values)
         block = block._replace(data=(np.clip(np.rint(values), 1, 5) if stars else values).astype(np.float32))
         # Popular columns tend to be drawn first, so the held-out ones are spread evenly along the row.
-        step, phase = ((counts - kept) / counts)[span][row], own.random(len(indptr) - 1)[row]
+        step, phase = ((counts[span] - kept[span]) / counts[span])[row], own.random(len(indptr) - 1)[row]
         place = np.arange(len(row)) - indptr[row]
         held = np.floor((place + 1) * step + phase) > np.floor(place * step + phase)
         parts = [as_scipy(block.select(mask), columns).sorted_indices() for mask in (~held, held)]
         return [Csr(part.indptr, part.indices, part.data) for part in parts]
 
     with running(memory_limit) as runtime:
-        cuts = spans(np.append(0, np.cumsum(counts)), 2**19, 2**19, 1)
+        cuts = spans(offsets(counts), 2**19, 2**19, 1)
+        purpose = f"simulating the ratings of {rows:,} rows"
+        runtime.local.budget.reserve(8 * rows, purpose)
+        runtime.local.fit_tasks(_ENTRY_BYTES * max(int(counts[span].sum()) for span in cuts), purpose)
         spools = [
             [Spool(dtype, runtime.budget.room // 16) for dtype in (np.int64, np.int32, np.float32)] for _ in range(2)
         ]
@@ -109,7 +124,7 @@ def ratings(
         views = []
         for target, own_spools in zip((out, held_out_to), spools, strict=True):
             sizes, indices, data = (spool.finish() for spool in own_spools)
-            indptr = np.append(0, np.cumsum(sizes[:]))
+            indptr = offsets(sizes[:])
             matrix = SparseMatrix(
                 rows=axis(rows), columns=axis(columns), indptr=indptr, indices=indices, data=data, absent="missing"
             )
@@ -140,7 +155,7 @@ def low_rank_sparse(
     check_choice("sparsity", sparsity, ("entries", "columns", "rows"))
     check_number("outliers", outliers, zero=True, most=1)
     spectrum = np.geomspace(1, 1 / check_number("condition", condition), check_count("rank", rank))
-    generator, left, right = _factors(rows, columns, rank, spectrum, seed)
+    generator, left, right = _factors(rows, columns, rank, spectrum, seed, memory_limit, extra=(10, 10))
     bad_rows, bad_columns = (
         generator.permutation(count) < round(outliers * count) * (sparsity == name)
         for name, count in (("rows", rows), ("columns", columns))

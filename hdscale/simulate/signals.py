@@ -11,6 +11,7 @@ from hdscale.errors import InputError, check_count, check_number
 from hdscale.inference.fitted import as_joint
 from hdscale.inference.models import shape_of
 from hdscale.linalg.runs import offsets
+from hdscale.runtime.budget import require_memory
 from hdscale.runtime.running import running
 from hdscale.simulate.output import Simulation, deliver, dense_rows
 from hdscale.store.folder import check_target
@@ -148,6 +149,7 @@ def picture(
     """Discs and boxes in the states of a `grid_model`, under its noise. `truth["states"]` also goes to `truth_to`."""
     grid, generator = _of_family(model, "grid"), np.random.default_rng(check_count("seed", seed, least=0))
     height, width = shape_of(grid) or (check_count("height", height), check_count("width", width))
+    require_memory(memory_limit, 13 * height * width, f"a picture of {height:,} x {width:,}")
     states = grid.attrs["states"]
     levels = np.arange(12) % 3 > 0 if states == 2 else np.append(states // 4, generator.integers(states, size=12))
     image = _shapes(height, width, levels.astype(np.int16), generator)
@@ -173,6 +175,7 @@ def stereo(
     from scipy.ndimage import gaussian_filter
 
     height, width = check_count("height", height), check_count("width", width, least=2)
+    require_memory(memory_limit, 80 * height * width, f"two views of {height:,} x {width:,}")
     generator, noise = (
         np.random.default_rng(check_count("seed", seed, least=0)),
         check_number("noise", noise, zero=True),

@@ -1,6 +1,6 @@
 """From entries in any order to a sparse matrix, by a bucket sort that spills to disk."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -17,6 +17,10 @@ from hdscale.store.spool import Spool
 
 # Entries sorted at a time: few enough to stay in the last-level cache.
 BATCH = 2**20
+# The bytes that a task needs to sort a run of rows: for each entry, for each row of the run, and for each column.
+_ENTRY_BYTES, _ROW_BYTES, _COLUMN_BYTES = 40, 24, 8
+# Pieces smaller than this would cost more time than they save memory.
+_LEAST_PIECE = 2**16
 
 
 class Batch(NamedTuple):
@@ -44,7 +48,8 @@ class Entries:
         self._runtime = runtime
         self._allowance = runtime.budget.room // 4
         self._batches: list[Any] = []
-        self._counts = np.zeros(0, np.int64)
+        # The entries in each row so far. Sorting numbers a row's entries in 32 bits too.
+        self._counts = np.zeros(0, np.uint32)
         self._size, self._timed = 0, False
         self._dtype = np.dtype(np.float32)
 
@@ -54,10 +59,16 @@ class Entries:
         self._timed |= batch.times is not None
         needed = int(batch.rows.max(initial=-1)) + 1
         if needed > len(self._counts):
-            self._counts = np.pad(self._counts, (0, max(needed - len(self._counts), len(self._counts))))
-        np.add.at(self._counts, batch.rows, 1)
+            # The spare part of a new array of zeros takes no memory until it is written to.
+            counts = np.zeros(max(needed, 2 * len(self._counts)), np.uint32)
+            counts[: len(self._counts)] = self._counts
+            self._counts = counts
+        np.add.at(self._counts, batch.rows, np.uint32(1))
         self._size += sum(part.nbytes for part in batch if part is not None)
-        self._batches.append(Spilled(batch) if self._size > self._allowance else batch)
+        step = max(_LEAST_PIECE, self._runtime.budget.per_task // 64)
+        for first in range(0, len(batch.rows), step):
+            piece = Batch(*(None if part is None else part[first : first + step] for part in batch))  # type: ignore[arg-type]
+            self._batches.append(Spilled(piece) if self._size > self._allowance else piece)
 
     def matrix(
         self,
@@ -68,25 +79,32 @@ class Entries:
         *,
         repeats: str = "latest",
     ) -> SparseMatrix:
-        """Sort, keeping the "latest" of a repeated pair or "all". `places` maps batches' positions to final ones."""
-        row_place, column_place = places or (np.arange(len(rows), dtype=np.int32), None)
-        counts, known = np.zeros(len(rows) + 1, np.int64), self._counts[: len(rows)]
-        np.add.at(counts, row_place[: len(known)] + 1, known)
-        total = int(counts.sum())
-        most = min(self._runtime.budget.per_task // 64, max(BATCH, total // 256, len(columns)))
-        cuts = spans(np.cumsum(counts), most, BATCH // 4, self._runtime.workers)
+        """Sort, keeping the "latest" of a repeated pair or "all". `places` maps batches' positions to final ones.
+
+        Beside the entries, this needs the row pointers and about one more byte for each row. The budget counts
+        whatever the matrix holds in memory for as long as that lasts.
+        """
+        budget = self._runtime.budget
+        self._allowance = min(self._allowance, budget.room // 4)
+        row_place, column_place = places or (None, None)
+        budget.require(9 * len(rows), f"sorting the entries of {len(rows):,} rows")
+        indptr = self._row_pointers(len(rows), row_place)
+        budget.count(indptr)
+        total = int(indptr[-1])
+        most = min(budget.per_task // 64, max(BATCH, total // 256, len(columns)))
+        cuts = spans(indptr, most, BATCH // 4, self._runtime.workers, row_cost=1)
+        at_once = self._sorts_at_once(indptr, cuts, len(columns))
         buckets = self._distribute(cuts, row_place, column_place)
         dtypes: list[Any] = [np.int32, self._dtype] + [np.float64] * self._timed
         share = self._allowance if total * sum(np.dtype(d).itemsize for d in dtypes) < self._allowance else 0
-        spools, sizes = [Spool(dtype, share) for dtype in dtypes], []
+        spools = [Spool(dtype, share) for dtype in dtypes]
         calls = [(buckets, span, len(columns), repeats == "latest") for span in cuts]
-        for done, (row_sizes, *arrays) in enumerate(self._runtime.map(_sort, calls), 1):
-            sizes.append(row_sizes)
-            for spool, array in zip(spools, arrays, strict=True):
-                spool.append(array)
-            report("sorting", done, len(cuts))
-        indptr = np.cumsum(np.concatenate([[0], *sizes]), dtype=np.int64)
+        for first in range(0, len(cuts), at_once):
+            wave = slice(first, first + at_once)
+            _append_runs(cuts[wave], self._runtime.map(_sort, calls[wave]), indptr, spools)
+            report("sorting", min(wave.stop, len(cuts)), len(cuts))
         indices, data, *times = (spool.finish() for spool in spools)
+        budget.count(indices, data, *times)
         dropped = total - indptr[-1]
         latest = "latest" if self._timed else "last"
         notes = (f"{dropped:,} entries repeat a pair; the {latest} of each pair was kept",) if dropped else ()
@@ -101,12 +119,37 @@ class Entries:
             notes=notes,
         )
 
-    def _distribute(self, cuts: list[slice], row_place: np.ndarray, column_place: np.ndarray | None) -> dict[int, Any]:
+    def _row_pointers(self, rows: int, row_place: np.ndarray | None) -> np.ndarray:
+        """Where each row's entries will begin if no repeat is dropped. Several positions may map to one row."""
+        indptr = np.zeros(rows + 1, np.int64)
+        counts, self._counts = self._counts[: rows if row_place is None else len(row_place)], self._counts[:0].copy()
+        for first in range(0, len(counts), _LEAST_PIECE):
+            part = slice(first, min(first + _LEAST_PIECE, len(counts)))
+            if row_place is None:
+                indptr[1:][part] = counts[part]
+            else:
+                np.add.at(indptr[1:], row_place[part], counts[part].astype(np.int64))
+        return np.cumsum(indptr, out=indptr)
+
+    def _sorts_at_once(self, indptr: np.ndarray, cuts: list[slice], width: int) -> int:
+        """How many runs of rows there is memory to sort at once. A row is never split, so one run may be large."""
+        budget = self._runtime.budget
+        sizes = [(int(indptr[span.stop] - indptr[span.start]), span.stop - span.start) for span in cuts]
+        entries, rows = max(sizes, default=(0, 0))
+        entry_bytes = _ENTRY_BYTES + 2 * (self._dtype.itemsize - 4) + 16 * self._timed
+        needed = entry_bytes * entries + _ROW_BYTES * rows + _COLUMN_BYTES * width
+        budget.require(needed, f"sorting a run of {entries:,} entries in {rows:,} row(s) and {width:,} columns")
+        return max(1, min(self._runtime.workers, (budget.reservable - 2 * self._allowance) // max(needed, 1)))
+
+    def _distribute(
+        self, cuts: list[slice], row_place: np.ndarray | None, column_place: np.ndarray | None
+    ) -> dict[int, Any]:
         """The entries of each run of rows, keyed by its first row, in the order they came."""
         dtypes = [np.int32, np.int32, self._dtype] + [np.float64] * self._timed
         share = self._allowance if self._size < self._allowance else self._allowance // (4 * len(cuts) * len(dtypes))
         buckets = {span.start: [Spool(dtype, share) for dtype in dtypes] for span in cuts}
-        bucket_of = np.repeat(np.arange(len(cuts), dtype=np.int32), [span.stop - span.start for span in cuts])
+        numbers = np.arange(len(cuts), dtype=np.min_scalar_type(len(cuts)))
+        bucket_of = np.repeat(numbers, [span.stop - span.start for span in cuts])
         calls = [
             (self._batches, at, row_place, column_place, bucket_of, self._timed) for at in range(len(self._batches))
         ]
@@ -122,17 +165,17 @@ class Entries:
 def _partition(
     batches: list[Any],
     at: int,
-    row_place: np.ndarray,
+    row_place: np.ndarray | None,
     column_place: np.ndarray | None,
     bucket_of: np.ndarray,
     timed: bool,
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     batch, batches[at] = batches[at]() if callable(batches[at]) else batches[at], None
-    rows = row_place[batch.rows]
+    rows = batch.rows if row_place is None else row_place[batch.rows]
     arrays = [rows, batch.columns if column_place is None else column_place[batch.columns], batch.values]
     if timed:
         arrays.append(np.full(len(rows), np.nan) if batch.times is None else batch.times)
-    buckets, count = bucket_of[rows], int(bucket_of[-1]) + 1
+    buckets, count = bucket_of[rows].astype(np.int32), int(bucket_of[-1]) + 1
     if (buckets[1:] >= buckets[:-1]).all():
         return np.searchsorted(buckets, np.arange(count + 1, dtype=np.int32)), arrays
     order, start = counting_order(buckets, np.arange(len(rows), dtype=np.int32), count)
@@ -150,11 +193,24 @@ def _sort(buckets: dict[int, list[Spool]], span: slice, width: int, thin: bool) 
     return [np.diff(start), *(array.take(order) for array in (columns, *rest))]
 
 
+def _append_runs(cuts: list[slice], runs: Iterable[list[np.ndarray]], indptr: np.ndarray, spools: list[Spool]) -> None:
+    """Append sorted runs of rows to the spools, and set their row pointers to what was kept."""
+    for span, (row_sizes, *arrays) in zip(cuts, runs, strict=True):
+        indptr[span.start + 1 : span.stop + 1] = indptr[span.start] + np.cumsum(row_sizes)
+        for spool, array in zip(spools, arrays, strict=True):
+            spool.append(array)
+
+
 def batches(matrix: SparseMatrix) -> Iterator[Batch]:
-    for span in matrix.sparse_spans(BATCH, BATCH, 1):
-        block = matrix.sparse(span)()
-        times = None if matrix.times is None else matrix.times[matrix.indptr[span.start] : matrix.indptr[span.stop]]
-        yield Batch(block.rows + np.int32(span.start), block.indices, block.data, times)
+    """The entries in order, at most `BATCH` at a time, so that a long row is split between batches."""
+    for span in spans(matrix.indptr, BATCH // 2, BATCH // 2, 1, row_cost=1):
+        pointers = matrix.indptr[span.start : span.stop + 1]
+        for first in range(pointers[0], pointers[-1], BATCH):
+            part = slice(first, min(first + BATCH, int(pointers[-1])))
+            sizes = np.diff(pointers.clip(part.start, part.stop))
+            rows = np.repeat(np.arange(span.start, span.stop, dtype=np.int32), sizes)
+            times = None if matrix.times is None else matrix.times[part]
+            yield Batch(rows, matrix.indices[part], matrix.data[part], times)
 
 
 def transposed(matrix: SparseMatrix, runtime: Runtime) -> SparseMatrix:
@@ -166,31 +222,38 @@ def transposed(matrix: SparseMatrix, runtime: Runtime) -> SparseMatrix:
 
 def observed_entries(matrix: DenseMatrix, runtime: Runtime, zeros: bool = True) -> SparseMatrix:
     """The cells that are not NaN, or without `zeros` not zero, as a sparse matrix whose other cells are missing."""
-    share = runtime.budget.room // 4
+    budget, count = runtime.budget, matrix.shape[0]
+    budget.require(8 * count, f"listing the entries of {count:,} rows")
+    indptr = np.zeros(count + 1, np.int64)
+    budget.count(indptr)
+    share = budget.room // 4
     indices, data = Spool(np.int32, share), Spool(np.result_type(matrix.dtype, np.float32), share)
-    sizes: list[Any] = [[0]]
-    for span in matrix.dense_spans(runtime.budget.per_task // 32, BATCH, 1):
+    for span in matrix.dense_spans(budget.per_task // 32, BATCH, 1):
         block = matrix.dense(span)()
         seen = block == block if zeros else block != 0
-        sizes.append(seen.sum(axis=1))
+        indptr[1:][span] = seen.sum(axis=1)
         indices.append(np.flatnonzero(seen) % block.shape[1])
         data.append(block[seen])
-    return SparseMatrix(
+    observed = SparseMatrix(
         rows=matrix.rows,
         columns=matrix.columns,
-        indptr=np.cumsum(np.concatenate(sizes), dtype=np.int64),
+        indptr=np.cumsum(indptr, out=indptr),
         indices=indices.finish(),
         data=data.finish(),
         absent="missing",
         notes=matrix.notes,
     )
+    budget.count(observed.indices, observed.data)
+    return observed
 
 
 def densified(matrix: SparseMatrix, runtime: Runtime) -> DenseMatrix:
     spool = Spool(matrix.dtype, runtime.budget.room // 4, matrix.shape[1:])
     for span in matrix.dense_spans(runtime.budget.per_task // 16, BATCH, 1):
         spool.append(matrix.dense(span)())
-    return DenseMatrix(array=spool.finish(), rows=matrix.rows, columns=matrix.columns, notes=matrix.notes)
+    array = spool.finish()
+    runtime.budget.count(array)
+    return DenseMatrix(array=array, rows=matrix.rows, columns=matrix.columns, notes=matrix.notes)
 
 
 def restricted(

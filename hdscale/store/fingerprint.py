@@ -3,15 +3,27 @@
 import zlib
 
 import numpy as np
+import pandas as pd
 
 from hdscale.kernels.hashing import hash_dense, hash_sparse
 from hdscale.store.labels import keys
 from hdscale.store.matrix import Csr, Matrix
 
+# Labels are hashed this many at a time, since their text takes several times the memory of their hashes.
+_LABELS_AT_ONCE = 2**17
+
 
 def axis_keys(matrix: Matrix, transposed: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """Hashes of the row and the column labels; a transposed matrix gets those of the original."""
-    return keys(matrix.rows.index, int(transposed)), keys(matrix.columns.index, int(not transposed))
+    return _label_keys(matrix.rows.index, int(transposed)), _label_keys(matrix.columns.index, int(not transposed))
+
+
+def _label_keys(labels: pd.Index, salt: int) -> np.ndarray:
+    hashes = np.empty(len(labels), np.uint64)
+    for first in range(0, len(labels), _LABELS_AT_ONCE):
+        part = slice(first, first + _LABELS_AT_ONCE)
+        hashes[part] = keys(labels[part], salt)
+    return hashes
 
 
 def block_hash(block: np.ndarray | Csr, row_keys: np.ndarray, column_keys: np.ndarray) -> int:
