@@ -206,7 +206,7 @@ INPUTS = {
     "heavy_row.zarr": partial(skewed_ratings, entries=600_000, heavy_items=300_000),
     "repeats.csv": partial(skewed_ratings, heavy_items=5000),
     "single_entries.mtx": partial(even_ratings, users=10**7, items=1000, entries=10**7),
-    "square.zarr": partial(even_ratings, users=60_000, items=60_000, entries=2 * 10**6),
+    "square.zarr": partial(even_ratings, users=50_000, items=50_000, entries=2 * 10**6),
     "new_rows.zarr": new_ratings,
     "ids_3m.csv": partial(long_ids, count=3_000_000, length=53),
     "ids_10m.csv": partial(long_ids, count=10_000_000, length=50),

@@ -74,7 +74,11 @@ def complete(
             chosen, weighting, bool(offsets), offset_penalty, max_rank, tol, max_iter, method, validation, seed
         )
         completion = Completion(observed, runtime, options, start)
-        return finish(completion.result(completion.solve()), out)
+        fit = completion.result(completion.solve())
+        # Writing needs the memory that the solver had.
+        del completion, observed
+        runtime.local.return_freed_memory()
+        return finish(fit, out)
 
 
 def as_observed(matrix: Matrix, runtime: Runtime, absent: str | None) -> SparseMatrix:

@@ -78,8 +78,11 @@ def decompose(
                 raise InputError("exact and spikiness need a dense table, not sparse ratings")
             limits = max_rank or default_max_rank(matrix.entries), tol or default_tol(matrix.entries), max_iter
             rated = RatingOptions(nuclear, 0.5, True, 3.0, *limits, "factors", "random", seed)
-            return finish(fit_robust(matrix, runtime, rated, sparsity, sparse, refit is not False), out)
-        return finish(fit_decomposition(_dense(matrix, runtime), runtime, options), out)
+            fit = fit_robust(matrix, runtime, rated, sparsity, sparse, refit is not False)
+        else:
+            fit = fit_decomposition(_dense(matrix, runtime), runtime, options)
+        runtime.local.return_freed_memory()
+        return finish(fit, out)
 
 
 @restarting

@@ -75,7 +75,7 @@ class Completion:
         self.matrix, self.options, self.flipped = matrix, options, flipped
         self.tall = tall = transposed(matrix, runtime.local) if flipped else matrix
         dtype = np.dtype(np.float32 if options.tol > 2e-5 else np.float64)
-        self._budget, rank = runtime.local.budget, min(options.max_rank, *matrix.shape)
+        self._local, rank = runtime.local, min(options.max_rank, *matrix.shape)
         spill, row_bytes = _plan_memory(tall, runtime, dtype.itemsize, rank, earlier)
         source = RatingSource(
             tall, runtime, flipped=flipped, weighting=options.weighting, centre=options.offsets, row_bytes=row_bytes
@@ -124,6 +124,7 @@ class Completion:
 
     def result(self, outcome: Outcome) -> xr.Dataset:
         factors, matrix, gain = self.solver.factors, self.matrix, self.gain
+        self._local.return_freed_memory()
         ratings, (u, s, v, row_offset) = factors.ratings, factors.singular_form()
         ratings.blocks.release()
         row_offset /= gain
@@ -143,7 +144,7 @@ class Completion:
             "column_offset": ("column", column_offset),
             "row_count": ("row", row_count),
             "column_count": ("column", column_count),
-            "seen": ("entry", lazy(matrix.indices, self._budget.driver // 4)),
+            "seen": ("entry", lazy(matrix.indices, self._local.budget.driver // 4)),
             "history_objective": ("iteration", objective / gain**2),
             "history_residual": ("iteration", stationarity),
             "history_rank": ("iteration", rank.astype(int)),
@@ -186,7 +187,9 @@ def _plan_memory(
         per_row += earlier["u"].dtype.itemsize * earlier.sizes["component"] + 48
     # The largest search for singular vectors is the one that proves the gap, which watches all of the factors.
     per_column = krylov.column_bytes(rank + LANES) + 4 * factor_bytes
-    runtime.local.budget.reserve(rows * per_row + columns * per_column, *refusal)
+    # The searches are over by the time that the result is gathered.
+    gathering, searching = rows * per_row + columns * 4 * factor_bytes, rows * 16 + columns * per_column
+    runtime.local.budget.reserve(max(gathering, searching), *refusal)
     # A lane holds its sum so far, a block's contribution, and the sum of those.
     runtime.reserve_per_task(3 * factor_bytes * columns, *refusal)
     # A pass has each row's factors and offset, and their last moves, both as they were and as they become.

@@ -74,6 +74,7 @@ def _without(
         raise InputError(f"every {dim} is flagged; raise sparse_penalty")
     for budget in (runtime.budget, runtime.local.budget):
         budget.kept = budget.reserved = 0
+    runtime.local.return_freed_memory()
     completion = Completion(restricted(matrix, runtime.local, **{f"{dim}s": ~flagged}), runtime, options, robust)
     fit = completion.result(completion.solve())
     if dim == "row":

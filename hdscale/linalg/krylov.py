@@ -56,11 +56,13 @@ def refine(
         new, used = slice(used, used + block.shape[1]), used + block.shape[1]
         product = operator.gram(block)
         basis[:, new], image[:, new] = block, product if outside is None else product - outside @ (outside.T @ product)
+        del product, block
         projected[new, :used] = image[:, new].T @ basis[:, :used]
         values, rotation = np.linalg.eigh(projected[:used, :used])
         values, rotation = values[::-1], np.ascontiguousarray(rotation[:, ::-1])
         vectors, top = basis[:, :used] @ rotation[:, :watched], values[:watched]
-        residuals = image[:, :used] @ rotation[:, :watched] - vectors * top
+        residuals = image[:, :used] @ rotation[:, :watched]
+        residuals -= vectors * top
         errors = np.sqrt(np.einsum("ij,ij->j", residuals, residuals))
         yield Ritz(top, vectors, errors)
 
@@ -68,6 +70,7 @@ def refine(
         count = min(width or watched, padded(int((~settled).sum())), size - used)
         chosen = np.lexsort((-(top + errors), settled))[:count]
         block = orthonormal(residuals[:, chosen], *against, basis[:, :used])
+        del residuals
         if used + block.shape[1] > capacity:
             kept = min(capacity - block.shape[1], 2 * watched)
             for array in (basis, image):
@@ -82,7 +85,7 @@ def basis_size(watched: int) -> int:
 
 def column_bytes(watched: int) -> int:
     """The most that `refine` allocates for each column of the operator: its space, and the vectors of one pass."""
-    return 8 * (2 * basis_size(watched) + 6 * watched)
+    return 8 * (2 * basis_size(watched) + 7 * watched)
 
 
 def spectral_norm(operator: Operator, start: np.ndarray, level: float, least: float) -> tuple[float, Ritz]:

@@ -46,6 +46,7 @@ class Blocks:
         """Give the blocks' memory back to the budget."""
         self.runtime.budget.kept -= self._held
         self._lanes, self._held = [], 0
+        self.runtime.local.return_freed_memory()
 
     def sum(self, step: Callable[..., Any], state: State | None, *arguments: Any) -> Any:
         """The sum of what `step` returns; tuples add field by field, and lists are joined."""

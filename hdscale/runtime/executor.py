@@ -1,5 +1,6 @@
 """Dask tasks on local threads, behind the small interface that a cluster also has."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
@@ -7,6 +8,7 @@ from typing import Any
 
 import dask
 import dask.threaded
+import pyarrow as pa
 from dask.system import cpu_count
 from threadpoolctl import ThreadpoolController
 
@@ -32,11 +34,15 @@ def thread_pools() -> ThreadpoolController:
 class Runtime:
     """Local threads. A *handle* stands for a value that stays where tasks run; here it is the value."""
 
+    # The resident size from which memory is scarce enough that what has been freed must go back to the system.
+    _scarce_from: float = math.inf
+
     def __init__(self, memory_limit: int | str | None = None, checkpoint: Checkpoint | None = None) -> None:
         self.workers: int = dask.config.get("num_workers", None) or allotted_cpus()
         self.checkpoint = checkpoint or Checkpoint()
         self._memory_limit, self._baseline = memory_limit, resident()
         self._free_at_start = free_memory(memory_limit, self._baseline)
+        self._scarce_from = self._baseline + self._free_at_start // 4
         self.budget = Budget(self._free_at_start, self.workers)
 
     def recount(self) -> None:
@@ -44,14 +50,18 @@ class Runtime:
 
         Earlier reservations are forgotten, so this belongs to the reading of the input and not to a fit.
         """
-        # Fresh memory is slow to touch, so freed memory is returned only when it could matter.
-        if resident() - self._baseline > self._free_at_start // 8:
-            release_freed_memory()
+        pa.default_memory_pool().release_unused()
+        self.return_freed_memory()
         if self._memory_limit is None:
             free = free_memory(None, resident())
         else:
             free = left_after_reading(self._free_at_start, resident() - self._baseline)
         self.budget = Budget(free, self.workers)
+
+    def return_freed_memory(self) -> None:
+        """Call this between stages of a job. It does nothing while memory is ample, since fresh pages are slow."""
+        if resident() > self._scarce_from:
+            release_freed_memory()
 
     def reserve_per_task(self, size: int, purpose: str, remedy: str = "") -> None:
         """Reserve `size` bytes for each running task. If they do not fit, fewer threads run at once from now on."""

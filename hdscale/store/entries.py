@@ -88,6 +88,7 @@ class Entries:
         self._allowance = min(self._allowance, budget.room // 4)
         row_place, column_place = places or (None, None)
         budget.require(9 * len(rows), f"sorting the entries of {len(rows):,} rows")
+        self._runtime.return_freed_memory()
         indptr = self._row_pointers(len(rows), row_place)
         budget.count(indptr)
         total = int(indptr[-1])
@@ -105,6 +106,7 @@ class Entries:
             report("sorting", min(wave.stop, len(cuts)), len(cuts))
         indices, data, *times = (spool.finish() for spool in spools)
         budget.count(indices, data, *times)
+        self._runtime.return_freed_memory()
         dropped = total - indptr[-1]
         latest = "latest" if self._timed else "last"
         notes = (f"{dropped:,} entries repeat a pair; the {latest} of each pair was kept",) if dropped else ()
@@ -244,6 +246,7 @@ def observed_entries(matrix: DenseMatrix, runtime: Runtime, zeros: bool = True) 
         notes=matrix.notes,
     )
     budget.count(observed.indices, observed.data)
+    runtime.return_freed_memory()
     return observed
 
 
