@@ -78,8 +78,11 @@ def decompose(
                 raise InputError("exact and spikiness need a dense table, not sparse ratings")
             limits = max_rank or default_max_rank(matrix.entries), tol or default_tol(matrix.entries), max_iter
             rated = RatingOptions(nuclear, 0.5, True, 3.0, *limits, "factors", "random", seed)
-            return finish(fit_robust(matrix, runtime, rated, sparsity, sparse, refit is not False), out)
-        return finish(fit_decomposition(_dense(matrix, runtime), runtime, options), out)
+            fit = fit_robust(matrix, runtime, rated, sparsity, sparse, refit is not False)
+        else:
+            fit = fit_decomposition(_dense(matrix, runtime), runtime, options)
+        runtime.local.return_freed_memory()
+        return finish(fit, out)
 
 
 @restarting
@@ -117,7 +120,11 @@ def robust_pca(
     options = Options(sparsity, None, None, None, False, True, *limits, check_count("seed", seed, least=0))
     with job("decompose", data, out, memory_limit, reading) as (matrix, runtime):
         shifted, medians = centred(_dense(matrix, runtime), runtime)
-        return finish(principal_components(fit_decomposition(shifted, runtime, options), medians), out)
+        fit = fit_decomposition(shifted, runtime, options)
+        del shifted
+        runtime.recount()
+        runtime.local.budget.require(2 * fit["v"].nbytes, f"the components of {fit.sizes['column']:,} columns")
+        return finish(principal_components(fit, medians), out)
 
 
 def _dense(matrix: Matrix, runtime: Runtime) -> DenseMatrix:
