@@ -46,6 +46,8 @@ def ingest(
             notes = _append(source, path, reading, runtime)
         else:
             _replace(source, out, path, options, overwrite, runtime)
+        # Opening the store reads its labels again, into the memory that the matrix held.
+        runtime.local.return_freed_memory()
     opened = open_matrix(out)
     opened.attrs["notes"] += notes
     return opened

@@ -85,9 +85,10 @@ def finish(result: xr.Dataset, out: Any) -> xr.Dataset:
     return result
 
 
-def as_result(fit: Any, *kinds: str) -> xr.Dataset:
+def as_result(fit: Any, *kinds: str, memory_limit: Size = None) -> xr.Dataset:
     """A result given as a Dataset or a path, if it is of one of these kinds."""
-    result = read_result(fit) if is_place(fit) else fit
+    budget = None if memory_limit is None else Runtime(memory_limit).budget
+    result = read_result(fit, budget=budget) if is_place(fit) else fit
     kind = result.attrs.get("kind") if isinstance(result, xr.Dataset) else None
     if kind is None or (kinds and kind not in kinds):
         raise InputError(

@@ -95,7 +95,7 @@ def recommend(
     some ids, of which an unknown one gets the columns with the highest offsets. `rows` and `blocked` may be one id, or
     files with one id a line. With `out` (CSV or Parquet) the lists are streamed there, and only counts are returned.
     """
-    result = as_result(fit, "completion")
+    result = as_result(fit, "completion", memory_limit=memory_limit)
     path = None if out is None else check_file(out, TABLE_SUFFIXES, overwrite, (fit, rows, blocked))
     model, k = Model(result), check_count("k", k)
     asked = model.rows.labels if rows is None else id_list(rows, model.rows.labels)
@@ -123,7 +123,7 @@ def evaluate(fit: Any, data: Any, *, memory_limit: Size = None, **reading: Any) 
     """`rmse`, `mae` and `count` on the entries of `data`, along `pairs`: "all", "warm" and "cold" (an unknown row
     or column).
     """
-    model = Model(as_result(fit, "completion"))
+    model = Model(as_result(fit, "completion", memory_limit=memory_limit))
     with job("evaluate", data, None, memory_limit, reading) as (matrix, runtime):
         figures = models.evaluate(model, as_observed(matrix, runtime, reading.get("absent")))
     return xr.Dataset(figures, {"pairs": np.array(["all", "warm", "cold"], object)}, {"notes": list(matrix.notes)})
@@ -131,7 +131,7 @@ def evaluate(fit: Any, data: Any, *, memory_limit: Size = None, **reading: Any) 
 
 def fold_in(fit: Any, data: Any, *, out: Any = None, memory_limit: Size = None, **reading: Any) -> xr.Dataset:
     """The model with the new rows of `data` added, without a refit: the columns' factors stay as they are."""
-    result = as_result(fit, "completion")
+    result = as_result(fit, "completion", memory_limit=memory_limit)
     with job("evaluate", data, out, memory_limit, reading) as (matrix, runtime):
         return finish(fold_rows(result, as_observed(matrix, runtime, reading.get("absent"))), out)
 

@@ -70,9 +70,9 @@ def _refuse_header(ids: list[pa.Array], names: list[str], where: Where) -> None:
 
 
 def _require_for_ids(budget: Budget, needs: list[int], side: int, size: int) -> None:
-    """Refuse more ids than fit beside the entries and the lines being parsed, which are left a fifth of the budget."""
+    """Refuse more ids than fit beside the entries, which may take an eighth of the budget."""
     needs[side] = size
-    budget.require(sum(needs) * 5 // 4, "keeping the distinct ids read so far")
+    budget.require(sum(needs) * 8 // 7, "keeping the distinct ids read so far")
 
 
 class LongReader:

@@ -54,7 +54,13 @@ class Reading:
             results = list(map(in_order, converted))
             del converted
             if self._runtime.checkpoint:
-                size = sum(getattr(field, "nbytes", 0) for result in results for field in result)
-                news = [learner.news() for learner in learners]
-                self._stream.add(Wave(self._tables, results, news), size, len(results))
+                wave = Wave(self._tables, results, [learner.news() for learner in learners])
+                self._stream.add(wave, _size(wave), len(results))
             yield from results
+
+
+def _size(value: Any) -> int:
+    """The bytes of the arrays and byte strings in nested tuples and lists."""
+    if isinstance(value, tuple | list):
+        return sum(map(_size, value))
+    return len(value) if isinstance(value, bytes) else getattr(value, "nbytes", 0)

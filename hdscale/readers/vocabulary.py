@@ -11,14 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hdscale.kernels.vocabulary import intern
+from hdscale.runtime.budget import release_freed_memory
 from hdscale.store.labels import as_labels, locate, read_only, text_buffers, text_labels, to_text
 
 # The table of hashes is doubled when this share of it is taken.
 _FULLEST = 0.7
 # Ids that are worked on at a time, where that makes copies of them.
 _PIECE = 2**18
-# Beside two copies of its text, the most that an id takes at once: its offsets, and its slot or its place in the sort.
-_BYTES_PER_ID = 40
+# What an id takes beside its text: while it is read, with the table of hashes, and while it is sorted, with a second
+# copy of the text.
+_READING_BYTES, _SORTING_BYTES = 16, 32
 
 
 def _usual_spelling(text: str) -> str:
@@ -54,7 +56,8 @@ def _sorted_apart(ids: pa.Array, by_length: bool) -> tuple[pd.Index, np.ndarray]
     columns = {"length": pc.binary_length(ids), "id": ids} if by_length else {"id": ids}
     order = pc.sort_indices(pa.table(columns), [(name, "ascending") for name in columns]).to_numpy().astype(np.int32)
     del columns
-    pa.default_memory_pool().release_unused()
+    if len(ids) > _PIECE:
+        release_freed_memory()
     ordered = ids.take(order)
     differs = np.append(True, pc.not_equal(ordered[1:], ordered[:-1]).to_numpy(zero_copy_only=False))
     places = np.empty(len(ids), np.int32)
@@ -133,7 +136,10 @@ class Vocabulary:
             self._text.resize(needed + needed // 16, refcheck=False)
         while True:
             done, self._count = intern(offsets, text, done, self._table, self._offsets, self._text, self._count, codes)
-            self._require(2 * int(self._offsets[self._count]) + _BYTES_PER_ID * self._count)
+            growth = 1 if done == len(codes) else 4 if self._count < 2**16 else 2
+            size = int(self._offsets[self._count])
+            reading = growth * self._table.nbytes + _READING_BYTES * self._count
+            self._require(size + max(reading, size + _SORTING_BYTES * self._count))
             if done == len(codes):
                 return codes
-            self._enlarge(len(self._table) * (4 if self._count < 2**16 else 2))
+            self._enlarge(growth * len(self._table))

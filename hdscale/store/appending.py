@@ -16,6 +16,7 @@ import pandas as pd
 
 from hdscale.errors import InputError
 from hdscale.runtime.executor import Runtime
+from hdscale.store.arrays import require_labels
 from hdscale.store.contents import Contents, Part, SourceFile, read_contents
 from hdscale.store.draft import Draft, write_empty, write_root
 from hdscale.store.entries import Entries, batches
@@ -24,7 +25,7 @@ from hdscale.store.labels import axis, joined, locate
 from hdscale.store.locations import copy_files, files_under, reaching, sync, sync_entry
 from hdscale.store.matrix import Matrix, SparseMatrix
 from hdscale.store.matrix_store import entry_arrays, fill_axes, fill_matrix
-from hdscale.store.merging import appended_matrix, labels_until, read_labels, read_part
+from hdscale.store.merging import appended_matrix, label_arrays, labels_until, read_labels, read_part
 from hdscale.store.ownership import PART_NAME, PARTS, SPARSE_ARRAYS, belongs_to, remove_files
 from hdscale.store.workspace import ROOT, Workspace
 
@@ -47,6 +48,7 @@ class Appender:
     @property
     def labels(self) -> list[pd.Index]:
         if self._labels is None:
+            require_labels(label_arrays(self.path) if self.contents.parts else (), self._runtime.budget)
             self._labels = read_labels(self.path, self.contents)
         return self._labels
 
@@ -133,8 +135,6 @@ class Appender:
 
     def _placed(self, new: SparseMatrix) -> SparseMatrix:
         """The new entries labelled by their positions in the whole, which gains the ids that it lacked."""
-        size = sum(labels.nbytes for labels in self.labels)
-        self._runtime.budget.require(2 * size, "holding the store's ids")
         sides, ranks = [], []
         for at, frame in enumerate((new.rows, new.columns)):
             positions = locate(self.labels[at], frame.index)

@@ -4,6 +4,7 @@ import itertools
 import json
 import socket
 import zlib
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -14,10 +15,12 @@ import pandas as pd
 import pyarrow as pa
 
 from hdscale.errors import StoreError
+from hdscale.runtime.budget import Budget
 from hdscale.store.labels import as_labels, text_labels
 from hdscale.store.locations import read_file, read_files, write_files
 
 CHUNK_BYTES = 2**21
+_FEW_LABELS = 2**16
 # The `units` attribute of an array of times, by NumPy's name for the unit.
 _TIME_UNITS = {
     unit: f"{name} since 1970-01-01"
@@ -146,6 +149,17 @@ class StoredArray:
         pieces = (pa.array(self[at : at + step], pa.large_string()) for at in range(0, len(self), step))
         return text_labels(pieces, len(self))
 
+    @property
+    def has_many_labels(self) -> bool:
+        return self.dtype == object and len(self) > _FEW_LABELS
+
+    def label_bytes(self) -> int:
+        """About what `labels` takes, to judge by those in the middle."""
+        if not self.has_many_labels:
+            return 8 * len(self)
+        sample = pa.array(self[len(self) // 2 : len(self) // 2 + 1000], pa.large_string())
+        return sample.nbytes * len(self) // len(sample)
+
     def files(self) -> list[str]:
         """The names of its chunks within the store."""
         counts = [-(-side // size) for side, size in zip(self.shape, self.chunks, strict=True)]
@@ -186,3 +200,9 @@ class StoredArray:
         except (ValueError, RuntimeError):
             self._check_unchanged()
             raise StoreError(f"{self.store} is damaged: chunk {name} belongs to another array") from None
+
+
+def require_labels(axes: Iterable[StoredArray], budget: Budget | None) -> None:
+    """Refuse, before they are read, labels that would not fit."""
+    if budget:
+        budget.require(sum(labels.label_bytes() for labels in axes), "holding the labels of the rows and columns")

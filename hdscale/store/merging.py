@@ -13,13 +13,14 @@ from hdscale.kernels.layout import keep_latest
 from hdscale.runtime.blocks import spans
 from hdscale.runtime.executor import Runtime
 from hdscale.runtime.progress import report
+from hdscale.store.arrays import StoredArray, require_labels
 from hdscale.store.contents import Contents, Part, read_contents
 from hdscale.store.entries import BATCH, Batch, Entries, batches
 from hdscale.store.folder import Folder, attributes_of
 from hdscale.store.labels import axis
 from hdscale.store.locations import resolved
 from hdscale.store.matrix import Csr, Labelled, Matrix, SparseMatrix, densify
-from hdscale.store.matrix_store import entry_arrays, read_axes, read_matrix
+from hdscale.store.matrix_store import AXES, entry_arrays, read_axes, read_matrix
 from hdscale.store.spool import Spool
 
 
@@ -85,7 +86,15 @@ def open_stored(path: Any, *, labels: bool = True) -> Matrix | AppendedMatrix:
 
 
 def read_whole(path: Any, runtime: Runtime) -> Matrix:
+    require_labels(label_arrays(path), runtime.budget)
     return as_one(open_stored(path), runtime)
+
+
+def label_arrays(path: Any) -> list[StoredArray]:
+    """The row and the column labels of any stored matrix, unread. A store that holds nothing may have neither."""
+    inside = attributes_of(path).get("labels")
+    arrays = Folder(resolved(path) / inside if inside else path).arrays
+    return [arrays[f"{name}/_index"] for name, _ in AXES if f"{name}/_index" in arrays]
 
 
 def as_one(matrix: Matrix | AppendedMatrix, runtime: Runtime) -> Matrix:

@@ -11,7 +11,8 @@ import xarray as xr
 
 from hdscale import __version__
 from hdscale.errors import InputError
-from hdscale.store.arrays import StoredArray
+from hdscale.runtime.budget import Budget
+from hdscale.store.arrays import StoredArray, require_labels
 from hdscale.store.draft import building
 from hdscale.store.folder import FORMAT_VERSION, Folder, attributes_of, check_format, is_sealed
 from hdscale.store.labels import TEXT, plain_values
@@ -19,7 +20,6 @@ from hdscale.store.locations import is_web, reaching, read_file, resolved
 
 # Stored variables larger than this open as Dask arrays.
 _EAGER_BYTES = 2**24
-_EAGER_LABELS = 2**16
 
 
 def make_result(
@@ -80,8 +80,11 @@ def write_result(result: xr.Dataset, out: Any) -> None:
             draft.array(str(name), data, tuple(map(str, variable.dims)))
 
 
-def read_result(path: Any, *, lazy_labels: bool = False) -> xr.Dataset:
-    """With `lazy_labels`, a long axis of text has a Dask array of labels in place of an index."""
+def read_result(path: Any, *, lazy_labels: bool = False, budget: Budget | None = None) -> xr.Dataset:
+    """With `lazy_labels`, a long axis of text has a Dask array of labels in place of an index.
+
+    With a `budget`, labels that would not fit are refused.
+    """
     if (copy := _saved_by_xarray(path)) is not None:
         return copy
     folder = Folder(path)
@@ -89,7 +92,8 @@ def read_result(path: Any, *, lazy_labels: bool = False) -> xr.Dataset:
         raise InputError(f"{path} is a matrix, not a result; open it with open_matrix")
     extra = folder.attrs.pop("coordinates", "").split()
     axes = {name: array for name, array in folder.arrays.items() if name in array.dims}
-    unread = {name: array for name, array in axes.items() if lazy_labels and has_many_labels(array)}
+    require_labels(axes.values(), budget)
+    unread = {name: array for name, array in axes.items() if lazy_labels and array.has_many_labels}
     variables = {name: (array.dims, lazy(array)) for name, array in folder.arrays.items() if name not in axes}
     coords = {
         name: array.labels() if array.dtype == object else array[:]
@@ -97,10 +101,6 @@ def read_result(path: Any, *, lazy_labels: bool = False) -> xr.Dataset:
         if name not in unread
     }
     return xr.Dataset(variables, coords, folder.attrs).assign_coords(unread_labels(unread, {})).set_coords(extra)
-
-
-def has_many_labels(array: StoredArray) -> bool:
-    return array.dtype == object and len(array) > _EAGER_LABELS
 
 
 def unread_labels(axes: Mapping[str, StoredArray], sizes: Mapping[Any, int]) -> xr.Coordinates:

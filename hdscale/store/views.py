@@ -10,13 +10,11 @@ import scipy.sparse
 import xarray as xr
 
 from hdscale.runtime.executor import Runtime
-from hdscale.store.folder import Folder, attributes_of
 from hdscale.store.labels import axis
 from hdscale.store.locations import resolved
 from hdscale.store.matrix import DIMS, DenseMatrix, Matrix, SparseMatrix, as_scipy
-from hdscale.store.matrix_store import AXES
-from hdscale.store.merging import AppendedMatrix, as_one, open_stored
-from hdscale.store.results import axis_coords, by_rows, has_many_labels, unread_labels
+from hdscale.store.merging import AppendedMatrix, as_one, label_arrays, open_stored
+from hdscale.store.results import axis_coords, by_rows, unread_labels
 
 _CHUNK_CELLS = 2**22
 AnyMatrix = TypeVar("AnyMatrix", bound=Matrix | AppendedMatrix)
@@ -56,10 +54,8 @@ def as_dataarray(matrix: Matrix | AppendedMatrix) -> xr.DataArray:
 
 def described_matrix(path: Any) -> xr.DataArray:
     """A stored matrix. If it has many labels of text they are left unread, and it has no indexes or row attributes."""
-    labels = attributes_of(path).get("labels")
-    folder = Folder(resolved(path) / labels if labels else path)
-    stored = [folder.arrays[f"{name}/_index"] for name, _ in AXES if f"{name}/_index" in folder.arrays]
-    if not any(map(has_many_labels, stored)):
+    stored = label_arrays(path)
+    if not any(labels.has_many_labels for labels in stored):
         return as_dataarray(open_stored(path))
     view = as_dataarray(open_stored(path, labels=False))
     axes = {str(dim): labels for dim, labels in zip(view.dims, stored, strict=False) if dim in view.coords}
