@@ -1,4 +1,5 @@
 # A recommender that takes in yesterday's ratings, and is published only if it is no worse than the one in use.
+# Files that come late are taken too. Those that fail the gate or are rolled back are set aside.
 # The first run loads the history:  hdscale run pipelines/nightly.yaml --set ratings=history.csv
 parameters:
   ratings: incoming/ratings-${date-1}.csv

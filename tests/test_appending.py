@@ -3,6 +3,9 @@ import os
 import pickle
 import shutil
 import tarfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -153,19 +156,20 @@ def test_an_append_that_is_killed_anywhere_leaves_the_old_or_the_new_and_no_litt
         seen.append([old, new].index(ratings(folder / "r.zarr")))
         append(["b.csv", file("c.csv", "n,y,3\n")], folder / "r.zarr")
         assert ratings(folder / "r.zarr") == new
-        assert len([path for path in folder.rglob("zarr.json") if path.parent.name == "obs"]) == 3 + seen[-1]
+        listed = zarr.open_group(folder / "r.zarr", mode="r").attrs
+        assert len(list(folder.rglob("X/zarr.json"))) == len(listed["parts"])
     assert (seen == sorted(seen), set(seen)) == (True, {0, 1})
 
 
 SPELLINGS = {
-    "seconds": lambda time: time.value // 10**9,
-    "milliseconds": lambda time: time.value // 10**6,
-    "microseconds": lambda time: time.value // 10**3,
-    "nanoseconds": lambda time: time.value,
-    "date": lambda time: time.date(),
-    "digits": lambda time: f"{time:%Y%m%d}",
-    "digits with the time": lambda time: f"{time:%Y%m%d%H%M%S}",
-    "with a zone": lambda time: f"{time:%Y-%m-%dT%H:%M:%S}+01:00",
+    "seconds": lambda at: at.value // 10**9,
+    "milliseconds": lambda at: at.value // 10**6,
+    "microseconds": lambda at: at.value // 10**3,
+    "nanoseconds": lambda at: at.value,
+    "date": lambda at: at.date(),
+    "digits": lambda at: f"{at:%Y%m%d}",
+    "digits with the time": lambda at: f"{at:%Y%m%d%H%M%S}",
+    "with a zone": lambda at: f"{at:%Y-%m-%dT%H:%M:%S}+01:00",
 }
 
 
@@ -196,3 +200,16 @@ def test_a_store_of_format_1_with_times_in_milliseconds_takes_a_correction_in_se
     assert ratings() == {("m", "x"): 1, ("m", "y"): 1}
     append(file("b.csv", "m,x,2,1799000000\nm,y,2,1797000000\n", "user,item,rating,time\n"))
     assert ratings() == {("m", "x"): 2, ("m", "y"): 1}
+
+
+def test_appends_at_once_are_each_kept_or_told_that_the_store_is_busy():
+    def until_kept(user):
+        table = pd.DataFrame({"user": [user], "item": "x", "rating": 3})
+        while True:
+            with suppress(hdscale.Busy):
+                return append(table)
+            time.sleep(0.005)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(until_kept, range(12)))
+    assert sorted(ratings()) == [(user, "x") for user in range(12)]

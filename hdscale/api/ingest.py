@@ -48,7 +48,7 @@ def ingest(
             _replace(source, out, path, options, overwrite, runtime)
         # Opening the store reads its labels again, into the memory that the matrix held.
         runtime.local.return_freed_memory()
-    opened = open_matrix(out)
+        opened = open_matrix(out)
     opened.attrs["notes"] += notes
     return opened
 
@@ -91,7 +91,7 @@ def _append(source: Any, path: Any, reading: Mapping[str, Any], runtime: Runtime
     options, files = options_for(store.contents, path, reading), list_files(source)
     new = untaken(files, store.contents, path, options)
     taken = [file for file, _ in new]
-    notes = _left_out([file for file in files if file not in taken], store.contents, path, options)
+    notes = _left_out(set(files) - set(taken), store.contents, path, options)
     if new or not files:
         matrix, records = read_input(taken or source, options, runtime), [record for _, record in new]
         check_unchanged(taken)
@@ -103,20 +103,16 @@ def _append(source: Any, path: Any, reading: Mapping[str, Any], runtime: Runtime
     return notes
 
 
-def _left_out(files: list[InputFile], contents: Contents, path: Any, options: ReadOptions) -> list[str]:
-    notes, held = [], set(files)
-    if contents.withdrawn:
-        aside = {file.digest: one.folder for one in contents.withdrawn for file in one.files}
-        for file, record in new_files(files, contents.files, path, options):
-            if record.digest in aside:
-                held.remove(file)
-                notes.append(
-                    f"{file} was left out, because it was set aside; to take it back, append what is in "
-                    f"{shown_beside(path, aside[record.digest])}"
-                )
-    if held:
-        names = listing(str(file)[-40:] for file in files if file in held)
-        notes.append(f"{len(held):,} file(s) were left out, because the store holds their content already: {names}")
+def _left_out(files: set[InputFile], contents: Contents, path: Any, options: ReadOptions) -> list[str]:
+    notes, aside = [], {file.digest: one.folder for one in contents.withdrawn for file in one.files}
+    for file, record in new_files(files, contents.files, path, options) if aside else ():
+        if record.digest in aside:
+            files = files - {file}
+            folder = shown_beside(path, aside[record.digest])
+            notes.append(f"{file} was left out, because it was set aside; to take it back, append its copy in {folder}")
+    if files:
+        names = listing(sorted(str(file)[-40:] for file in files))
+        notes.append(f"{len(files):,} file(s) were left out, because the store holds their content already: {names}")
     return notes
 
 

@@ -157,7 +157,8 @@ class Intake:
             days = {source.today - datetime.timedelta(back) for back in range(_WEB_DAYS)}
             # A server may not say which version of a file it holds, and is not asked again for what is known.
             known = {part.date for part in contents.parts} | {one.date for one in contents.withdrawn}
-            return sorted({day for day in days if source.named_day(day) not in known} | {source.today})
+            lacking = (day for day in days if source.named_day(day) not in known and _is_served(source.on(day)))
+            return sorted({*lacking, source.today})
         new = self._unstamped(
             [file for pattern in source.on_any_day for file in input_files(pattern)], contents, options
         )
@@ -167,3 +168,11 @@ class Intake:
         """Less those that the store holds and that have not been touched since, which on most nights is nearly all."""
         held = {file.stamp for file in contents.files}
         return [file for file in files if record_of(file, self._path, options, read=False).stamp not in held]
+
+
+def _is_served(url: str) -> bool:
+    """A server may answer for a file that it lacks with a refusal, as it does if the URL is signed for another."""
+    try:
+        return bool(input_files(url))
+    except InputError:
+        return False

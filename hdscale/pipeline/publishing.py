@@ -87,22 +87,22 @@ def rollback(folder: Any, *, to: str | int | None = None) -> str:
     with releases_in(located(folder)) as releases:
         current = releases.current
         if to is None:
-            found = releases.earlier(current) if current else []
+            found = current and releases.before(current)
         else:
-            found = [name for name in releases.manifests if name.lstrip("0") == str(to).lstrip("0")]
+            found = next((name for name in releases.manifests if name.lstrip("0") == str(to).lstrip("0")), None)
         if not found:
             wanted = f"before {current}" if to is None else to
             raise InputError(f"{folder} has no release {wanted}; it keeps {listing(releases.manifests, 20)}")
-        target = releases.manifests[found[0]]
+        target = releases.manifests[found]
         left = releases.manifests[current] if current else target
         # The data go first: were this cut off, the same command would still know which release it was leaving.
         for name in {**left.parts, **target.parts}:
             _match_data(place_beside(_anchor(releases.folder), name), left.parts.get(name, []), target.parts.get(name))
         if current:
             releases.describe(current, replace(left, published=True))
-        releases.switch(found[0])
-        releases.describe(found[0], replace(target, published=True))
-    return found[0]
+        releases.switch(found)
+        releases.describe(found, replace(target, published=True))
+    return found
 
 
 def _anchor(folder: Any) -> Any:
@@ -127,4 +127,4 @@ def _match_data(path: Any, left: list[str], wanted: list[str] | None) -> None:
                 log.warning("%s", described(one, path, back=True))
     except StoreError as error:
         # Going back to a good release is too urgent to wait for a store to be mended.
-        log.warning("the data of the release that was left are still in their store: %s", error)
+        log.warning("the appended data could not be made to match the release: %s", error)

@@ -60,15 +60,13 @@ class Releases:
         self.manifests = {name: manifest for name in self._numbered if (manifest := self._manifest(name))}
         self.current = self._current()
 
-    def earlier(self, name: str) -> list[str]:
-        """The kept releases that led to this one, the latest first. Those that were rolled back are not among them."""
+    def before(self, name: str) -> str | None:
+        """The release that was current when this one was published, if it is still kept."""
         previous = self.manifests[name].previous
         if previous is None:
-            lower = [
-                other for other, manifest in self.manifests.items() if int(other) < int(name) and manifest.published
-            ]
-            previous = lower[-1] if lower else ""
-        return [previous, *self.earlier(previous)] if previous in self.manifests else []
+            lower = (other for other, made in self.manifests.items() if int(other) < int(name) and made.published)
+            previous = max(lower, key=int, default="")
+        return previous if previous in self.manifests else None
 
     def add(self, sources: Mapping[str, Any], manifest: Manifest) -> str:
         """Copy files and folders into a new release, check the stores among them, and return its number."""
@@ -113,7 +111,7 @@ class Releases:
         """Drop all but the last releases, the current one, and with room for two the one that a rollback would need."""
         kept = {*list(self.manifests)[-count:], self.current}
         if count > 1 and self.current:
-            kept.update(self.earlier(self.current)[:1])
+            kept.add(self.before(self.current))
         for name in set(self._numbered) - kept:
             self._drop(name)
 

@@ -61,10 +61,11 @@ class Appender:
         pending: bool = False,
         part_id: str | None = None,
     ) -> None:
-        """Ids keep their places, and new ones go after them."""
+        """Ids keep their places, and new ones go after them. `part_id` is that of a part that the store held before."""
         if not isinstance(new, SparseMatrix):
             raise InputError("only a long table or a sparse array can be appended, and only to a sparse store")
-        self._check_times(new)
+        if part_id is None:
+            self._check_times(new)
         before = self.contents
         placed = self._placed(new)
         folder = _new_folder()
@@ -130,8 +131,9 @@ class Appender:
             sync_entry(self.path / PARTS)
             self._workspace.check_lock()
             write_root(self.path, contents.attributes(), {})
-            self.contents, self._labels_changed = replace(contents, hidden=0), False
-            self._remove_unlisted()
+            # A reader may have seen the last root document and have yet to read its labels.
+            self._remove_all_but({self.contents.labels, contents.labels, *(part.folder for part in contents.parts)})
+        self.contents, self._labels_changed = replace(contents, hidden=0), False
 
     def _placed(self, new: SparseMatrix) -> SparseMatrix:
         """The new entries labelled by their positions in the whole, which gains the ids that it lacked."""
@@ -187,9 +189,8 @@ class Appender:
         names = (f"{top}/{name}" for top in ("X", "obs", "var") for name in files_under(self.path / top))
         return [name for name in names if belongs_to(SPARSE_ARRAYS, name)]
 
-    def _remove_unlisted(self) -> None:
-        """What the last commit replaced, and what a writer that was killed left."""
-        listed = {self.contents.labels, *(part.folder for part in self.contents.parts)}
+    def _remove_all_but(self, listed: set[str]) -> None:
+        """Remove what a commit has replaced, and what a writer that was killed left."""
         for folder in (self.path / PARTS).iterdir():
             if PART_NAME.fullmatch(folder.name) and f"{PARTS}/{folder.name}" not in listed:
                 remove_files(folder, [name for name in files_under(folder) if belongs_to(SPARSE_ARRAYS, name)])

@@ -9,7 +9,7 @@ from typing import Any
 from hdscale.errors import InputError, listing
 from hdscale.store.folder import attributes_of, kind_of
 from hdscale.store.locations import files_under, is_place, is_url, is_web, reaching, remove, resolved
-from hdscale.store.workspace import ROOT
+from hdscale.store.workspace import ROOT, claimed
 
 # The folder of an appended store that holds its parts and its labels, each a store of its own, and their names.
 PARTS = "parts"
@@ -80,10 +80,23 @@ def check_target(out: Any, *, matrix: bool, inputs: tuple[Any, ...] = (), replac
     """
     path = check_apart(out, inputs)
     with reaching(path):
-        attributes = attributes_of(path)
-        if not attributes and not path.is_file() and not (path.is_dir() and any(path.iterdir())):
+        if not path.exists() and not attributes_of(path):
             _refuse_file_name(path)
             return path
+    try:
+        _check_existing(out, path, matrix, replacing)
+    except (InputError, FileNotFoundError):
+        # Another run may have been in the middle of replacing it, which the lock rules out.
+        with claimed(out):
+            _check_existing(out, path, matrix, replacing)
+    return path
+
+
+def _check_existing(out: Any, path: Any, matrix: bool, replacing: bool) -> None:
+    with reaching(path):
+        attributes = attributes_of(path)
+        if not attributes and not path.is_file() and not (path.is_dir() and any(path.iterdir())):
+            return
         if not attributes or (attributes.get("kind") == "matrix") != matrix:
             sort = "matrix" if matrix else "result"
             raise InputError(f"{out} exists and is not an hdscale {sort}; choose another path")
@@ -92,7 +105,6 @@ def check_target(out: Any, *, matrix: bool, inputs: tuple[Any, ...] = (), replac
         raise InputError(
             f"{out} holds files that hdscale did not write ({listing(foreign)}); move them or choose another path"
         )
-    return path
 
 
 def _refuse_file_name(path: Any) -> None:

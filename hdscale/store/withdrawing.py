@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from hdscale.runtime.budget import Budget
+from hdscale.runtime.checkpoint import digest
 from hdscale.store.appending import Appender
 from hdscale.store.contents import Reason, SourceFile, Withdrawal
 from hdscale.store.locations import copy_file, is_url, make_folder, reaching, resolved, sync
@@ -22,8 +23,9 @@ def withdraw(
     """Take parts out of a store. `find` gives a file that a part was read from, if it is still as it was."""
     withdrawn = []
     for part in (part for part in store.contents.parts if part.id in ids):
-        top = f"{store.path.name}.set-aside"
-        name = f"{top}/{'-'.join(filter(None, (part.date, part.id[:8])))}"
+        # By content, so that a file which fails again is not copied again.
+        mark = (part.files[0].digest if part.files else None) or part.id
+        name = f"{store.path.name}.set-aside/{part.date + '-' if part.date else ''}{digest(mark)[:8]}"
         folder = store.path.parent / name
         with reaching(folder):
             make_folder(folder)
