@@ -51,14 +51,17 @@ def dense_matrix(array: Any, dims: tuple[str, ...] | None = None, shape: tuple[i
     )
 
 
+def chosen_array(data: xr.Dataset, options: ReadOptions) -> xr.DataArray:
+    """The array that `value` names, or else the only one that could be a matrix."""
+    names = [name for name in data.data_vars if name == options.value or (not options.value and data[name].ndim > 1)]
+    if len(names) != 1:
+        raise InputError(f"name the array to use with --value: there are {listing(data.data_vars)}")
+    return data[names[0]]
+
+
 def labelled_matrix(data: xr.DataArray | xr.Dataset, options: ReadOptions) -> DenseMatrix:
     if isinstance(data, xr.Dataset):
-        names = [
-            name for name in data.data_vars if name == options.value or (not options.value and data[name].ndim > 1)
-        ]
-        if len(names) != 1:
-            raise InputError(f"name the array to use with --value: there are {listing(data.data_vars)}")
-        data = data[names[0]]
+        data = chosen_array(data, options)
     if options.sample_dim is not None:
         by_number = {str(at): data.dims[at] for at in range(-data.ndim, data.ndim)}
         sample_dim = options.sample_dim if options.sample_dim in data.dims else by_number.get(str(options.sample_dim))

@@ -1,6 +1,7 @@
 """The bytes of a file, whether plain, compressed or zipped."""
 
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -18,6 +19,8 @@ LARGEST_MEMBER = 2**40
 _TIGHTEST = 1032
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 PACKED = (*_CODECS, ".xz", ".zip")
+# Control characters, other than white space, escapes and those that serve as separators.
+_CONTROLS = re.compile("[\x00\x02-\x08\x0e-\x19]")
 
 
 def inner_name(path: Path) -> PurePath:
@@ -40,6 +43,17 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
             yield stream
     except (OSError, EOFError, lzma.LZMAError) as error:
         raise InputError(f"{path} cannot be read: {error}") from None
+
+
+def is_binary(path: Path) -> bool:
+    """Whether a file begins with more than a stray control character, at every width that text can have."""
+    with open_bytes(path) as stream:
+        start = stream.read(4096)
+    # Almost any bytes decode as UTF-16, but a table in it has digits or line ends.
+    wide = (start.decode(encoding, "replace") for encoding in ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"))
+    if any(re.search(r"[0-9\n]", text) and not re.search("[\0\ufffd]", text[:-1]) for text in wide):
+        return False
+    return len(_CONTROLS.findall(start.decode("latin-1"))) > max(2, len(start) // 100)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from hdscale.errors import InputError
 from hdscale.readers.options import ReadOptions
-from hdscale.readers.table import HEAD_ROWS, Part, Table, part_rows, plain_cells, row_of
+from hdscale.readers.table import HEAD_ROWS, INDEX, Part, Table, part_rows, plain_cells, row_of
 from hdscale.runtime.budget import Budget
 
 
@@ -45,4 +45,6 @@ def parquet_table(path: Path, options: ReadOptions, _: Budget | None) -> Table:
                 yield partial(Part, [plain_cells(batch[name]) for name in wanted], partial(row_of, str(path), done))
                 done += len(batch)
 
-    return Table(str(path), names, True, head, parts)
+    # Dask has its own name for an index that has none.
+    shown = [INDEX if name == "__null_dask_index__" else name for name in names]
+    return Table(str(path), shown, True, head, parts)

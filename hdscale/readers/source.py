@@ -15,15 +15,17 @@ from hdscale.errors import InputError
 from hdscale.readers.arrays import array_matrix, labelled_matrix, sparse_matrix
 from hdscale.readers.edits import edited
 from hdscale.readers.excel import excel_table
-from hdscale.readers.files import PACKED, inner_name
+from hdscale.readers.files import PACKED, inner_name, is_binary
 from hdscale.readers.frames import frame_matrix, is_frame
 from hdscale.readers.layouts import read_tables
 from hdscale.readers.matrix_market import read_matrix_market
+from hdscale.readers.netcdf import read_netcdf
 from hdscale.readers.numpy_files import read_npy, read_npz
 from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
 from hdscale.readers.parquet import parquet_table
+from hdscale.readers.partitions import read_partitioned, with_id_keys
 from hdscale.readers.rollcalls import read_ord
-from hdscale.readers.stores import read_netcdf, read_zarr
+from hdscale.readers.stores import read_zarr
 from hdscale.readers.table import Table
 from hdscale.readers.text import text_table
 from hdscale.readers.video import FRAME_SUFFIXES, read_frames
@@ -86,13 +88,23 @@ def list_files(data: Any) -> list[InputFile]:
 
 def open_table(file: InputFile | Path, options: ReadOptions, budget: Budget | None = None) -> Table:
     """With a `budget`, a file that must be held whole and would not fit is refused."""
-    path = file.local() if isinstance(file, InputFile) else file
-    suffix = _format(path)
+    if isinstance(file, InputFile):
+        table = open_table(file.local(), options, budget)
+        return with_id_keys(table, file.partition, options) if file.partition else table
+    suffix = _format(file)
     if suffix in MATRICES or suffix in FRAME_SUFFIXES:
-        raise InputError(f"{path} is not a table, but a {suffix} file")
+        raise InputError(f"{file} is not a table, but a {suffix} file")
     if suffix in TABLES:
-        return TABLES[suffix](path, options, budget)
-    return text_table(path, options)
+        return TABLES[suffix](file, options, budget)
+    try:
+        return text_table(file, options)
+    except InputError:
+        if not is_binary(file):
+            raise
+    raise InputError(
+        f"{file} is a binary file in a format that is not read; save it as CSV, Parquet, .npy or Zarr, "
+        "or give it its proper suffix if it is one of those or is compressed"
+    )
 
 
 def _format(path: Path) -> str:
@@ -144,7 +156,9 @@ def _read_files(files: list[InputFile], options: ReadOptions, runtime: Runtime) 
     if suffix in FRAME_SUFFIXES:
         return edited(read_frames(paths, options, runtime), options, runtime)
     if suffix not in MATRICES:
-        tables: Iterable[Table] = (open_table(file, options, runtime.budget) for file in files)
+        tables: Iterable[Table] = (open_table(path, options, runtime.budget) for path in paths)
+        if any(file.partition for file in files):
+            return read_partitioned(tables, [file.partition for file in files], options, runtime)
         return read_tables(tables, options, runtime)
     if len(paths) > 1:
         raise InputError(f"only tables and frames can be read from several files, and {paths[0]} is neither")

@@ -1,11 +1,11 @@
-"""Zarr stores, hdscale's own and other people's, and NetCDF files."""
+"""Zarr stores, hdscale's own and other people's."""
 
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
-from hdscale.errors import InputError, StoreError, optional
+from hdscale.errors import InputError, StoreError
 from hdscale.readers.arrays import array_matrix, labelled_matrix
 from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
 from hdscale.runtime.executor import Runtime
@@ -35,7 +35,7 @@ def _foreign_zarr(path: Any, options: ReadOptions, runtime: Runtime) -> DenseMat
             return array_matrix(node, options)
         if "obs" in node or not list(node.array_keys()):
             raise ValueError("it has no array, or was never marked complete")
-        return labelled_matrix(_dataset(path, runtime, engine="zarr", consolidated=False), options)
+        return labelled_matrix(open_dataset(path, runtime, chunks={}, engine="zarr", consolidated=False), options)
     except InputError:
         raise
     except (ValueError, OSError, KeyError, TypeError) as error:
@@ -44,21 +44,7 @@ def _foreign_zarr(path: Any, options: ReadOptions, runtime: Runtime) -> DenseMat
         ) from None
 
 
-def _dataset(path: Any, runtime: Runtime, **opening: Any) -> xr.Dataset:
-    """Over Dask only if it is large; a small one is read in one piece when its values are asked for."""
+def open_dataset(path: Any, runtime: Runtime, chunks: Any, **opening: Any) -> xr.Dataset:
+    """Over Dask, in `chunks`, only if it is large; a small one is read in one piece when its values are asked for."""
     plain = xr.open_dataset(path, **opening)
-    return (
-        plain
-        if runtime.budget.small(plain.nbytes)
-        else xr.open_dataset(path, chunks={} if opening else "auto", **opening)
-    )
-
-
-def read_netcdf(path: Path, options: ReadOptions, runtime: Runtime) -> DenseMatrix:
-    options.refuse(TABLE_OPTIONS, "a NetCDF file", but="value")
-    try:
-        data = _dataset(path, runtime)
-    except (ValueError, OSError, ImportError) as error:
-        optional("netCDF4", "netcdf", f"reading {path}")
-        raise InputError(f"{path} cannot be read as NetCDF: {str(error).splitlines()[0]}") from None
-    return labelled_matrix(data, options)
+    return plain if runtime.budget.small(plain.nbytes) else xr.open_dataset(path, chunks=chunks, **opening)

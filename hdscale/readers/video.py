@@ -8,6 +8,7 @@ import numpy as np
 
 from hdscale.errors import InputError, optional
 from hdscale.readers.arrays import dense_matrix
+from hdscale.readers.cut_off import is_cut_off
 from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
 from hdscale.readers.tiff import TIFF_SUFFIXES, tiff_frames
 from hdscale.runtime.executor import Runtime
@@ -25,8 +26,10 @@ def read_frames(paths: Iterable[Path], options: ReadOptions, runtime: Runtime) -
     """The frames of each video or image in turn."""
     options.refuse(TABLE_OPTIONS, "video")
     spool, count, colour = None, 0, options.colour
+    tiffs_done: set[str] = set()
     for path in paths:
-        for pixels in (tiff_frames if path.suffix.lower() in TIFF_SUFFIXES else _decoded)(path, colour):
+        is_tiff = path.suffix.lower() in TIFF_SUFFIXES
+        for pixels in tiff_frames(path, colour, tiffs_done) if is_tiff else _decoded(path, colour):
             if spool is None:
                 shape, spool = pixels.shape, Spool(pixels.dtype, runtime.budget.room // 4, (pixels.size,))
             if pixels.shape != shape or pixels.dtype != spool.dtype:
@@ -47,11 +50,28 @@ def read_frames(paths: Iterable[Path], options: ReadOptions, runtime: Runtime) -
 def _decoded(path: Path, colour: bool) -> Iterator[np.ndarray]:
     """As uint8, or as uint16 where the source has more than 8 bits."""
     av = optional("av", "video", "reading video or images")
+    cut_off = InputError(
+        f"{path} is cut off; copy or download it again, or keep the frames that it has by converting it with ffmpeg"
+    )
+    if is_cut_off(path):
+        raise cut_off
+    damaged_end = False
     try:
         # An open file, so that FFmpeg reads no meaning into the name and follows no link inside it.
         with path.open("rb") as file, av.open(file, options={"protocol_whitelist": "none"}) as container:
-            for frame in container.decode(video=0):
-                deep = frame.format.components[0].bits > 8
-                yield frame.to_ndarray(format=(("gray", "gray16le"), ("rgb24", "rgb48le"))[colour][deep])
+            stream = container.streams.video[0]
+            if path.suffix.lower() in (".jpg", ".jpeg"):
+                # Otherwise the decoder paints what a file lacks in one colour.
+                stream.codec_context.options = {"err_detect": "explode"}
+            for packet in container.demux(stream):
+                frames = packet.decode()
+                # An empty packet at the end brings out the frames that the decoder was holding back.
+                damaged_end = damaged_end and not packet.size
+                damaged_end |= packet.is_corrupt or any(frame.is_corrupt for frame in frames)
+                for frame in frames:
+                    deep = frame.format.components[0].bits > 8
+                    yield frame.to_ndarray(format=(("gray", "gray16le"), ("rgb24", "rgb48le"))[colour][deep])
     except (av.FFmpegError, IndexError) as error:
         raise InputError(f"{path} cannot be read as video or an image: {error}") from None
+    if damaged_end:
+        raise cut_off

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -85,16 +86,30 @@ def input_files(source: Any) -> list[InputFile]:
 def listed_files(sources: Sequence[Any]) -> list[InputFile]:
     """The files of several sources in turn, each only once. A source that holds none is an error."""
     files: dict[str, InputFile] = {}
-    for source in sources:
+    for source, partition in zip(sources, _partitions_between(sources), strict=True):
         found = [source] if isinstance(source, InputFile) else input_files(source)
         if not found:
             is_folder = not is_web(source) and located(source).is_dir()
             raise InputError(f"{redacted(source)} {'holds no files' if is_folder else 'does not exist'}")
         for file in found:
+            file = replace(file, partition=partition + file.partition) if partition else file
             first = files.setdefault(str(file.place), file)
             if first is not file:
                 files[str(file.place)] = replace(first, notes=(*first.notes, "a file named twice was read once"))
     return list(files.values())
+
+
+def _partitions_between(sources: Sequence[Any]) -> list[Partition]:
+    """For each source, the `key=value` folders below the one that all share, as after a shell expands `date=*/*`."""
+    if any(isinstance(source, InputFile) or is_web(source) for source in sources):
+        return [()] * len(sources)
+    paths = [located(source) for source in sources]
+    folders = [path if is_url(path) else Path(os.path.abspath(path)) for path in paths]
+    if len(folders) < 2 or not any(partition_of(folder.parts) for folder in folders):
+        return [()] * len(sources)
+    parts = [_split_pattern(folder.parent if folder.is_file() else folder)[0].parts for folder in folders]
+    shared = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*parts, strict=False))))
+    return [partition_of(own[shared:]) for own in parts]
 
 
 @contextmanager

@@ -1,0 +1,102 @@
+"""NetCDF files. What was never written, or lies outside its variable's valid range, is missing."""
+
+import operator
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from hdscale.errors import InputError, optional
+from hdscale.readers.arrays import chosen_array, labelled_matrix
+from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
+from hdscale.readers.stores import open_dataset
+from hdscale.runtime.executor import Runtime
+from hdscale.store.matrix import DenseMatrix
+
+
+def read_netcdf(path: Path, options: ReadOptions, runtime: Runtime) -> DenseMatrix:
+    options.refuse(TABLE_OPTIONS, "a NetCDF file", but="value")
+    optional("netCDF4", "netcdf", f"reading {path}")
+    try:
+        stored = open_dataset(path, runtime, chunks="auto", decode_cf=False)
+        _check_length(stored, path)
+        data = _decoded(stored, options)
+    except InputError:
+        raise
+    except (ValueError, OSError) as error:
+        raise InputError(f"{path} cannot be read as NetCDF: {str(error).splitlines()[0]}") from None
+    return labelled_matrix(data, options)
+
+
+def _check_length(stored: xr.Dataset, path: Path) -> None:
+    """The classic format is never compressed, and the library reads zeros past the end of such a file."""
+    with path.open("rb") as file:
+        is_classic = file.read(3) == b"CDF"
+    if is_classic and stored.nbytes > (size := path.stat().st_size):
+        raise InputError(f"{path} declares {stored.nbytes:,} bytes of values but has only {size:,}; is it cut off?")
+
+
+def _decoded(stored: xr.Dataset, options: ReadOptions) -> xr.DataArray:
+    """The array to read. xarray masks only the values that attributes name as missing."""
+    chosen = chosen_array(xr.decode_cf(stored, decode_times=False, decode_timedelta=False), options)
+    stored = stored[[chosen.name, *chosen.coords]]
+    for name in chosen.coords:
+        # An unwritten time would be too large to decode.
+        labels = stored.variables[name]
+        if labels.ndim == 1 and any(cells.any() for cells in _unwritten(labels)):
+            labels.attrs["_FillValue"] = _default_fill(labels)
+    values = stored.variables[chosen.name]
+    if values.chunks is None:
+        values.load()
+    data = xr.decode_cf(stored)[chosen.name]
+    reasons = [*_unwritten(values), *_out_of_range(values)]
+    if not reasons:
+        return data
+    invalid = reduce(operator.or_, reasons)
+    # Whole numbers become floats only if one of them is missing.
+    if (data.dtype.kind != "f" or values.chunks is None) and not invalid.any():
+        return data
+    return data.copy(data=data.variable.where(~invalid).data)
+
+
+def _default_fill(stored: xr.Variable) -> np.generic:
+    """What the library leaves in a cell that is never written."""
+    import netCDF4
+
+    return stored.dtype.type(netCDF4.default_fillvals[stored.dtype.str[1:]])
+
+
+def _unwritten(stored: xr.Variable) -> list[xr.Variable]:
+    """The cells that hold the default fill value, if the variable has no fill value of its own."""
+    # A byte has no value to spare, and in a variable marked `_Unsigned` the default lies in the middle of the range.
+    has_default = stored.dtype.kind in "iuf" and stored.dtype.itemsize > 1 and not _is_unsigned(stored)
+    return [stored == _default_fill(stored)] if has_default and "_FillValue" not in stored.attrs else []
+
+
+def _is_unsigned(stored: xr.Variable) -> bool:
+    return stored.dtype.kind == "i" and stored.attrs.get("_Unsigned") == "true"
+
+
+def _out_of_range(stored: xr.Variable) -> list[xr.Variable]:
+    """For each end of the valid range that is given, the cells that lie beyond it."""
+    attrs = stored.attrs
+    both = np.ravel(attrs.get("valid_range", ()))
+    low, high = both if len(both) == 2 else (attrs.get("valid_min"), attrs.get("valid_max"))
+    ends = ((operator.lt, low), (operator.gt, high))
+    return [beyond(*_comparable(stored, end)) for beyond, end in ends if isinstance(end, np.number)]
+
+
+def _comparable(stored: xr.Variable, end: np.number) -> tuple[xr.Variable, Any]:
+    """The stored values and one end of their valid range, in the same units and precision."""
+    if stored.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return stored, end.astype(stored.dtype)
+    values = stored.astype(f"u{stored.dtype.itemsize}") if _is_unsigned(stored) else stored
+    if isinstance(end, np.floating):
+        # By the format's conventions, a range in floats for packed integers is that of the unpacked values.
+        scale, offset = stored.attrs.get("scale_factor", 1), stored.attrs.get("add_offset", 0)
+        steps = np.rint((end - offset) / abs(scale))
+        return (values if scale > 0 else -values.astype(float)), steps
+    return values, end.astype(values.dtype) if end.dtype == stored.dtype else end
