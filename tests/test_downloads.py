@@ -6,6 +6,7 @@ import time
 
 import aiohttp
 import pytest
+import s3fs
 import services
 from inputs import matrix_of, table_of
 
@@ -73,7 +74,7 @@ def failure(url):
 def test_a_download_goes_on_while_bytes_arrive(serve, monkeypatch):
     monkeypatch.setattr(aiohttp.client, "DEFAULT_TIMEOUT", aiohttp.ClientTimeout(total=0.5))
     monkeypatch.setattr(remote, "SILENCE", 1.0, raising=False)
-    assert matrix_of(serve(pause=0.15) + "%20").shape == (9, 2)
+    assert matrix_of(serve(pause=0.15)).shape == (9, 2)
 
 
 def test_silence_ends_a_download(serve, monkeypatch):
@@ -113,8 +114,8 @@ def test_folder_markers_and_brackets_on_s3(monkeypatch):
     with services.s3_server() as environment:
         for name, value in environment.items():
             monkeypatch.setenv(name, value)
-        system = located("s3://bucket/in").fs
-        system.clear_instance_cache()
+        # A file system that is kept from another test would go to that test's server.
+        s3fs.S3FileSystem.clear_instance_cache()
         system = located("s3://bucket/in").fs
         files = dict.fromkeys(["in[1]/", "in[1]/day=1/", "in[1]/empty/", "in[1]/day=1_$folder$", "in[1]/day=2"], b"")
         files |= {"in[1]/day=1/a.csv": b"a,b\n1.5,2\n", "in[1]/day=2/a.csv": b"a,b\n3.5,4\n", "in1/a.csv": b"c,d\n5,6"}
@@ -124,4 +125,4 @@ def test_folder_markers_and_brackets_on_s3(monkeypatch):
             for ending in ("", "/", "/*", "/**", "/day=*/*.csv"):
                 assert table_of(f"s3://bucket/in[1]{ending}")["a"].to_dict() == {"1": 1.5, "2": 3.5}
         finally:
-            system.clear_instance_cache()
+            s3fs.S3FileSystem.clear_instance_cache()

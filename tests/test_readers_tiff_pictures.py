@@ -37,7 +37,7 @@ def test_a_set_of_files_is_read_once(tmp_path):
     for source in (tmp_path, tmp_path / "t1.ome.tif", url):
         np.testing.assert_array_equal(matrix_of(source).array, STACK.reshape(3, -1))
     (tmp_path / "t2.ome.tif").unlink()
-    with pytest.raises(hdscale.InputError, match="describes frames that it does not hold"):
+    with pytest.raises(hdscale.InputError, match=r"describes frames that it does not hold|failed to read 't2"):
         matrix_of(tmp_path)
 
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hdscale.errors import HdscaleError, optional
+from hdscale.errors import HdscaleError
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.source import open_table
-from hdscale.readers.video import FRAME_SUFFIXES
+from hdscale.readers.video import FRAME_SUFFIXES, open_video
 from hdscale.store.folder import Folder, kind_of
 from hdscale.store.listing import listed_files, stamps_under
 from hdscale.store.locations import is_url
@@ -60,10 +60,10 @@ def _sampled(file: Path, size: int, count: int) -> Extent:
         array = np.load(file, mmap_mode="r")
         return Extent(len(array), array.size // len(array), array.size, array.nbytes, False)
     if file.suffix.lower() in FRAME_SUFFIXES:
-        av = optional("av", "video", "reading video or images")
-        with file.open("rb") as opened, av.open(opened, options={"protocol_whitelist": "none"}) as container:
+        with open_video(file) as container:
             stream = container.streams.video[0]
-            timed = int((container.duration or 0) / av.time_base * (stream.average_rate or 0))
+            # The duration is in microseconds.
+            timed = int((container.duration or 0) / 1e6 * (stream.average_rate or 0))
             frames, pixels = count * max(stream.frames or timed, 1), stream.width * stream.height
         return Extent(frames, pixels, frames * pixels, frames * pixels, True)
     head = open_table(file, ReadOptions()).head

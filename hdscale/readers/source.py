@@ -36,7 +36,7 @@ from hdscale.runtime.progress import report
 from hdscale.store.entries import transposed
 from hdscale.store.identity import files_identity
 from hdscale.store.labels import axis
-from hdscale.store.listing import InputFile, is_zarr, listed_files, naming
+from hdscale.store.listing import InputFile, is_zarr, listed_files, named_as_given
 from hdscale.store.locations import is_place, is_url
 from hdscale.store.matrix import DenseMatrix, Matrix, SparseMatrix
 from hdscale.store.views import matrix_behind
@@ -67,7 +67,7 @@ def as_matrix(data: Any, options: ReadOptions, runtime: Runtime) -> Matrix:
     files, reader = list_files(data), copy(runtime.local)
     origin = digest(files_identity(files), options) if files and runtime.checkpoint else None
     reader.checkpoint = runtime.checkpoint.within(origin) if origin else Checkpoint()
-    with naming(files):
+    with named_as_given(files):
         matrix = _read_files(files, options, reader) if files else _read_object(data, options, reader)
     if notes := dict.fromkeys(note for file in files for note in file.notes):
         matrix = replace(matrix, notes=(*matrix.notes, *notes))

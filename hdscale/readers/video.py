@@ -1,8 +1,10 @@
 """Video files: one row for each frame."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -47,6 +49,16 @@ def read_frames(paths: Iterable[Path], options: ReadOptions, runtime: Runtime) -
     )
 
 
+@contextmanager
+def open_video(path: Path) -> Iterator[Any]:
+    """PyAV's container for a video or an image."""
+    av = optional("av", "video", "reading video or images")
+    # An open file, so that FFmpeg reads no meaning into the name and follows no link inside it. Given as `options`,
+    # the setting would also go to the streams, and PyAV 14 and 15 then crash on an MPEG file.
+    with path.open("rb") as file, av.open(file, container_options={"protocol_whitelist": "none"}) as container:
+        yield container
+
+
 def _decoded(path: Path, colour: bool) -> Iterator[np.ndarray]:
     """As uint8, or as uint16 where the source has more than 8 bits."""
     av = optional("av", "video", "reading video or images")
@@ -57,8 +69,7 @@ def _decoded(path: Path, colour: bool) -> Iterator[np.ndarray]:
         raise cut_off
     damaged_end = False
     try:
-        # An open file, so that FFmpeg reads no meaning into the name and follows no link inside it.
-        with path.open("rb") as file, av.open(file, options={"protocol_whitelist": "none"}) as container:
+        with open_video(path) as container:
             stream = container.streams.video[0]
             if path.suffix.lower() in (".jpg", ".jpeg"):
                 # Otherwise the decoder paints what a file lacks in one colour.

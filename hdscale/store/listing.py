@@ -113,7 +113,7 @@ def _partitions_between(sources: Sequence[Any]) -> list[Partition]:
 
 
 @contextmanager
-def naming(files: Iterable[InputFile]) -> Iterator[None]:
+def named_as_given(files: Iterable[InputFile]) -> Iterator[None]:
     """Make errors name these files as the user does, and not by their absolute paths or their downloaded copies."""
     try:
         yield
