@@ -15,15 +15,17 @@ from hdscale.errors import InputError
 from hdscale.readers.arrays import array_matrix, labelled_matrix, sparse_matrix
 from hdscale.readers.edits import edited
 from hdscale.readers.excel import excel_table
-from hdscale.readers.files import PACKED, inner_name
+from hdscale.readers.files import PACKED, inner_name, is_binary
 from hdscale.readers.frames import frame_matrix, is_frame
 from hdscale.readers.layouts import read_tables
 from hdscale.readers.matrix_market import read_matrix_market
+from hdscale.readers.netcdf import read_netcdf
 from hdscale.readers.numpy_files import read_npy, read_npz
 from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
 from hdscale.readers.parquet import parquet_table
+from hdscale.readers.partitions import read_partitioned, with_id_keys
 from hdscale.readers.rollcalls import read_ord
-from hdscale.readers.stores import read_netcdf, read_zarr
+from hdscale.readers.stores import read_zarr
 from hdscale.readers.table import Table
 from hdscale.readers.text import text_table
 from hdscale.readers.video import FRAME_SUFFIXES, read_frames
@@ -34,7 +36,7 @@ from hdscale.runtime.progress import report
 from hdscale.store.entries import transposed
 from hdscale.store.identity import files_identity
 from hdscale.store.labels import all_distinct, axis
-from hdscale.store.listing import InputFile, is_zarr, listed_files, naming
+from hdscale.store.listing import InputFile, is_zarr, listed_files, named_as_given
 from hdscale.store.locations import is_place, is_url
 from hdscale.store.matrix import DenseMatrix, Matrix, SparseMatrix
 from hdscale.store.views import matrix_behind
@@ -65,7 +67,7 @@ def as_matrix(data: Any, options: ReadOptions, runtime: Runtime) -> Matrix:
     files, reader = list_files(data), copy(runtime.local)
     origin = digest(files_identity(files), options) if files and runtime.checkpoint else None
     reader.checkpoint = runtime.checkpoint.within(origin) if origin else Checkpoint()
-    with naming(files):
+    with named_as_given(files):
         matrix = _read_files(files, options, reader) if files else _read_object(data, options, reader)
     if notes := dict.fromkeys(note for file in files for note in file.notes):
         matrix = replace(matrix, notes=(*matrix.notes, *notes))
@@ -86,13 +88,23 @@ def list_files(data: Any) -> list[InputFile]:
 
 def open_table(file: InputFile | Path, options: ReadOptions, budget: Budget | None = None) -> Table:
     """With a `budget`, a file that must be held whole and would not fit is refused."""
-    path = file.local() if isinstance(file, InputFile) else file
-    suffix = _format(path)
+    if isinstance(file, InputFile):
+        table = open_table(file.local(), options, budget)
+        return with_id_keys(table, file.partition, options) if file.partition else table
+    suffix = _format(file)
     if suffix in MATRICES or suffix in FRAME_SUFFIXES:
-        raise InputError(f"{path} is not a table, but a {suffix} file")
+        raise InputError(f"{file} is not a table, but a {suffix} file")
     if suffix in TABLES:
-        return TABLES[suffix](path, options, budget)
-    return text_table(path, options)
+        return TABLES[suffix](file, options, budget)
+    try:
+        return text_table(file, options)
+    except InputError:
+        if not is_binary(file):
+            raise
+    raise InputError(
+        f"{file} is a binary file in a format that is not read; save it as CSV, Parquet, .npy or Zarr, "
+        "or give it its proper suffix if it is one of those or is compressed"
+    )
 
 
 def _format(path: Path) -> str:
@@ -144,7 +156,9 @@ def _read_files(files: list[InputFile], options: ReadOptions, runtime: Runtime) 
     if suffix in FRAME_SUFFIXES:
         return edited(read_frames(paths, options, runtime), options, runtime)
     if suffix not in MATRICES:
-        tables: Iterable[Table] = (open_table(file, options, runtime.budget) for file in files)
+        tables: Iterable[Table] = (open_table(path, options, runtime.budget) for path in paths)
+        if any(file.partition for file in files):
+            return read_partitioned(tables, [file.partition for file in files], options, runtime)
         return read_tables(tables, options, runtime)
     if len(paths) > 1:
         raise InputError(f"only tables and frames can be read from several files, and {paths[0]} is neither")
