@@ -25,6 +25,7 @@ from hdscale.readers.table import frame_table
 from hdscale.reporting.files import TABLE_SUFFIXES, check_file, write_tables
 from hdscale.runtime.running import restarting, running
 from hdscale.store.labels import as_labels, to_text
+from hdscale.store.listing import named_as_given
 from hdscale.store.locations import is_place
 from hdscale.store.matrix import DenseMatrix
 from hdscale.store.results import by_rows
@@ -69,12 +70,9 @@ def predict(
         )
     if not (isinstance(rows, pd.DataFrame) or is_place(rows)):
         raise InputError("give both rows and columns, or one table or file of pairs")
-    tables = (
-        [frame_table(rows)]
-        if isinstance(rows, pd.DataFrame)
-        else (open_table(file, options) for file in list_files(rows))
-    )
-    with running() as runtime:
+    files = list_files(rows)
+    tables = (open_table(file, options) for file in files) if files else [frame_table(rows)]
+    with running() as runtime, named_as_given(files):
         return _delivered(predicted(id_pairs(tables, options, runtime.local)), "pair", path, counts)
 
 
