@@ -64,7 +64,7 @@ def select_graph(
         required, forbidden: Pairs of nodes, or a file of them.
         penalty_factors: Multiples of the penalty, as `{(a, b): factor}`, a square table or a file of triples.
         transform: "rank" replaces continuous columns by their normal scores.
-        n_samples: If `data` is a correlation matrix, the number of samples behind it.
+        n_samples: If `data` is a correlation or covariance matrix, the number of samples behind it.
         nodes: A table or file of node attributes to join.
         stability: Keep only edges found in `stability_threshold` of this many half-samples.
         bootstrap: Give each edge a 95% range from this many bootstrap samples.

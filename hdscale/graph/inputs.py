@@ -1,6 +1,7 @@
-"""Data that need a step before the regressions: heavy tails, and tables of correlations."""
+"""Data that need a step before the regressions: heavy tails, and tables of correlations or covariances."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -42,42 +43,83 @@ def _scores(block: Block, _: None) -> np.ndarray:
     return np.where(graded, ndtri(ranks / ((columns == columns).sum(axis=1, keepdims=True) + 1)), columns)
 
 
-def given_correlations(matrix: Matrix, runtime: Runtime, n_samples: int | None) -> np.ndarray | None:
-    """The table itself if it holds correlations, in which case, and only then, `n_samples` must be given."""
+class Given(NamedTuple):
+    """A correlation or covariance matrix, as `kind` says, split into its correlations and standard deviations."""
+
+    kind: str
+    correlations: np.ndarray
+    deviations: np.ndarray
+
+
+def given_correlations(matrix: Matrix, runtime: Runtime, n_samples: int | None) -> Given | None:
+    """What the table holds if it is not samples, in which case, and only then, `n_samples` must be given."""
     found = _as_correlations(matrix, runtime)
     if found is None and n_samples:
-        raise InputError("n_samples is only for a correlation matrix: a square symmetric table with a unit diagonal")
+        raise InputError(
+            "n_samples is only for a correlation or covariance matrix: a square symmetric table with a positive "
+            "diagonal"
+        )
     if found is not None and not n_samples:
         raise InputError(
-            "this is a correlation matrix (square, symmetric, unit diagonal), not a table of samples; "
+            f"this is a {found.kind} matrix (square and symmetric, with a positive diagonal), not a table of samples; "
             "give the number of samples behind it with --n-samples"
         )
     return found
 
 
-def _as_correlations(matrix: Matrix, runtime: Runtime) -> np.ndarray | None:
-    """The whole table, if it is square and symmetric with a unit diagonal."""
-    size = matrix.shape[0]
-    for rows in (min(size, 8), size) if size == matrix.shape[1] else ():
-        runtime.budget.require(40 * rows * size, f"a correlation matrix of {size:,} columns")
-        corner = matrix.dense(slice(0, rows))()[:, :rows].astype(float)
-        if not (
-            np.allclose(np.diag(corner), 1, atol=1e-6) and np.allclose(corner, corner.T, atol=1e-6, equal_nan=True)
-        ):
-            return None
-        if rows == size and np.nanmax(np.abs(corner)) <= 1 + 1e-6:
-            return corner
-    return None
+def _as_correlations(matrix: Matrix, runtime: Runtime) -> Given | None:
+    """A corner is tried first, so that a square table of samples is not read whole."""
+    size, found = matrix.shape[0], None
+    if size != matrix.shape[1] or size < 2:
+        return None
+    for rows in (min(size, 8), size):
+        runtime.budget.require(48 * rows * size, f"a correlation matrix of {size:,} columns")
+        if (found := _standardised(matrix.dense(slice(0, rows))()[:, :rows].astype(float))) is None:
+            break
+    return found
 
 
-def correlation_design(matrix: Matrix, correlations: np.ndarray, samples: int) -> Design:
-    size = len(correlations)
+def _standardised(square: np.ndarray) -> Given | None:
+    """None unless the table could be a covariance matrix. Papers print only one of its triangles."""
+    variances, gaps = np.diag(square), np.isnan(square)
+    if not (np.isfinite(variances).all() and variances.min() >= 0 and variances.max() > 0):
+        return None
+    above = ~np.tri(len(square), dtype=bool)
+    if np.array_equal(gaps, above) or np.array_equal(gaps, above.T):
+        square = np.where(gaps, square.T, square)
+    if np.nan_to_num(square[variances == 0]).any():
+        return None
+    deviations = np.sqrt(variances)
+    divisors = np.where(variances > 0, deviations, 1)
+    correlations = square / divisors / divisors[:, None]
+    # Rounding can take the correlation of two nearly equal columns a little past 1.
+    if np.nanmax(np.abs(correlations)) > 1.01 or not np.allclose(
+        correlations, correlations.T, atol=1e-6, equal_nan=True
+    ):
+        return None
+    return Given("correlation" if np.allclose(variances, 1, atol=1e-6) else "covariance", correlations, deviations)
+
+
+def correlation_design(matrix: Matrix, given: Given, samples: int) -> Design:
+    correlations, size = given.correlations, len(given.correlations)
     # Published tables are rounded, which can take an eigenvalue a little below zero.
     if np.isnan(correlations).any() or np.linalg.eigvalsh(correlations)[0] < -0.01 * np.sqrt(size):
-        raise InputError("these correlations have gaps or are not positive semidefinite, so no data could have them")
-    ones, note = np.ones(size), f"a correlation matrix of {samples:,} samples"
-    coding = Coding("gaussian", ones == 0, ones == 1, -ones, ones, 0 * ones, ones, samples * ones, 0, (note,))
-    mark = fingerprint(block_hash(correlations, *axis_keys(matrix)) + samples)
+        raise InputError(f"these {given.kind}s have gaps or are not positive semidefinite, so no data could have them")
+    ones, usable = np.ones(size), given.deviations > 0
+    coding = Coding(
+        family="gaussian",
+        binary=np.zeros(size, bool),
+        usable=usable,
+        low=-ones,
+        high=ones,
+        center=np.zeros(size),
+        scale=np.where(usable, given.deviations, 1.0),
+        seen=samples * ones,
+        missing=0,
+        notes=(f"a {given.kind} matrix of {samples:,} samples",),
+    )
+    covariances = correlations * given.deviations * given.deviations[:, None]
+    mark = fingerprint(block_hash(covariances, *axis_keys(matrix)) + samples)
     return from_correlations(
         Design([], coding, (0, size), TILE_ROWS, np.arange(size), ones, mark, order_mark(*axis_keys(matrix))),
         correlations,

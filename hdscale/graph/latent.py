@@ -55,8 +55,10 @@ def read_moments(matrix: Matrix, runtime: Runtime, options: Options) -> Moments:
         )
     runtime.local.budget.require(96 * width**2, f"a latent graph on {width:,} nodes")
     if (given := given_correlations(matrix, runtime, options.n_samples)) is not None and options.n_samples:
+        if options.transform != "none":
+            raise InputError(f"a {given.kind} matrix has no rows to rank; give the samples themselves")
         design: Design = correlation_design(matrix, given, options.n_samples)
-        return Moments(matrix, given, design.coding, design.fingerprint)
+        return Moments(matrix, given.correlations, design.coding, design.fingerprint)
     matrix = normal_scores(matrix, runtime) if options.transform == "rank" else matrix
     raw, _, coding, shares = surveyed(matrix, runtime, "gaussian")
     return Moments(matrix, correlations(raw, coding), coding, fingerprint(shares))

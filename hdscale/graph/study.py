@@ -68,13 +68,13 @@ class Study:
             options.max_iter,
         )
         drawn = reweighted or options.penalty in ("cv", "stars")
-        correlations = given_correlations(matrix, runtime, options.n_samples)
-        if correlations is not None and options.n_samples:
+        given = given_correlations(matrix, runtime, options.n_samples)
+        if given is not None and options.n_samples:
             if drawn or weights is not None or options.transform != "none" or options.family not in _GAUSSIAN:
                 raise InputError(
-                    "a correlation matrix has no rows to weight, resample, rank or code; give the samples themselves"
+                    f"a {given.kind} matrix has no rows to weight, resample, rank or code; give the samples themselves"
                 )
-            design = correlation_design(matrix, correlations, options.n_samples)
+            design = correlation_design(matrix, given, options.n_samples)
         else:
             self.matrix = normal_scores(matrix, runtime) if options.transform == "rank" else matrix
             design = build_design(self.matrix, runtime, options.family, condense=not drawn and weights is None)

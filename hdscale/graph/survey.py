@@ -1,5 +1,6 @@
 """One pass that learns what each column holds, and from that how it is coded and which loss it gets."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,12 @@ from hdscale.store.fingerprint import block_hash
 # A level seen this rarely says nothing of dependence, and its regression is separable.
 RARE = 2
 _MISSING_CODES = (-9999, -999, -99, -9, 9, 97, 98, 99, 999, 9999)
+_STATES = (
+    "AK|AL|AR|AZ|CA|CO|CT|DE|FL|GA|HI|IA|ID|IL|IN|KS|KY|LA|MA|MD|ME|MI|MN|MO|MS|MT|NC|ND|NE|NH|NJ|NM|NV|NY|OH|OK|OR|PA|"
+    "RI|SC|SD|TN|TX|UT|VA|VT|WA|WI|WV|WY"
+)
+# A member of Congress as tables of roll calls label them: "Arlen Specter (PA)" or "SPECTER (R-PA)".
+_LEGISLATOR = re.compile(rf"^\D+\((\w+[- ])?({_STATES})\)\s*$")
 
 
 @dataclass
@@ -114,6 +121,20 @@ def _refuse_missing_code(survey: Survey) -> None:
                 )
 
 
+def _is_zero_missing(family: str, labels: np.ndarray) -> bool:
+    """Whether, in a table of -1, 0 and +1, zero is a missing vote and not the middle of a scale."""
+    if family != "auto" and FAMILIES[family].other is None:
+        return True
+    if family in ("auto", "mixed") and all(_LEGISLATOR.search(str(label)) for label in labels):
+        return True
+    if family != "auto":
+        return False
+    raise InputError(
+        "the values are -1, 0 and +1; if 0 is a missing vote say --missing 0 or --family ising, "
+        "and if it is the middle of a scale say --family gaussian or mixed"
+    )
+
+
 def choose_coding(survey: Survey, family: str, labels: np.ndarray, rows: int, dtype: np.dtype) -> Coding:
     low, high, seen, lows, highs = survey.low, survey.high, survey.seen, survey.lows, survey.highs
     if not seen.any():
@@ -124,8 +145,8 @@ def choose_coding(survey: Survey, family: str, labels: np.ndarray, rows: int, dt
     notes: tuple[str, ...] = ()
     minus = np.where(low == -1, lows, 0)
     plus = np.where(high == 1, highs, 0)
-    two_valued, other = (loss is not None for loss in FAMILIES["mixed" if family == "auto" else family])
-    if two_valued and (minus + plus + survey.zeros == seen).all() and (minus * survey.zeros).any():
+    three_levels = (minus + plus + survey.zeros == seen).all() and ((minus > 0) & (survey.zeros > 0) & (plus > 0)).any()
+    if three_levels and _is_zero_missing(family, labels):
         notes = (f"values are -1, 0 and +1, so the {survey.zeros.sum():,} zeros count as missing votes",)
         low, high, seen, lows, highs = np.full_like(low, -1), np.ones_like(high), minus + plus, minus, plus
     if family == "auto":
@@ -134,7 +155,7 @@ def choose_coding(survey: Survey, family: str, labels: np.ndarray, rows: int, dt
     constant = high - low <= rounding * np.maximum(np.abs(low), np.abs(high))
     binary = constant | (lows + highs == seen)
     usable = ~constant & ~(binary & (np.minimum(lows, highs) <= RARE))
-    if not other and not binary.all():
+    if family != "auto" and FAMILIES[family].other is None and not binary.all():
         at = np.flatnonzero(~binary)[0]
         raise InputError(
             f"family {family!r} needs two values in each column, but {listing(labels[~binary], 3)} hold more "

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from hdscale.errors import InputError, listing
+from hdscale.readers.frames import as_pandas, is_frame
 from hdscale.readers.options import ReadOptions
+from hdscale.readers.row_labels import tidy_attribute
 from hdscale.readers.source import open_table
 from hdscale.readers.table import frame_table, plain_name
 from hdscale.readers.text import pieces
 from hdscale.readers.values import Values
-from hdscale.readers.wide import tidy_attribute
 from hdscale.store.labels import as_labels, attribute_name, locate
 from hdscale.store.locations import is_place
 from hdscale.store.matrix import Matrix
@@ -31,6 +32,13 @@ def _read_small(given: Any, encoding: str, header: bool | None) -> pd.DataFrame:
     )
 
 
+def _frame(given: Any) -> pd.DataFrame:
+    """pandas would take a Polars or Arrow table for bare rows, and lose its names."""
+    if is_frame(given) and not isinstance(given, pd.Series):
+        return as_pandas(given)
+    return pd.DataFrame(given)
+
+
 def _attribute_file(source: Any, encoding: str, labels: pd.Index) -> pd.DataFrame:
     """A file whose first cell is a label, as in MovieLens's movies.dat, has no header: a name follows each id."""
     table = _read_small(source, encoding, True)
@@ -42,7 +50,7 @@ def _attribute_file(source: Any, encoding: str, labels: pd.Index) -> pd.DataFram
 
 def with_attributes(matrix: Matrix, source: Any, encoding: str) -> Matrix:
     """Join a table to the columns, by whichever of its index and its columns holds the most of their labels."""
-    table = _attribute_file(source, encoding, matrix.columns.index) if is_place(source) else pd.DataFrame(source)
+    table = _attribute_file(source, encoding, matrix.columns.index) if is_place(source) else _frame(source)
     keys = {None: table.index} if not isinstance(table.index, pd.RangeIndex) else {}
     keys |= {name: table[name] for name in table}
     matches = {name: locate(as_labels(values), matrix.columns.index) for name, values in keys.items()}
@@ -94,7 +102,7 @@ def pair_table(given: Any, option: str, labels: pd.Index, factor: Any = None) ->
         if square.index.equals(square.columns):
             row, column = np.nonzero(square.to_numpy() != 1)
             given = list(zip(square.index[row], square.index[column], square.to_numpy()[row, column], strict=True))
-    table, needed = _read_small(given, "utf-8", False) if is_place(given) else pd.DataFrame(given), 2 + (factor is None)
+    table, needed = _read_small(given, "utf-8", False) if is_place(given) else _frame(given), 2 + (factor is None)
     if is_place(given) and len(table) and (locate(labels, table.iloc[0, :2]) < 0).all():
         table = table[1:]
     if table.empty:

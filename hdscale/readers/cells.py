@@ -1,7 +1,8 @@
 """What a cell can be: a number, or a word for yes, no or missing."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ MISSING = ("", "na", "n/a", "nan", "null", "none", "#n/a", "<na>", ".", "?", "mi
 WORDS = {"yes": 1, "y": 1, "true": 1, "t": 1, "yea": 1, "no": 0, "n": 0, "false": 0, "f": 0, "nay": 0}
 NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.ASCII)
 _GROUPED = re.compile(r"[-+\u2212]?\d{1,3}([,.'\s]\d{3})*([.,]\d+)?")
+# The most answers that a closed question is taken to have.
+FEW = 12
 Where = Callable[[int], str]
 
 
@@ -33,6 +36,26 @@ def is_value(cell: Any, recode: Mapping[str, float]) -> bool:
     return (
         text in MISSING or text in WORDS or text in recode or bool(NUMBER.fullmatch(text) or _GROUPED.fullmatch(text))
     )
+
+
+def is_fraction(cell: str) -> bool:
+    """Whether a cell is a number that is not whole, which an id seldom is."""
+    return bool(re.fullmatch(r"[-+]?\d*[.,]0*[1-9]\d*(e[-+]?\d+)?", cell))
+
+
+def filled(column: Iterable[Any], distinct: bool = False) -> list[str]:
+    """The text of the cells that are not missing."""
+    cells = [text for cell in column if (text := str(cell).strip()).lower() not in MISSING]
+    return list(dict.fromkeys(cells)) if distinct else cells
+
+
+def has_few_values(cells: Sequence[str]) -> bool:
+    return 0 < len(set(cells)) <= min(FEW, len(cells) // 2)
+
+
+def is_category(cells: Sequence[str]) -> bool:
+    """Whether a few values repeat in no order, as answers do. The ids of repeated measures come in runs."""
+    return has_few_values(cells) and len(list(groupby(cells))) > len(set(cells))
 
 
 def is_text(cells: pa.Array | pa.ChunkedArray) -> bool:

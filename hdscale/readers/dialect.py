@@ -3,7 +3,10 @@
 import csv
 import io
 import re
+import threading
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
 
@@ -19,7 +22,22 @@ _STAND_IN = "\x1f"
 _QUOTED = re.compile(rb'((?<![^\s:])"[^"\n]*")')
 LONGEST_LINE = 2**26
 MOST_FIELDS = 2**21
-csv.field_size_limit(max(csv.field_size_limit(), 4 * LONGEST_LINE))
+_FIELD_LIMIT_LOCK = threading.Lock()
+
+
+@contextmanager
+def _long_fields() -> Iterator[None]:
+    """Lift the limit of `csv` on a field's length. It holds for the whole process, so it is put back afterwards."""
+    with _FIELD_LIMIT_LOCK:
+        before = csv.field_size_limit(max(csv.field_size_limit(), 4 * LONGEST_LINE))
+        try:
+            yield
+        finally:
+            csv.field_size_limit(before)
+
+
+def _lines(text: bytes) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(text), "utf-8", newline="")
 
 
 def single_delimiter(text: bytes, delimiter: str) -> tuple[bytes, str]:
@@ -50,17 +68,31 @@ def _single_blanks(text: bytes) -> bytes:
     return codes[1:-1].tobytes()
 
 
+@_long_fields()
 def records(text: bytes, delimiter: str) -> list[tuple[int, list[str]]]:
     """Each record that is not a blank line, with the number of lines up to its end."""
     text, delimiter = single_delimiter(text, delimiter)
-    reader = csv.reader(io.StringIO(text.decode(), newline=""), delimiter=delimiter)
+    reader = csv.reader(_lines(text), delimiter=delimiter)
     return [(reader.line_num, row) for row in reader if row]
 
 
+def quoted_lines(head: bytes, rows: list[tuple[int, list[str]]], delimiter: str) -> set[int]:
+    """The numbers of those of the head's `rows` whose fields are all in quotes, though none holds the separator."""
+    if b'"' not in head:
+        return set()
+    quotes = [line.count(b'"') for line in head.splitlines()]
+    return {
+        number
+        for number, row in rows
+        if quotes[number - 1] == 2 * len(row) and not any(delimiter in cell for cell in row)
+    }
+
+
+@_long_fields()
 def swallowing_line(text: bytes, delimiter: str) -> int | None:
     """The number of the first line whose quote is no real quote, yet takes the lines after it into one field."""
     text, delimiter = single_delimiter(text, delimiter)
-    lines, done = io.StringIO(text.decode(), newline="").readlines(), 0
+    lines, done = list(_lines(text)), 0
     for _ in (reader := csv.reader(lines, delimiter=delimiter)):
         if reader.line_num > done + 1:
             try:

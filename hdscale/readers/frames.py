@@ -1,8 +1,9 @@
-"""pandas and Dask DataFrames, and tables that speak Arrow, as tables and as matrices."""
+"""pandas, Dask and Polars frames, and tables that speak Arrow, as tables and as matrices."""
 
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ import pyarrow as pa
 from hdscale.errors import InputError
 from hdscale.readers.arrays import dense_matrix
 from hdscale.readers.edits import edited
-from hdscale.readers.header import LABEL_NAMES
 from hdscale.readers.layouts import layout_of, read_tables
+from hdscale.readers.names import is_id_name, is_label_name
 from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
 from hdscale.readers.roles import names_ids
 from hdscale.readers.table import HEAD_ROWS, INDEX, Part, Table, frame_table, plain_name
@@ -22,21 +23,33 @@ from hdscale.store.labels import as_labels, axis
 from hdscale.store.matrix import DenseMatrix, Matrix
 
 
-def _is_dask(data: Any) -> bool:
-    module = sys.modules.get("dask.dataframe")
-    return module is not None and isinstance(data, module.DataFrame)
+def _is_a(data: Any, module: str, name: str) -> bool:
+    """`isinstance` for a class of an optional library, which cannot have instances until it is imported."""
+    return module in sys.modules and isinstance(data, getattr(sys.modules[module], name))
+
+
+def _partitions(data: Any) -> Iterator[pd.DataFrame] | None:
+    """A lazy frame as pandas frames, each computed when it is asked for; None for any other data."""
+    if _is_a(data, "dask.dataframe", "DataFrame"):
+        return (partition.compute() for partition in data.to_delayed())
+    if _is_a(data, "polars", "LazyFrame"):
+        return map(as_pandas, data.collect_batches(lazy=True))
+    return None
 
 
 def is_frame(data: Any) -> bool:
+    if _is_a(data, "dask.dataframe", "DataFrame") or _is_a(data, "polars", "LazyFrame"):
+        return True
     speaks_arrow = hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns")
-    return isinstance(data, pd.DataFrame | pd.Series) or _is_dask(data) or speaks_arrow
+    return isinstance(data, pd.DataFrame | pd.Series) or speaks_arrow
 
 
 def frame_matrix(frame: Any, options: ReadOptions, runtime: Runtime) -> Matrix:
     options.refuse(["sheet"], "a DataFrame")
-    if _is_dask(frame):
-        return read_tables([_dask_table(frame, options)], options, runtime)
-    frame = _with_id_columns(_as_pandas(frame), options)
+    if (partitions := _partitions(frame)) is not None:
+        known_divisions = _is_a(frame, "dask.dataframe", "DataFrame") and frame.known_divisions
+        return read_tables([_partitioned_table(partitions, known_divisions, options)], options, runtime)
+    frame = _with_id_columns(as_pandas(frame), options)
     if frame.empty:
         raise InputError(f"the table is empty: its shape is {frame.shape}")
     if _is_plain_array(frame, options):
@@ -46,7 +59,9 @@ def frame_matrix(frame: Any, options: ReadOptions, runtime: Runtime) -> Matrix:
     return _with_labels_of(frame, read_tables([frame_table(frame)], options, runtime))
 
 
-def _as_pandas(data: Any) -> pd.DataFrame:
+def as_pandas(data: Any) -> pd.DataFrame:
+    if (partitions := _partitions(data)) is not None:
+        return pd.concat(partitions)
     if isinstance(data, pd.Series) and data.index.nlevels != 2:
         raise InputError("a Series is read as a long table, so its index must have two levels: the row and column ids")
     if isinstance(data, pd.Series):
@@ -74,7 +89,8 @@ def _is_plain_array(frame: pd.DataFrame, options: ReadOptions) -> bool:
         return False
     if options.optional_attributes or options.recode or options.drop or options.attributes or options.row:
         return False
-    if plain_name(str(frame.columns[0])) in LABEL_NAMES[1:]:
+    names = list(map(str, frame.columns))
+    if is_label_name(names[0]) or any(map(is_id_name, names)):
         return False
     if frame.shape[1] >= 100 and options.layout == "auto" and not (options.column or options.value):
         return True
@@ -92,18 +108,19 @@ def _with_labels_of(frame: pd.DataFrame, matrix: Matrix) -> Matrix:
     return replace(matrix, columns=matrix.columns.set_axis(as_labels(labels)))
 
 
-def _dask_table(frame: Any, options: ReadOptions) -> Table:
+def _partitioned_table(partitions: Iterator[pd.DataFrame], known_divisions: bool, options: ReadOptions) -> Table:
     """One table whose partitions are computed in turn, once each; the first ones also give the head."""
-    partitions, first = iter(frame.to_delayed()), []
+    first = []
     for partition in partitions:
-        first.append(partition.compute())
+        first.append(partition)
         if np.sum([len(part) for part in first]) >= HEAD_ROWS:
             break
-    if not (start := pd.concat([part.head(HEAD_ROWS) for part in first])).size:
+    start = pd.concat([part.head(HEAD_ROWS) for part in first] or [pd.DataFrame()])
+    if not start.size:
         raise InputError(f"the table is empty: its shape is {start.shape}")
     index = start.index
     # Partitions read from files each count their rows from 0, which labels nothing.
-    counted = index.names == [None] and index.dtype.kind == "i" and not frame.known_divisions
+    counted = index.names == [None] and index.dtype.kind == "i" and not known_divisions
     bare = _with_id_columns(start, options)
     labelled = bare is start and not counted and layout_of(frame_table(start), options) == "wide"
 
@@ -112,8 +129,9 @@ def _dask_table(frame: Any, options: ReadOptions) -> Table:
         return part.assign(**{INDEX: as_labels(part.index)}) if labelled else part
 
     def parts(positions: list[int]) -> Iterator[Callable[[], Part]]:
-        for number in range(frame.npartitions):
-            part = first.pop(0) if first else next(partitions).compute()
+        # Each of the first partitions is let go once it has been read.
+        computed = (first.pop(0) for _ in range(len(first)))
+        for number, part in enumerate(chain(computed, partitions)):
             yield from frame_table(flat(part), f"the table's partition {number}").parts(positions)
 
     return replace(frame_table(flat(start)), parts=parts, named=frame_table(bare).named)

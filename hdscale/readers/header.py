@@ -1,45 +1,94 @@
 """What the first rows of a text file or a sheet say of its header, and of any titles above that."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Collection, Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
 from hdscale.errors import InputError
-from hdscale.readers.cells import MISSING, is_value, recoding
+from hdscale.readers.cells import MISSING, filled, is_value, recoding
+from hdscale.readers.names import is_label_name
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.table import Part, Table, plain_name
 
-# Names for a column of row labels. Those of the second kind could also name a variable.
-ID_NAMES = ("", "unnamed0", "id", "rowid", "sampleid", "userid", "subjectid", "participantid", "respondentid")
-LABEL_NAMES = (*ID_NAMES, "index", "row", "sample", "name", "user", "date", "time", "timestamp")
 _YEARS = range(1800, 2200)
 
 
 class Header(NamedTuple):
-    """The data begin after `skipped` lines. `rows` are their first rows, and `titles` counts text above the header."""
+    """The data begin after `skipped` lines, and `rows` are their first rows.
+
+    `titles` counts the lines of text above the header, and `descriptions` those between it and the data.
+    """
 
     names: list[str] | None
     rows: list[list[str]]
     skipped: int
     titles: int
+    descriptions: int = 0
 
 
-def find_header(rows: list[tuple[int, list[str]]], width: int, place: str, options: ReadOptions) -> Header:
-    """`rows` are the first that are not empty, each with its number, which follows `place` in a message."""
+def find_header(
+    rows: list[tuple[int, list[str]]], width: int, place: str, options: ReadOptions, quoted: Collection[int] = ()
+) -> Header:
+    """`rows` are the first that are not empty, each with its number, which follows `place` in a message.
+
+    `quoted` has the numbers of the lines whose fields are all in quotes that they do not need.
+    """
     recode, start = recoding(options), 0
     while start < len(rows) - 1 and _is_title([row for _, row in rows[start : start + 12]], width, recode):
         start += 1
-    (line, first), body = rows[start], [row for _, row in rows[start + 1 :] if len(row) == width]
-    # R leaves the row names' column out of the header.
-    first = [""] * (len(first) == width - 1 and not any(is_value(cell, recode) for cell in first)) + first
+    line, first = rows[start]
+    below = [(number, row) for number, row in rows[start + 1 :] if len(row) == width]
+    body = [row for _, row in below]
+    # R quotes names and not numbers, so quotes show a header even where the names are numbers.
+    quoted_names = line in quoted and len(set(first)) == len(first) and any(number not in quoted for number, _ in below)
+    if len(first) == width - 1 and (quoted_names or not any(is_value(cell, recode) for cell in first)):
+        # R's write.table leaves the row names' column out of the header.
+        first = ["", *first]
     if options.header and len(first) != width:
         raise InputError(f"{place} {line} has {len(first)} names where the table has {width} columns")
-    named = len(first) == width and (_is_header(first, body, recode) if options.header is None else options.header)
+    named, descriptions = options.header, 0
+    if len(first) != width:
+        named = False
+    elif named is not False:
+        descriptions = _count_descriptions(first, body, recode)
+        if rows[start + 1 :][:descriptions] != below[:descriptions]:
+            # A ragged line stands among them, and must be reported.
+            descriptions = 0
+        named = named or quoted_names or descriptions > 0 or _is_header(first, body, recode)
     if named is None:
         raise InputError(f"{place} {line} could be column names or data; say which with --header or --no-header")
-    if named:
-        return Header([name.strip() for name in first], body, line, start)
-    return Header(None, [first] * (len(first) == width) + body, rows[start - 1][0] if start else 0, start)
+    if not named:
+        return Header(None, [first] * (len(first) == width) + body, rows[start - 1][0] if start else 0, start)
+    if descriptions and (first[0], body[0][0]) == ("V1", "ResponseID"):
+        # Qualtrics's legacy export calls its own fields V1 to V10, and names them in the second row.
+        first = [text if re.fullmatch(r"V\d+", name) else name for name, text in zip(first, body[0], strict=True)]
+    skipped = rows[start + descriptions][0]
+    return Header([name.strip() for name in first], body[descriptions:], skipped, start, descriptions)
+
+
+def _count_descriptions(names: list[str], body: list[list[str]], recode: dict[str, float]) -> int:
+    """How many rows under the names describe the columns. Qualtrics writes the questions there, and then its ids."""
+    for count, row in enumerate(body[:2], 1):
+        if row[0].startswith('{"ImportId"'):
+            return count
+    if len(body) < 2 or any(is_value(cell, recode) for cell in body[0] if cell.strip()):
+        return 0
+    if all(is_value(name, recode) for name in names):
+        return 0
+    texts, columns = body[0], list(zip(*body[1:50], strict=True))
+    if any(text in column for text, column in zip(texts, columns, strict=True) if text):
+        return 0
+    repeated = [text for name, text in zip(names, texts, strict=True) if name and plain_name(text) == plain_name(name)]
+    over_values = [
+        text.strip()
+        for text, column in zip(texts, columns, strict=True)
+        if all(is_value(cell, recode) for cell in column) and filled(column)
+    ]
+    # A respondent who answers in words gives the same ones to several questions, and leaves some blank.
+    questions = len(set(over_values)) == len(over_values) > 1 and all(over_values)
+    worded = any(" " in text for text in over_values)
+    return int(len(repeated) > 1 or (questions and (worded or bool(repeated))))
 
 
 def headed_table(
@@ -53,6 +102,8 @@ def headed_table(
     """With `announce`, the notes say that `name` was read, since the file holds other things too."""
     notes = [f"read {name}"] * announce
     notes += [f"{header.titles} line(s) above the table in {name} were skipped"] * bool(header.titles)
+    if header.descriptions:
+        notes.append(f"{header.descriptions} line(s) of descriptions under the header in {name} were skipped")
     head = list(zip(*header.rows, strict=True)) or [()] * width
     names = header.names or list(map(str, range(width)))
     return Table(source, names, bool(header.names), head, parts, tuple(notes), written=True)
@@ -61,14 +112,14 @@ def headed_table(
 def _is_title(rows: list[list[str]], width: int, recode: dict[str, float]) -> bool:
     """Whether the first of some rows stands above the table."""
     row, following = rows[:2]
-    filled = [cell for cell in row if cell.strip()]
-    if filled[0].startswith("#") and len(row) != width:
+    cells = [cell for cell in row if cell.strip()]
+    if cells[0].startswith("#") and len(row) != width:
         return True
-    if all(is_value(cell, recode) for cell in filled):
+    if all(is_value(cell, recode) for cell in cells):
         return False
     if len(row) != width:
-        return len(filled) == 1 or not is_value(following[-1], recode) or len(following) != width
-    if len(filled) == 1 and row[0].strip() and not is_value(following[-1], recode):
+        return len(cells) == 1 or not is_value(following[-1], recode) or len(following) != width
+    if len(cells) == 1 and row[0].strip() and not is_value(following[-1], recode):
         return True
     return _above_names(rows, recode)
 
@@ -77,24 +128,24 @@ def _above_names(rows: list[list[str]], recode: dict[str, float]) -> bool:
     """Whether sparse rows, such as padded titles or names of groups of columns, lead to a fuller row of names."""
     fullest = 0
     for at, (row, below) in enumerate(pairwise(rows)):
-        filled = {cell for cell in row if cell.strip()}
-        if at and len(filled) > fullest:
+        texts = {cell for cell in row if cell.strip()}
+        if at and len(texts) > fullest:
             words = [not is_value(cell, recode) for cell in row]
             over_values = any(word and is_value(cell, recode) for word, cell in zip(words, below, strict=False))
-            return over_values and (fullest == 1 or not any(is_value(cell, recode) for cell in filled))
+            return over_values and (fullest == 1 or not any(is_value(cell, recode) for cell in texts))
         # The corner of a header is often empty.
-        fullest = max(fullest, len(filled) + (len(filled) > 1 and not row[0].strip() and len(filled) == len(row) - 1))
+        fullest = max(fullest, len(texts) + (len(texts) > 1 and not row[0].strip() and len(texts) == len(row) - 1))
     return False
 
 
 def _is_header(first: list[str], body: list[list[str]], recode: dict[str, float]) -> bool | None:
     """None if the line could as well be either."""
     cells = [cell.strip() for cell in first]
-    if plain_name(cells[0]) in LABEL_NAMES[1:]:
+    if is_label_name(cells[0]):
         body = [row for row in body if row != first]
     columns = [[cell.strip() for cell in column] for column in zip(*body[:50], strict=True)] or [[]] * len(cells)
     wordy = [at for at, cell in enumerate(cells) if not is_value(cell, recode)]
-    if wordy[:1] == [0] and plain_name(cells[0]) in LABEL_NAMES[1:] and cells[0] not in columns[0]:
+    if wordy[:1] == [0] and is_label_name(cells[0]) and cells[0] not in columns[0]:
         return True
     # One word among numbers is an id like any other.
     lone = len(wordy) == 1 and any(cell[-1:].isdigit() for at, cell in enumerate(cells) if at not in wordy)

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain
 
-from hdscale.errors import InputError
+from hdscale.errors import InputError, listing
 from hdscale.readers.edits import selected
 from hdscale.readers.long import read_long
 from hdscale.readers.options import VOTE_OPTIONS, ReadOptions
-from hdscale.readers.roles import could_be_long, long_roles
+from hdscale.readers.roles import could_be_long, long_roles, unused_columns
 from hdscale.readers.rollcalls import is_voteview, read_voteview
 from hdscale.readers.table import Table
 from hdscale.readers.wide import read_wide
@@ -42,4 +42,7 @@ def read_tables(tables: Iterable[Table], options: ReadOptions, runtime: Runtime)
         return read_wide(tables, options, runtime)
     options.refuse(["attributes"], "a long table")
     read = read_voteview if layout == "votes" else read_long
-    return selected(read(tables, replace(options, layout=layout), runtime), options.select, runtime)
+    matrix = read(tables, replace(options, layout=layout), runtime)
+    if layout == "long" and (unused := unused_columns(first, options)):
+        matrix = replace(matrix, notes=(*matrix.notes, f"columns not used: {listing(unused, 20)}"))
+    return selected(matrix, options.select, runtime)

@@ -1,12 +1,14 @@
 """Whether a table is long, and what each of its columns is for."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from hdscale.errors import InputError, listing
-from hdscale.readers.cells import is_value, recoding
+from hdscale.readers.cells import has_few_values, is_category, is_fraction, is_value, recoding
+from hdscale.readers.names import is_id_name, is_label_name
 from hdscale.readers.options import ReadOptions
-from hdscale.readers.table import Table, plain_name
+from hdscale.readers.table import HEAD_ROWS, Table, plain_name
 
 
 def _with_ids(*names: str) -> tuple[str, ...]:
@@ -52,7 +54,7 @@ def long_roles(table: Table, options: ReadOptions, values: bool = True) -> Roles
     spare = [i for i in range(len(table.names)) if i not in unused]
     asked = options.layout == "long" or options.column is not None or options.value is not None
     named = "row" in at and "column" in at and ("value" in at or len(spare) <= 1)
-    if not (asked or named or _looks_long(table, options)):
+    if not (asked or named or _looks_long(table, options, at)):
         return None
     for name in ("row", "column"):
         if name not in at and not spare:
@@ -70,6 +72,14 @@ def long_roles(table: Table, options: ReadOptions, values: bool = True) -> Roles
     if not table.named and spare and "time" not in at:
         at["time"] = spare[0]
     return Roles([at["row"]], at["column"], at.get("value"), at.get("time"))
+
+
+def unused_columns(table: Table, options: ReadOptions) -> list[str]:
+    """The names of a long table's columns that have no role and were not dropped."""
+    roles = long_roles(table, replace(options, layout="long"))
+    assert roles is not None
+    used = {*roles.row, roles.column, roles.value, roles.time, *table.matching(options.drop, "drop")}
+    return [name for at, name in enumerate(table.names) if at not in used and plain_name(name) not in _NAMELESS]
 
 
 def _named_roles(table: Table, options: ReadOptions) -> dict[str, int]:
@@ -100,19 +110,48 @@ def _begins_with_pairs(table: Table) -> bool:
     return whole and len(set(zip(*ids, strict=True))) >= 0.8 * len(ids[0])
 
 
-def _looks_long(table: Table, options: ReadOptions) -> bool:
-    """Whether a table whose header does not say so has two columns of ids followed by little else."""
+def _looks_long(table: Table, options: ReadOptions, roles: dict[str, int]) -> bool:
+    """Whether a table whose header does not say so has two columns of ids followed by little else.
+
+    `roles` are those that the header does name.
+    """
     if not 2 <= len(table.names) <= 4 or options.row is not None:
         return False
-    second, recode = _id_columns(table)[1], recoding(options)
+    (first, second), recode = _id_columns(table), recoding(options)
+    if len(table.names) == 4 and options.absent is None and _has_a_line_for_each_row(table, roles):
+        return False
     if 2 * sum(is_value(cell, recode) for cell in second) < len(second) and not (
         options.recode or options.attributes or options.optional_attributes or options.drop or _selects(table, options)
     ):
-        return True
+        measured = all(is_value(cell, {}) for cell in first) and any(map(is_fraction, first))
+        return not measured
     if not _begins_with_pairs(table) or not second:
         return False
-    stamped = len(table.names) == 4 and all(len(str(cell)) >= 9 and "." not in str(cell)[:9] for cell in table.head[3])
-    return options.job in ("complete", "evaluate") or stamped or (options.absent is not None)
+    return options.job in ("complete", "evaluate") or _is_stamped(table) or (options.absent is not None)
+
+
+def _is_stamped(table: Table) -> bool:
+    """Whether a fourth column could hold dates, or seconds since 1970."""
+    return len(table.names) == 4 and all(len(str(cell)) >= 9 and "." not in str(cell)[:9] for cell in table.head[3])
+
+
+def _has_a_line_for_each_row(table: Table, roles: dict[str, int]) -> bool:
+    """Whether four columns are a wide table. The ids of a long one repeat, and its second column is no answer."""
+    first, second = _id_columns(table)
+    if "column" in roles:
+        return False
+    distinct = len(set(first)) == len(first)
+    # The first column of a wide table is often a date too, but then no other is named like a value.
+    if _is_stamped(table) or ("time" in roles and (roles["time"] > 0 or "value" in roles)):
+        return table.named and distinct and is_category(second)
+    if not distinct:
+        return "row" not in roles and has_few_values(second) and not all(is_value(cell, {}) for cell in second)
+    if has_few_values(second) or is_label_name(table.names[1]):
+        return True
+    # In the first rows of a large long table, the ids need not repeat yet.
+    is_short = len(first) < HEAD_ROWS // 2
+    is_labelled = is_label_name(table.names[0]) or is_id_name(table.names[0])
+    return table.named and (is_short or (is_labelled and "value" not in roles))
 
 
 def _selects(table: Table, options: ReadOptions) -> bool:

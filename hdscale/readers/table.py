@@ -36,7 +36,8 @@ class Table:
     """`head` holds the first rows by column. `parts(positions)` yields loaders of those columns, which may run at once.
 
     With no header, `named` is false and the columns are called 0, 1, 2, ... A `written` table is text or a
-    spreadsheet, where an empty row is spacing and numbers carry no type.
+    spreadsheet, where an empty row is spacing and numbers carry no type. An `indexed` one is a DataFrame whose
+    index already labels its rows.
     """
 
     source: str
@@ -46,6 +47,7 @@ class Table:
     parts: Callable[[list[int]], Iterable[Callable[[], Part]]]
     notes: tuple[str, ...] = ()
     written: bool = False
+    indexed: bool = False
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -86,17 +88,19 @@ class Table:
     def frame(self) -> pd.DataFrame:
         """The whole of a small table, with its cells as they are."""
         parts = [load().columns for load in self.parts(list(range(len(self.names))))]
-        columns = [_joined(chunks) for chunks in zip(*parts, strict=True)] or [[]] * len(self.names)
+        columns = [joined_chunks(chunks) for chunks in zip(*parts, strict=True)] or [[]] * len(self.names)
         return pa.table(columns, names=self.names).to_pandas()
 
 
-def _joined(chunks: Sequence[pa.Array]) -> pa.ChunkedArray:
+def joined_chunks(chunks: Sequence[pa.Array]) -> pa.ChunkedArray:
+    """One column from its parts, as text if those have different types."""
     mixed = len({chunk.type for chunk in chunks}) > 1
     return pa.chunked_array([chunk.cast(pa.large_string()) for chunk in chunks] if mixed else chunks)
 
 
 def plain_name(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.lower())
+    lower = name.lower()
+    return lower if lower.isalnum() else re.sub(r"[\W_]+", "", lower)
 
 
 def matching(labels: Sequence[str], names: Iterable[Any], option: str, source: str) -> list[int]:
@@ -149,7 +153,10 @@ def frame_table(frame: pd.DataFrame, source: str = "the table") -> Table:
         return [partial(load, positions, slice(at, at + step)) for at in range(0, len(frame), step)]
 
     head = frame.head(HEAD_ROWS).astype(object).to_numpy().T
-    return Table(source, list(map(str, frame.columns)), not isinstance(frame.columns, pd.RangeIndex), head, parts)
+    named = not isinstance(frame.columns, pd.RangeIndex)
+    # Whole numbers with no name are only positions, which remain after rows are filtered or shuffled.
+    indexed = frame.index.names != [None] or frame.index.dtype.kind not in "iu"
+    return Table(source, list(map(str, frame.columns)), named, head, parts, indexed=indexed)
 
 
 def _arrow(column: pd.Series) -> pa.Array:

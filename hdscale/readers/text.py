@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from hdscale.errors import InputError
-from hdscale.readers.dialect import LONGEST_LINE, records, single_delimiter, sniff, swallowing_line
+from hdscale.readers.dialect import LONGEST_LINE, quoted_lines, records, single_delimiter, sniff, swallowing_line
 from hdscale.readers.files import inner_name, open_bytes
 from hdscale.readers.header import find_header, headed_table
 from hdscale.readers.options import ReadOptions
@@ -82,7 +82,7 @@ def text_table(path: Path, options: ReadOptions) -> Table:
     if _MOVIE_LINE.match(head):
         return _netflix_table(path, options)
     delimiter, rows, width = sniff(head, str(path), options)
-    header = find_header(rows, width, f"{path}, line", options)
+    header = find_header(rows, width, f"{path}, line", options, quoted_lines(head, rows, delimiter))
     parts = partial(body_parts, path, options.encoding, header.skipped, delimiter, width)
     zipped = path.suffix.lower() == ".zip"
     name = f"{inner_name(path).as_posix()} in {path.name}" if zipped else path.name

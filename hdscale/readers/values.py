@@ -4,6 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
+from enum import IntEnum
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -32,6 +33,16 @@ class Spelling(NamedTuple):
     grouped: bool
 
 
+class _Kind(IntEnum):
+    """How a cell is written. `RECODED` is a word that the options give a number, and `NONE` the word "none"."""
+
+    NUMBER = 0
+    YES_OR_NO = 1
+    RECODED = 2
+    NONE = 3
+    MISSING = 4
+
+
 def in_column(where: Where, name: str, row: int) -> str:
     return f"{where(row)}, column {name!r}"
 
@@ -52,6 +63,8 @@ class Values:
         self._marks: dict[str, Any] = {}
         self._worded: dict[int, Any] = {}
         self._graded = np.zeros(len(names), bool)
+        self._nones: dict[int, Any] = {}
+        self._answered = np.zeros(len(names), bool)
         self.missing: Counter[str] = Counter()
 
     @staticmethod
@@ -60,17 +73,22 @@ class Values:
         return Values(options, [table.names[at] for at in positions], head)
 
     def news(self) -> tuple[Any, ...]:
-        marks, worded = ({key: cell for key, (_, cell) in seen.items()} for seen in (self._marks, self._worded))
-        return marks, worded, self._graded.copy(), dict(self.missing)
+        marks, worded, nones = (
+            {key: cell for key, (_, cell) in seen.items()} for seen in (self._marks, self._worded, self._nones)
+        )
+        return marks, worded, nones, self._graded.copy(), self._answered.copy(), dict(self.missing)
 
     def recall(self, news: tuple[Any, ...]) -> None:
-        marks, worded, graded, missing = news
+        marks, worded, nones, graded, answered, missing = news
         self._marks = {mark: (lambda: "an earlier line", cell) for mark, cell in marks.items()}
-        self._worded = {
-            at: (partial(in_column, lambda _: "an earlier line", self._names[at], 0), cell)
-            for at, cell in worded.items()
-        }
-        self._graded, self.missing = graded.copy(), Counter(missing)
+        self._worded, self._nones = (
+            {
+                at: (partial(in_column, lambda _: "an earlier line", self._names[at], 0), cell)
+                for at, cell in seen.items()
+            }
+            for seen in (worded, nones)
+        )
+        self._graded, self._answered, self.missing = graded.copy(), answered.copy(), Counter(missing)
 
     def finite(self, cells: pa.Array, where: Where) -> np.ndarray:
         """One column, in which infinity is an error."""
@@ -112,12 +130,32 @@ class Values:
 
         numbers, literal = self._tidy_numbers(cells, place), None
         if numbers is None:
-            numbers, literal, worded = self._untidy_numbers(cells, place)
-            for column in np.flatnonzero((worded := worded.reshape(-1, count)).any(axis=1)):
-                at = int(column * count + worded[column].argmax())
-                self._worded.setdefault(places[column], (partial(place, at), cells[at].as_py()))
+            numbers, kinds = self._untidy_numbers(cells, place)
+            literal, kinds = kinds == _Kind.NUMBER, kinds.reshape(-1, count)
+            for kind, examples in ((_Kind.YES_OR_NO, self._worded), (_Kind.NONE, self._nones)):
+                for column in np.flatnonzero((found := kinds == kind).any(axis=1)):
+                    at = int(column * count + found[column].argmax())
+                    examples.setdefault(places[column], (partial(place, at), cells[at].as_py()))
+            self._answered[np.array(places)[(kinds == _Kind.RECODED).any(axis=1)]] = True
+            self._refuse_none_among_answers()
         _check_exact(numbers, cells, place)
         return self._recoded(numbers.reshape(-1, count), places, literal=literal)
+
+    def _refuse_none_among_answers(self) -> None:
+        """Among numbers, None is how Python writes a gap. Beside Mild and Moderate it may well be an answer."""
+        for column, (place, cell) in sorted(self._nones.copy().items()):
+            if self._answered[column]:
+                raise InputError(
+                    f"{place()}: {cell!r} could be an answer or a gap; give it a number, as in --recode none=0, "
+                    "or say --missing none"
+                )
+
+    def _kind(self, word: str) -> _Kind:
+        if word in self._given:
+            return _Kind.MISSING if np.isnan(self._given[word]) else _Kind.RECODED
+        if word == "none":
+            return _Kind.NONE
+        return _Kind.YES_OR_NO if word in WORDS else _Kind.MISSING
 
     def _tidy_numbers(self, cells: pa.Array, where: Where) -> np.ndarray | None:
         """The numbers, if every cell is one as a program would write it, or is empty or NA."""
@@ -136,8 +174,8 @@ class Values:
             self._agree(".", cells, where)
         return numbers
 
-    def _untidy_numbers(self, cells: pa.Array, where: Where) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The numbers, which of them were written as numbers, and which as a word for yes or no."""
+    def _untidy_numbers(self, cells: pa.Array, where: Where) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers, and the kind of cell that each was written as."""
         encoded = pc.dictionary_encode(cells.fill_null(""))
         text, codes = _tidy(encoded.dictionary), encoded.indices.to_numpy()
 
@@ -157,8 +195,8 @@ class Values:
         numbers = np.where(literal, cast, np.array(list(self._meanings.values()), float)[word])
         if (holes := np.flatnonzero(np.isnan(numbers))).size:
             self._count(dict(zip(encoded.dictionary.take(holes).to_pylist(), np.bincount(codes)[holes], strict=True)))
-        answers = np.array([key in WORDS and key not in self._given for key in self._meanings])
-        return numbers[codes], literal[codes], (~literal & answers[word])[codes]
+        kinds = np.where(literal, _Kind.NUMBER, np.array(list(map(self._kind, self._meanings)))[word])
+        return numbers[codes], kinds.astype(np.int8)[codes]
 
     def _with_points(self, text: pa.Array, refuse: Any, where: Where) -> pa.Array:
         """The numbers with a decimal point and no separator of thousands."""
