@@ -42,7 +42,8 @@ def test_any_two_level_coding_gives_the_same_edges(levels):
 def test_zero_among_votes_is_missing_and_other_third_levels_need_a_mapping():
     table = spins()
     absent = np.random.default_rng(0).random(table.shape) < 0.05
-    fit = hdscale.select_graph(table * ~absent)
+    fit = hdscale.select_graph(table * ~absent, family="ising")
+    assert_same_graph(fit, hdscale.select_graph(table * ~absent, missing=0))
     assert_same_graph(fit, hdscale.select_graph(np.where(absent, np.nan, table)))
     assert "zeros count as missing" in "".join(hdscale.summarise(fit))
     coded = np.where(absent, 9, table + 2)

@@ -14,6 +14,8 @@ import numpy as np
 
 from hdscale.errors import InputError
 from hdscale.readers.options import ReadOptions
+from hdscale.readers.table import require_width
+from hdscale.runtime.budget import Budget
 
 BLANKS = " "
 # Where two split the lines equally well the earlier wins: a comma may be a decimal mark, and a blank part of a name.
@@ -103,18 +105,23 @@ def swallowing_line(text: bytes, delimiter: str) -> int | None:
     return None
 
 
-def _check_width(text: bytes, delimiter: str, source: str) -> None:
-    for number, line in enumerate(text.split(b"\n"), 1):
-        if line.count(delimiter.encode()) >= MOST_FIELDS:
+def _check_width(text: bytes, delimiter: str, source: str, budget: Budget | None) -> None:
+    for number, line in enumerate(io.BytesIO(text), 1):
+        width = line.count(delimiter.encode()) + 1
+        if width > MOST_FIELDS:
             raise InputError(f"{source}, line {number} has more fields than the limit of {MOST_FIELDS:,}; use .npy")
+        if budget is not None:
+            require_width(budget, width, source)
 
 
-def sniff(head: bytes, source: str, options: ReadOptions) -> tuple[str, list[tuple[int, list[str]]], int]:
+def sniff(
+    head: bytes, source: str, options: ReadOptions, budget: Budget | None
+) -> tuple[str, list[tuple[int, list[str]]], int]:
     """The separator, the records that are not empty, and the number of fields that most of them have."""
     given = options.delimiter and {"tab": "\t", "\\t": "\t"}.get(options.delimiter, options.delimiter)
     best, delimiter, rows, width = 0.0, ",", [], 0
     for candidate in [given] if given else [mark for mark in _DELIMITERS if mark.encode() in head]:
-        _check_width(*single_delimiter(head, candidate), source)
+        _check_width(*single_delimiter(head, candidate), source, budget)
         parsed = [(line, row) for line, row in records(head, candidate) if any(map(str.strip, row))]
         sizes = Counter(len(row) for _, row in parsed[len(parsed) // 2 :])
         for size, count in sorted(sizes.items(), key=lambda found: (found[1], found[0] > 1), reverse=True)[:1]:
@@ -126,7 +133,7 @@ def sniff(head: bytes, source: str, options: ReadOptions) -> tuple[str, list[tup
         problem = "is empty" if not head.strip() else "has only one column, or a separator that --delimiter must name"
         raise InputError(f"{source} {problem}")
     if not given and _quotes_follow_blanks(head, delimiter):
-        return sniff(head, source, replace(options, delimiter=delimiter + " "))
+        return sniff(head, source, replace(options, delimiter=delimiter + " "), budget)
     return delimiter, rows, width
 
 

@@ -67,7 +67,18 @@ def as_pandas(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.Series):
         names = [name or role for name, role in zip(data.index.names, ("row", "column"), strict=True)]
         return data.rename_axis(names).rename(data.name or "value").reset_index()
-    return data if isinstance(data, pd.DataFrame) else pa.table(data).to_pandas(types_mapper=pd.ArrowDtype)
+    if isinstance(data, pd.DataFrame):
+        return data
+    table = pa.table(data)
+    fields = [field.with_type(_without_views(field.type)) for field in table.schema]
+    return table.cast(pa.schema(fields, table.schema.metadata)).to_pandas(types_mapper=pd.ArrowDtype)
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """Polars holds text as `string_view`, which pandas cannot use."""
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _without_views(kind.value_type), kind.ordered)
+    return pa.large_string() if pa.types.is_string_view(kind) else kind
 
 
 def _with_id_columns(frame: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:

@@ -1,9 +1,11 @@
 """What the first rows of a text file or a sheet say of its header, and of any titles above that."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from hdscale.errors import InputError
 from hdscale.readers.cells import MISSING, filled, is_value, recoding
@@ -104,7 +106,7 @@ def headed_table(
     notes += [f"{header.titles} line(s) above the table in {name} were skipped"] * bool(header.titles)
     if header.descriptions:
         notes.append(f"{header.descriptions} line(s) of descriptions under the header in {name} were skipped")
-    head = list(zip(*header.rows, strict=True)) or [()] * width
+    head: Any = np.array(header.rows, np.dtypes.StringDType()).reshape(-1, width).T
     names = header.names or list(map(str, range(width)))
     return Table(source, names, bool(header.names), head, parts, tuple(notes), written=True)
 
@@ -143,7 +145,7 @@ def _is_header(first: list[str], body: list[list[str]], recode: dict[str, float]
     cells = [cell.strip() for cell in first]
     if is_label_name(cells[0]):
         body = [row for row in body if row != first]
-    columns = [[cell.strip() for cell in column] for column in zip(*body[:50], strict=True)] or [[]] * len(cells)
+    columns = [tuple(map(str.strip, column)) for column in zip(*body[:50], strict=True)] or [()] * len(cells)
     wordy = [at for at, cell in enumerate(cells) if not is_value(cell, recode)]
     if wordy[:1] == [0] and is_label_name(cells[0]) and cells[0] not in columns[0]:
         return True
@@ -162,11 +164,11 @@ def _is_header(first: list[str], body: list[list[str]], recode: dict[str, float]
     return _names_by_number(cells[corner:], columns[corner:])
 
 
-def _numbers_rows(cells: list[str]) -> bool:
+def _numbers_rows(cells: Sequence[str]) -> bool:
     return len(set(cells)) == len(cells) and all(cell.removesuffix(".0").isdecimal() for cell in cells)
 
 
-def _names_by_number(names: list[str], columns: list[list[str]]) -> bool | None:
+def _names_by_number(names: list[str], columns: Sequence[Sequence[str]]) -> bool | None:
     """Whether numbers are a header: years, ids, wavelengths, or the 0, 1, 2, ... that pandas writes."""
     if len(set(names)) < max(len(names), 2) or not columns[0]:
         return False

@@ -1,7 +1,6 @@
 """A table with named columns that arrives in parts: delimited text, a sheet, Parquet or a DataFrame."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -11,23 +10,43 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hdscale.errors import InputError, listing
+from hdscale.runtime.budget import Budget
 from hdscale.runtime.executor import Runtime
 from hdscale.runtime.progress import report
 
 _PART_CELLS = 2**20
 # About what a part takes while it is parsed, and what each of its columns adds.
 _PART_MEMORY, _COLUMN_MEMORY = 2**27, 2**10
+# What each column takes for its name, its first rows and its cell in the line being parsed.
+_LINE_MEMORY = 512
 HEAD_ROWS = 200
 # What pandas calls an index with no name when it saves one as a column.
 INDEX = "__index_level_0__"
 
 
+class Columns(Sequence[pa.Array]):
+    """Columns of text that lie end to end in one array. A short column takes far less than an Arrow array of it."""
+
+    def __init__(self, cells: pa.Array, count: int) -> None:
+        self.cells, self._count, self.height = cells, count, len(cells) // max(count, 1)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, key: Any) -> Any:
+        places = range(self._count)[key]
+        if isinstance(places, int):
+            return self.cells.slice(places * self.height, self.height)
+        return Columns(self.cells.slice(places.start * self.height, len(places) * self.height), len(places))
+
+
 class Part(NamedTuple):
     """Some rows of the columns asked for, and the way to say where one of those rows is."""
 
-    columns: list[pa.Array]
+    columns: Sequence[pa.Array]
     where: Callable[[int], str]
 
 
@@ -50,12 +69,13 @@ class Table:
     indexed: bool = False
 
     @cached_property
-    def _places(self) -> dict[str, int]:
-        return {plain_name(name): at for at, name in reversed(list(enumerate(self.names)))}
+    def _plain_names(self) -> pa.Array:
+        return pa.array(map(plain_name, self.names), pa.large_string(), size=len(self.names))
 
     def find(self, *candidates: str) -> int | None:
         """The first column with one of these names, whatever its case, padding or punctuation."""
-        return next((self._places[name] for name in candidates if name in self._places), None)
+        places = (pc.index(self._plain_names, name).as_py() for name in candidates)
+        return next((at for at in places if at >= 0), None)
 
     def has(self, name: str) -> bool:
         return self.find(plain_name(name)) is not None
@@ -105,25 +125,37 @@ def plain_name(name: str) -> str:
 
 def matching(labels: Sequence[str], names: Iterable[Any], option: str, source: str) -> list[int]:
     """The positions of all labels that are one of the names: as written, as a pattern with `*`, or loosely."""
-    exact, loose, found = defaultdict(list), defaultdict(list), set()
-    for at, label in enumerate(labels):
-        exact[label].append(at)
-        loose[plain_name(label)].append(at)
-    for name in map(str, names):
-        if name not in exact and "*" in name:
+    wanted, found = list(map(str, names)), set()
+    exact, loose = _places(labels, wanted), _places(map(plain_name, labels), map(plain_name, wanted))
+    for name in wanted:
+        places = exact[name]
+        if not places and "*" in name:
             pattern = name.replace("[", "[[]").replace("?", "[?]")
             places = [at for at, label in enumerate(labels) if fnmatchcase(label, pattern)]
-        else:
-            places = exact.get(name) or loose[plain_name(name)]
+        elif not places:
+            places = loose[plain_name(name)]
         if not places:
             raise InputError(f"--{option} names the column {name!r}, but {source} has {listing(labels, 10)}")
         found.update(places)
     return sorted(found)
 
 
+def _places(labels: Iterable[str], wanted: Iterable[str]) -> dict[str, list[int]]:
+    places: dict[str, list[int]] = {name: [] for name in wanted}
+    for at, label in enumerate(labels):
+        if label in places:
+            places[label].append(at)
+    return places
+
+
 def _convert(load: Callable[[], Part], convert: Callable[[Part], Any]) -> tuple[int, Any]:
     part = load()
     return len(part.columns[0]), convert(part)
+
+
+def require_width(budget: Budget, width: int, source: str) -> None:
+    """Refuse a table whose names and one line, which cannot be read in parts, would not fit."""
+    budget.require(_LINE_MEMORY * width, f"reading the {width:,} columns of {source}", "save the matrix as .npy")
 
 
 def row_of(source: str, first: int, row: int) -> str:

@@ -17,11 +17,14 @@ from hdscale.readers.dialect import LONGEST_LINE, quoted_lines, records, single_
 from hdscale.readers.files import inner_name, open_bytes
 from hdscale.readers.header import find_header, headed_table
 from hdscale.readers.options import ReadOptions
-from hdscale.readers.table import HEAD_ROWS, Part, Table
+from hdscale.readers.table import HEAD_ROWS, Columns, Part, Table
+from hdscale.runtime.budget import Budget
 
 PART_BYTES = 2**22
 _HEAD_BYTES = 2**23
-_MANY_FIELDS = 5000
+# Arrow's CSV parser spends time and memory on each column. Past the first count it is used only for quoted
+# fields, and past the second not at all.
+_MANY_FIELDS, _TOO_MANY_FIELDS = 5000, 20_000
 _LONE_CR = re.compile(rb"\r(?=[^\n])")
 _MOVIE_END = re.compile(rb"(?m):[ \t\r]*$")
 _MOVIE_LINE = re.compile(rb"\s*\d+:[ \t]*\r?\n")
@@ -76,12 +79,13 @@ def _last_record_end(text: bytes) -> int:
     return last
 
 
-def text_table(path: Path, options: ReadOptions) -> Table:
+def text_table(path: Path, options: ReadOptions, budget: Budget | None = None) -> Table:
+    """With a `budget`, lines that are too wide for it are refused before they are split."""
     options.refuse(["sheet"], "a text file")
     head = _head(path, options.encoding)
     if _MOVIE_LINE.match(head):
         return _netflix_table(path, options)
-    delimiter, rows, width = sniff(head, str(path), options)
+    delimiter, rows, width = sniff(head, str(path), options, budget)
     header = find_header(rows, width, f"{path}, line", options, quoted_lines(head, rows, delimiter))
     parts = partial(body_parts, path, options.encoding, header.skipped, delimiter, width)
     zipped = path.suffix.lower() == ".zip"
@@ -120,6 +124,11 @@ def _parse(piece: bytes, source: str, before: int, delimiter: str, width: int, p
     text, mark = single_delimiter(piece, delimiter)
     if width > _MANY_FIELDS and b'"' not in text and (columns := _split(text, mark, width, positions)):
         return Part(columns, where)
+    if width > _TOO_MANY_FIELDS:
+        _check_quotes(piece, 0, source, before, delimiter)
+        rows = _whole_records(piece, source, before, delimiter, width)
+        cells = [row[at] for at in positions for row in rows]
+        return Part(Columns(pa.array(cells, pa.large_string()), len(positions)), where)
     names = list(map(str, range(width)))
 
     def on_ragged(row: Any) -> str:
@@ -137,11 +146,7 @@ def _parse(piece: bytes, source: str, before: int, delimiter: str, width: int, p
         )
     except pa.ArrowInvalid as error:
         _check_quotes(piece, 0, source, before, delimiter)
-        for line, record in records(piece, delimiter):
-            if len(record) != width and any(map(str.strip, record)):
-                raise InputError(
-                    f"{source}, line {before + line:,} has {len(record)} fields where the table has {width}"
-                ) from None
+        _whole_records(piece, source, before, delimiter, width)
         raise InputError(f"{source} cannot be parsed after line {before:,}: {error}") from None
     _check_quotes(piece, table.num_rows, source, before, delimiter)
     return Part(
@@ -149,14 +154,25 @@ def _parse(piece: bytes, source: str, before: int, delimiter: str, width: int, p
     )
 
 
-def _split(text: bytes, mark: str, width: int, positions: list[int]) -> list[pa.Array] | None:
+def _whole_records(piece: bytes, source: str, before: int, delimiter: str, width: int) -> list[list[str]]:
+    """The records of `width` fields. Any other is an error unless it is empty."""
+    found = records(piece, delimiter)
+    for line, record in found:
+        if len(record) != width and any(map(str.strip, record)):
+            raise InputError(
+                f"{source}, line {before + line:,} has {len(record)} fields where the table has {width}"
+            ) from None
+    return [record for _, record in found if len(record) == width]
+
+
+def _split(text: bytes, mark: str, width: int, positions: list[int]) -> Columns | None:
     """Columns of unquoted lines, or None if one is ragged. The CSV parser spends long on each column, however short."""
     lines = pa.array([line for line in text.splitlines() if line], pa.large_string())
     fields = pc.split_pattern(lines, mark)
     if not pc.all(pc.equal(pc.list_value_length(fields), width)).as_py():
         return None
-    cells = fields.values.take(np.add.outer(positions, width * np.arange(count := len(lines))).ravel())
-    return [cells.slice(at, count) for at in range(0, len(cells), count)]
+    cells = fields.values.take(np.add.outer(positions, width * np.arange(len(lines))).ravel())
+    return Columns(cells, len(positions))
 
 
 def _check_quotes(piece: bytes, rows: int, source: str, before: int, delimiter: str) -> None:

@@ -4,7 +4,6 @@ import threading
 from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
-from enum import IntEnum
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,13 +13,16 @@ import pyarrow.compute as pc
 
 from hdscale.errors import InputError
 from hdscale.readers.cells import MISSING, NUMBER, WORDS, Where, is_text, recoding
+from hdscale.readers.clashes import Clash
 from hdscale.readers.options import ReadOptions
-from hdscale.readers.table import Table
+from hdscale.readers.table import Columns, Table
 
 _OTHER = {".": ",", ",": "."}
 _MARKS = {".": "point", ",": "comma"}
 # Below this, float64 holds every whole number.
 _EXACT = 2**53
+# How a cell is written: as a number, as yes or no, as a word that the options give a number, as "none", or as a gap.
+_LITERAL, _YES_OR_NO, _RECODED, _NONE, _GAP = range(5)
 _NOT_A_NUMBER = (
     "is not a number; name it in --missing, give it a meaning with --recode, or leave the column out with --drop"
 )
@@ -31,16 +33,6 @@ class Spelling(NamedTuple):
 
     mark: str
     grouped: bool
-
-
-class _Kind(IntEnum):
-    """How a cell is written. `RECODED` is a word that the options give a number, and `NONE` the word "none"."""
-
-    NUMBER = 0
-    YES_OR_NO = 1
-    RECODED = 2
-    NONE = 3
-    MISSING = 4
 
 
 def in_column(where: Where, name: str, row: int) -> str:
@@ -61,10 +53,11 @@ class Values:
         # What the parts have shown so far, with the place of a first example.
         self._lock = threading.Lock()
         self._marks: dict[str, Any] = {}
-        self._worded: dict[int, Any] = {}
-        self._graded = np.zeros(len(names), bool)
-        self._nones: dict[int, Any] = {}
-        self._answered = np.zeros(len(names), bool)
+        self._yes_or_no = Clash(names, f", among numbers other than 0 and 1, {_NOT_A_NUMBER}")
+        # Among numbers, None is how Python writes a gap. Beside Mild and Moderate it may well be an answer.
+        self._none = Clash(
+            names, " could be an answer or a gap; give it a number, as in --recode none=0, or say --missing none"
+        )
         self.missing: Counter[str] = Counter()
 
     @staticmethod
@@ -73,22 +66,15 @@ class Values:
         return Values(options, [table.names[at] for at in positions], head)
 
     def news(self) -> tuple[Any, ...]:
-        marks, worded, nones = (
-            {key: cell for key, (_, cell) in seen.items()} for seen in (self._marks, self._worded, self._nones)
-        )
-        return marks, worded, nones, self._graded.copy(), self._answered.copy(), dict(self.missing)
+        marks = {mark: cell for mark, (_, cell) in self._marks.items()}
+        return marks, self._yes_or_no.news(), self._none.news(), dict(self.missing)
 
     def recall(self, news: tuple[Any, ...]) -> None:
-        marks, worded, nones, graded, answered, missing = news
+        marks, yes_or_no, none, missing = news
         self._marks = {mark: (lambda: "an earlier line", cell) for mark, cell in marks.items()}
-        self._worded, self._nones = (
-            {
-                at: (partial(in_column, lambda _: "an earlier line", self._names[at], 0), cell)
-                for at, cell in seen.items()
-            }
-            for seen in (worded, nones)
-        )
-        self._graded, self._answered, self.missing = graded.copy(), answered.copy(), Counter(missing)
+        self._yes_or_no.recall(yes_or_no)
+        self._none.recall(none)
+        self.missing = Counter(missing)
 
     def finite(self, cells: pa.Array, where: Where) -> np.ndarray:
         """One column, in which infinity is an error."""
@@ -99,16 +85,19 @@ class Values:
 
     def read(self, columns: Sequence[pa.Array], where: Where) -> np.ndarray:
         """float64 by row and column, with NaN for missing. `where` says where a row is."""
-        count, text = len(columns[0]), [at for at, cells in enumerate(columns) if is_text(cells)]
+        count = len(columns[0])
         if not count:
             return np.empty((0, len(columns)))
+        if isinstance(columns, Columns):
+            return self._text(columns.cells, np.arange(len(columns)), where).T
+        text = [at for at, cells in enumerate(columns) if is_text(cells)]
         if len(text) == len(columns):
-            return self._text(columns, text, where).T
+            return self._text(_end_to_end(columns), np.array(text), where).T
         numbers = np.empty((len(columns), count))
         for at in sorted(set(range(len(columns))) - set(text)):
             numbers[at] = self._typed(columns[at], at, partial(in_column, where, self._names[at]))
         if text:
-            numbers[text] = self._text([columns[at] for at in text], text, where)
+            numbers[text] = self._text(_end_to_end([columns[at] for at in text]), np.array(text), where)
         return numbers.T
 
     def _typed(self, cells: pa.Array, column: int, where: Where) -> np.ndarray:
@@ -119,11 +108,11 @@ class Values:
         numbers = source.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         if not pa.types.is_floating(cells.type):
             _check_exact(numbers, cells, where)
-        return self._recoded(numbers[None], [column], cells.type == pa.float32())[0]
+        return self._recoded(numbers[None], np.array([column]), cells.type == pa.float32())[0]
 
-    def _text(self, columns: Sequence[pa.Array], places: list[int], where: Where) -> np.ndarray:
-        """By column and row. The columns are read as one array, which is far quicker when they are many and short."""
-        count, cells = len(columns[0]), columns[0] if len(columns) == 1 else pa.concat_arrays(columns)
+    def _text(self, cells: pa.Array, places: np.ndarray, where: Where) -> np.ndarray:
+        """By column and row. The columns lie end to end in `cells`, which is far quicker when they are many."""
+        count = len(cells) // len(places)
 
         def place(at: int) -> str:
             return in_column(where, self._names[places[at // count]], at % count)
@@ -131,31 +120,20 @@ class Values:
         numbers, literal = self._tidy_numbers(cells, place), None
         if numbers is None:
             numbers, kinds = self._untidy_numbers(cells, place)
-            literal, kinds = kinds == _Kind.NUMBER, kinds.reshape(-1, count)
-            for kind, examples in ((_Kind.YES_OR_NO, self._worded), (_Kind.NONE, self._nones)):
-                for column in np.flatnonzero((found := kinds == kind).any(axis=1)):
-                    at = int(column * count + found[column].argmax())
-                    examples.setdefault(places[column], (partial(place, at), cells[at].as_py()))
-            self._answered[np.array(places)[(kinds == _Kind.RECODED).any(axis=1)]] = True
-            self._refuse_none_among_answers()
+            kinds = kinds.reshape(-1, count)
+            literal = kinds == _LITERAL
+            self._yes_or_no.add_words(places, kinds == _YES_OR_NO, cells, where)
+            self._none.add_words(places, kinds == _NONE, cells, where)
+            self._none.add_conflicts(places[(kinds == _RECODED).any(axis=1)])
         _check_exact(numbers, cells, place)
         return self._recoded(numbers.reshape(-1, count), places, literal=literal)
 
-    def _refuse_none_among_answers(self) -> None:
-        """Among numbers, None is how Python writes a gap. Beside Mild and Moderate it may well be an answer."""
-        for column, (place, cell) in sorted(self._nones.copy().items()):
-            if self._answered[column]:
-                raise InputError(
-                    f"{place()}: {cell!r} could be an answer or a gap; give it a number, as in --recode none=0, "
-                    "or say --missing none"
-                )
-
-    def _kind(self, word: str) -> _Kind:
+    def _kind(self, word: str) -> int:
         if word in self._given:
-            return _Kind.MISSING if np.isnan(self._given[word]) else _Kind.RECODED
+            return _GAP if np.isnan(self._given[word]) else _RECODED
         if word == "none":
-            return _Kind.NONE
-        return _Kind.YES_OR_NO if word in WORDS else _Kind.MISSING
+            return _NONE
+        return _YES_OR_NO if word in WORDS else _GAP
 
     def _tidy_numbers(self, cells: pa.Array, where: Where) -> np.ndarray | None:
         """The numbers, if every cell is one as a program would write it, or is empty or NA."""
@@ -195,8 +173,9 @@ class Values:
         numbers = np.where(literal, cast, np.array(list(self._meanings.values()), float)[word])
         if (holes := np.flatnonzero(np.isnan(numbers))).size:
             self._count(dict(zip(encoded.dictionary.take(holes).to_pylist(), np.bincount(codes)[holes], strict=True)))
-        kinds = np.where(literal, _Kind.NUMBER, np.array(list(map(self._kind, self._meanings)))[word])
-        return numbers[codes], kinds.astype(np.int8)[codes]
+        kinds = np.array(list(map(self._kind, self._meanings)), np.int8)[word]
+        kinds[literal] = _LITERAL
+        return numbers[codes], kinds[codes]
 
     def _with_points(self, text: pa.Array, refuse: Any, where: Where) -> pa.Array:
         """The numbers with a decimal point and no separator of thousands."""
@@ -229,7 +208,7 @@ class Values:
             raise InputError(f"{place()}: {cell[:60]!r} {_other_mark(later)}")
 
     def _recoded(
-        self, numbers: np.ndarray, places: list[int], single: bool = False, literal: np.ndarray | None = None
+        self, numbers: np.ndarray, places: np.ndarray, single: bool = False, literal: np.ndarray | None = None
     ) -> np.ndarray:
         """Apply the meanings given to numbers. A column of yes and no may hold no other number than 0 and 1."""
         original, unchanged = numbers, True if literal is None else literal.reshape(numbers.shape)
@@ -237,12 +216,9 @@ class Values:
             hit = (original == (np.float32(key) if single else key)) & unchanged
             numbers, unchanged = np.where(hit, value, numbers), unchanged & ~hit
             self._count({f"{key:g}": hit.sum()} if value != value else {})
-        if not self._graded[places].all():
+        if not self._yes_or_no.has_conflicts(places):
             graded = ((numbers != 0) & (numbers != 1) & (numbers == numbers) & unchanged).any(axis=1)
-            self._graded[np.array(places)[graded]] = True
-        for column, (place, cell) in sorted(self._worded.copy().items()):
-            if self._graded[column]:
-                raise InputError(f"{place()}: {cell!r}, among numbers other than 0 and 1, {_NOT_A_NUMBER}")
+            self._yes_or_no.add_conflicts(places[graded])
         return numbers
 
     def _count(self, counts: dict[str, Any]) -> None:
@@ -252,6 +228,10 @@ class Values:
 
 
 _NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
+
+
+def _end_to_end(columns: Sequence[pa.Array]) -> pa.Array:
+    return columns[0] if len(columns) == 1 else pa.concat_arrays(columns)
 
 
 def _sample(cells: pa.Array) -> pa.Array:

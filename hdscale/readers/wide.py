@@ -16,7 +16,7 @@ from hdscale.readers.cells import is_text
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.resuming import Reading
 from hdscale.readers.row_labels import RowLabels, packed, tidy_labels
-from hdscale.readers.table import INDEX, Part, Table, plain_name
+from hdscale.readers.table import INDEX, Part, Table, plain_name, require_width
 from hdscale.readers.values import Values
 from hdscale.readers.wide_roles import WideRoles, wide_roles
 from hdscale.runtime.executor import Runtime
@@ -91,6 +91,7 @@ class _Numbers:
 def read_wide(tables: Iterable[Table], options: ReadOptions, runtime: Runtime) -> DenseMatrix:
     tables = iter(tables)
     first = next(tables)
+    require_width(runtime.budget, len(first.names), first.source)
     columns = wide_roles(first, options)
     names = [first.names[at] for at in columns.values]
     numbers, labels = _Numbers(len(names), runtime.budget.room // 4), RowLabels(runtime.budget)
@@ -117,7 +118,7 @@ def read_wide(tables: Iterable[Table], options: ReadOptions, runtime: Runtime) -
         array, rows = _without_last_row(array), rows[:-1]
         notes.append("the last line, a total, was left out")
     notes += [f"{skipped:,} empty lines were left out"] * bool(skipped) + _missing_note(missing)
-    named = tidy_labels(pd.Series([name.strip() for name in names])) if first.named else _places(columns, options)
+    named = tidy_labels(pd.Series(names).str.strip()) if first.named else _places(columns, options)
     return DenseMatrix(array=array, rows=rows, columns=axis(named), missing_code=missing_code, notes=tuple(notes))
 
 
