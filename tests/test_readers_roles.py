@@ -117,6 +117,10 @@ def test_free_text_is_left_out_and_named(read, name, cells):
         assert f"left out as free text: {name!r}" in found.attrs["notes"]
 
 
+def test_remarks_in_the_first_column_are_no_labels(read):
+    assert_answers(read(pd.DataFrame({"notes": ["ok", "", "came late", "ok"] * (ROWS // 4)}).join(ANSWERS)))
+
+
 def test_remarks_may_begin_after_the_first_rows_or_in_a_later_file(tmp_path):
     first = saved(tmp_path / "1.csv", "a,b,comments\n" + "1,2,\n" * 300 + "1,2,late\n")
     assert table_of([first, saved(tmp_path / "2.csv", "a,b,comments\n3,4,10\n")]).shape == (302, 2)

@@ -102,7 +102,8 @@ def _apparent_label(table: Table, free: list[int], recode: Recode, chosen: set[i
         if (not table.names[at] or is_label_name(table.names[at]))
         and not all(is_value(cell, recode) for cell in table.head[at])
     )
-    first = next(named_text, free[0])
+    leading = next((at for at in free if not is_remarks_name(table.names[at])), free[0])
+    first = next(named_text, leading)
     name, cells = table.names[first], [str(cell) for cell in table.head[first]]
     words = sum(not is_value(cell, recode) for cell in cells)
     if table.named and (not plain_name(name) or is_surely_id(name)):
