@@ -37,13 +37,13 @@ def assert_answers(table):
 
 
 @pytest.mark.parametrize("samples", [["S1", "S2", "S3"], ["11", "7", "30"], ["A", "B"]])
-@pytest.mark.parametrize("transpose", [False, True])
-def test_a_qiime_table_has_labels_and_their_taxonomy(tmp_path, samples, transpose):
+@pytest.mark.parametrize(("transpose", "separator"), [(False, "\t"), (True, "\t"), (False, ",")])
+def test_a_qiime_table_has_labels_and_their_taxonomy(tmp_path, samples, transpose, separator):
     counts = ANSWERS.to_numpy()[:, : len(samples)]
     ids = [str(4479944 - 7 * at) for at in range(ROWS)]
     lineages = [f"k__Bacteria; p__{('Firmicutes', 'Bacteroidetes')[at % 2]}; c__" for at in range(ROWS)]
     table = pd.DataFrame(counts * 1.0, pd.Index(ids, name="#OTU ID"), samples).assign(taxonomy=lineages)
-    path = saved(tmp_path / "otu.tsv", "# Constructed from biom file\n" + table.to_csv(sep="\t"))
+    path = saved(tmp_path / "otu.tsv", "# Constructed from biom file\n" + table.to_csv(sep=separator))
     matrix = matrix_of(path, transpose=transpose)
     taxa = matrix.columns if transpose else matrix.rows
     assert (list(taxa.index), list(taxa["taxonomy"])) == (ids, lineages)
@@ -162,12 +162,18 @@ def test_four_columns_with_words_in_the_second_are_wide(read, job, first):
     assert list(read(table, job=job, recode={"male": 0, "female": 1}))[-3:] == ["sex", "bmi", "score"]
 
 
+def test_three_columns_with_an_id_and_a_few_answers_are_wide(read):
+    with pytest.raises(hdscale.InputError, match=r"column 'pain'.*--recode"):
+        read(pd.DataFrame({"subject": range(ROWS), "pain": SEVERITY, "score": 1}), job="complete")
+
+
 def test_four_columns_with_names_in_the_second_are_wide_and_lists_of_entries_stay_long(read):
     names = [f"n{at}" for at in range(ROWS)]
     found = read(pd.DataFrame({"id": range(ROWS), "name": names, "score": 1, "age": 2}))
     assert (list(found.index), list(found)) == (names, ["score", "age"])
     entries = pd.DataFrame({"who": np.arange(ROWS) // 4, "film": names, "rating": 3})
     assert read(entries.assign(date="2024-01-31")).shape == (ROWS // 4, ROWS)
+    assert read(entries.assign(film=list("abcd") * (ROWS // 4), price=1)).shape == (ROWS // 4, 4)
     assert "columns not used: 'helpful'" in read(entries.assign(helpful=1)).attrs["notes"]
 
 
@@ -217,6 +223,7 @@ def test_none_as_a_rating_needs_a_meaning_and_as_an_id_is_kept(read):
     with pytest.raises(hdscale.InputError, match="line 2, column 'rating': 'None' could be an answer"):
         read(content, recode={"mild": 1})
     assert read(content, recode={"mild": 1, "none": 0})["a"].to_dict() == {"NA": 1, "None": 0}
+    assert list(read("who,film,rating\n1,None,2\n1,NA,3\n2,Up,4\n")) == ["NA", "None", "Up"]
 
 
 @pytest.mark.parametrize("lazy", [False, True])

@@ -49,6 +49,12 @@ def filled(column: Iterable[Any], distinct: bool = False) -> list[str]:
     return list(dict.fromkeys(cells)) if distinct else cells
 
 
+def has_mostly_words(column: Iterable[Any], recode: Mapping[str, float]) -> bool:
+    """Whether most of the cells that are not missing are no values."""
+    cells = filled(column)
+    return 2 * sum(is_value(cell, recode) for cell in cells) < len(cells)
+
+
 def has_few_values(cells: Sequence[str]) -> bool:
     return 0 < len(set(cells)) <= min(FEW, len(cells) // 2)
 

@@ -123,10 +123,12 @@ def sniff(
     for candidate in [given] if given else [mark for mark in _DELIMITERS if mark.encode() in head]:
         _check_width(*single_delimiter(head, candidate), source, budget)
         parsed = [(line, row) for line, row in records(head, candidate) if any(map(str.strip, row))]
+        # The first line that is no comment is likely the header, which only the true separator splits like the rest.
+        leading = next((row for _, row in parsed if row[0].partition(" ")[0] != "#"), [])
         sizes = Counter(len(row) for _, row in parsed[len(parsed) // 2 :])
         for size, count in sorted(sizes.items(), key=lambda found: (found[1], found[0] > 1), reverse=True)[:1]:
             # A later candidate must do clearly better, so that a ragged line is reported and not explained away.
-            score = count / len(parsed[len(parsed) // 2 :]) + 0.5 * any(len(row) == size for _, row in parsed[:1])
+            score = count / len(parsed[len(parsed) // 2 :]) + 0.5 * (len(leading) == size)
             if size > 1 and score > best + (0.55 if candidate == BLANKS and best else 0.25 if best else 0):
                 best, delimiter, rows, width = score, candidate, parsed, size
     if not rows:

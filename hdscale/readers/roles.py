@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from hdscale.errors import InputError, listing
-from hdscale.readers.cells import has_few_values, is_category, is_fraction, is_value, recoding
+from hdscale.readers.cells import has_few_values, has_mostly_words, is_category, is_fraction, is_value, recoding
 from hdscale.readers.names import is_id_name, is_label_name
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.table import HEAD_ROWS, Table, plain_name
@@ -118,9 +118,10 @@ def _looks_long(table: Table, options: ReadOptions, roles: dict[str, int]) -> bo
     if not 2 <= len(table.names) <= 4 or options.row is not None:
         return False
     (first, second), recode = _id_columns(table), recoding(options)
-    if len(table.names) == 4 and options.absent is None and _has_a_line_for_each_row(table, roles):
+    if len(table.names) > 2 and options.absent is None and _has_a_line_for_each_row(table, roles):
         return False
-    if 2 * sum(is_value(cell, recode) for cell in second) < len(second) and not (
+    # Cells such as NA and None could be gaps or ids, and so count for neither.
+    if has_mostly_words(second, recode) and not (
         options.recode or options.attributes or options.optional_attributes or options.drop or _selects(table, options)
     ):
         measured = all(is_value(cell, {}) for cell in first) and any(map(is_fraction, first))
@@ -136,16 +137,19 @@ def _is_stamped(table: Table) -> bool:
 
 
 def _has_a_line_for_each_row(table: Table, roles: dict[str, int]) -> bool:
-    """Whether four columns are a wide table. The ids of a long one repeat, and its second column is no answer."""
+    """Whether three or four columns are a wide table. A long one repeats its ids, and its second holds no answers."""
     first, second = _id_columns(table)
     if "column" in roles:
         return False
     distinct = len(set(first)) == len(first)
+    if len(table.names) == 3:
+        return table.named and distinct and "row" not in roles and is_category(second)
     # The first column of a wide table is often a date too, but then no other is named like a value.
     if _is_stamped(table) or ("time" in roles and (roles["time"] > 0 or "value" in roles)):
         return table.named and distinct and is_category(second)
     if not distinct:
-        return "row" not in roles and has_few_values(second) and not all(is_value(cell, {}) for cell in second)
+        listed = "row" in roles or (roles.get("value") == 2 and _begins_with_pairs(table))
+        return not listed and has_few_values(second) and has_mostly_words(second, {})
     if has_few_values(second) or is_label_name(table.names[1]):
         return True
     # In the first rows of a large long table, the ids need not repeat yet.

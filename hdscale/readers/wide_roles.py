@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from hdscale.errors import InputError, listing
-from hdscale.readers.cells import FEW, filled, is_category, is_fraction, is_value, recoding
+from hdscale.readers.cells import FEW, filled, has_mostly_words, is_category, is_fraction, is_value, recoding
 from hdscale.readers.names import (
     QUALTRICS_FIELDS,
     is_id_name,
@@ -65,7 +65,7 @@ def wide_roles(table: Table, options: ReadOptions) -> WideRoles:
         ids.remove(label)
 
     ends = {*values[:_COLUMNS_SEARCHED], *values[-_COLUMNS_SEARCHED:]} - insisted - {label, *ids}
-    taxonomy = [at for at in ends if is_taxonomy_name(names[at]) and _is_mostly_words(table.head[at], recode)]
+    taxonomy = [at for at in ends if is_taxonomy_name(names[at]) and _lacks_numbers(table.head[at], recode)]
     remarks = [at for at in ends if at not in taxonomy and _is_free_text(names[at], table.head[at], recode)]
     attributes |= {names[at]: at for at in (*ids, *taxonomy)}
     others = {label, *ids, *taxonomy, *remarks}
@@ -138,16 +138,14 @@ def _holds_ids(table: Table, at: int) -> bool:
     return True
 
 
-def _is_mostly_words(column: Sequence[Any], recode: Recode) -> bool:
-    """Whether most cells that are not missing are words. This is so of an empty column too."""
-    cells = filled(column)
-    return not cells or 2 * sum(is_value(cell, recode) for cell in cells) < len(cells)
+def _lacks_numbers(column: Sequence[Any], recode: Recode) -> bool:
+    return not filled(column) or has_mostly_words(column, recode)
 
 
 def _is_free_text(name: str, column: Sequence[Any], recode: Recode) -> bool:
     """Whether a column is named like remarks, or holds phrases too varied to be the answers to a closed question."""
     if is_remarks_name(name):
-        return _is_mostly_words(column, recode)
+        return _lacks_numbers(column, recode)
     phrases = [cell for cell in column if isinstance(cell, str) and " " in cell and _TWO_WORDS.search(cell)]
     if len(phrases) < 2 or any(phrase.strip().lower() in recode for phrase in phrases):
         return False
