@@ -3,7 +3,6 @@
 import tracemalloc
 
 import numpy as np
-import pandas as pd
 import pytest
 from inputs import matrix_of, saved, table_of
 
@@ -57,12 +56,23 @@ def tall(tmp_path):
     return saved(tmp_path / "t.csv", "id,a,b\n" + "".join(f" {at:053x},1,2\n" for at in range(20_000)))
 
 
-def test_text_labels_reach_the_axis_in_arrow_buffers(tall, monkeypatch):
-    given, axis = [], row_labels.axis
-    monkeypatch.setattr(row_labels, "axis", lambda labels: given.append(labels) or axis(labels))
+def test_text_labels_reach_the_axis_with_no_object_for_each(tall, monkeypatch):
+    peaks, axis = [], row_labels.axis
+
+    def measured_axis(labels):
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        return axis(labels)
+
+    monkeypatch.setattr(text, "PART_BYTES", 2**15)
     assert matrix_of(tall).rows.index[-1] == f"{19_999:053x}"
-    assert given[0].dtype == pd.StringDtype("pyarrow", na_value=np.nan)
-    assert given[0].nbytes < 64 * 20_000
+    monkeypatch.setattr(row_labels, "axis", measured_axis)
+    tracemalloc.start()
+    try:
+        matrix_of(tall)
+    finally:
+        tracemalloc.stop()
+    # A Python string of 53 characters takes over 100 bytes.
+    assert peaks[0] < 100 * 20_000
 
 
 def test_labels_too_large_for_the_budget_are_refused_with_their_whole_size(tall, monkeypatch):
