@@ -12,7 +12,7 @@ from typing import IO
 import pyarrow as pa
 
 from hdscale.errors import InputError, listing
-from hdscale.store.names import data_names, movielens_extras
+from hdscale.store.file_names import data_names, movielens_extras
 
 LARGEST_MEMBER = 2**40
 # Deflate cannot pack anything tighter than this.

@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from hdscale.errors import InputError
 from hdscale.readers.arrays import dense_matrix
+from hdscale.readers.column_names import is_id_name, is_label_name
 from hdscale.readers.edits import edited
 from hdscale.readers.layouts import layout_of, read_tables
-from hdscale.readers.names import is_id_name, is_label_name
 from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
 from hdscale.readers.roles import names_ids
 from hdscale.readers.table import HEAD_ROWS, INDEX, Part, Table, frame_table, plain_name

@@ -9,7 +9,7 @@ import numpy as np
 
 from hdscale.errors import InputError
 from hdscale.readers.cells import MISSING, filled, is_value, recoding
-from hdscale.readers.names import is_label_name
+from hdscale.readers.column_names import is_label_name
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.table import Part, Table, plain_name
 

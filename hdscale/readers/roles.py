@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hdscale.errors import InputError, listing
 from hdscale.readers.cells import has_few_values, has_mostly_words, is_category, is_fraction, is_value, recoding
-from hdscale.readers.names import is_id_name, is_label_name
+from hdscale.readers.column_names import is_id_name, is_label_name
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.table import HEAD_ROWS, Table, plain_name
 
@@ -46,7 +46,7 @@ def long_roles(table: Table, options: ReadOptions, values: bool = True) -> Roles
     """The columns' roles if the table is long, by the options, then by the header, then by position."""
     if options.layout == "wide":
         return None
-    at = _named_roles(table, options)
+    at = named_roles(table, options)
     unused = {*at.values(), *table.matching(options.drop, "drop")}
     if "row" in at and "column" in at:
         # The row numbers that pandas and R write, or the empty column that a spreadsheet leaves.
@@ -82,7 +82,7 @@ def unused_columns(table: Table, options: ReadOptions) -> list[str]:
     return [name for at, name in enumerate(table.names) if at not in used and plain_name(name) not in _NAMELESS]
 
 
-def _named_roles(table: Table, options: ReadOptions) -> dict[str, int]:
+def named_roles(table: Table, options: ReadOptions) -> dict[str, int]:
     given = {role: getattr(options, role) for role in _NAMES}
     at = {role: table.position(name, role) for role, name in given.items() if name is not None}
     if len(set(at.values())) < len(at):

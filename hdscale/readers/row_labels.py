@@ -12,9 +12,7 @@ from hdscale.readers.table import HEAD_ROWS, joined_chunks
 from hdscale.readers.times import DAY_AND_MONTH, to_times
 from hdscale.readers.wide_roles import WideRoles
 from hdscale.runtime.budget import Budget
-from hdscale.store.labels import attribute_name, axis
-
-_TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
+from hdscale.store.labels import TEXT, attribute_name, axis
 
 
 def packed(columns: Sequence[pa.Array]) -> np.ndarray:
@@ -62,13 +60,13 @@ class RowLabels:
         rows = axis(count if roles.label is None else pd.Index(tidy_labels(columns.pop())))
         for (name, at), cells in zip(roles.attributes.items(), columns, strict=True):
             tidy = tidy_labels(cells) if at in roles.ids else tidy_attribute(cells)
-            rows[attribute_name(name)] = tidy.array if tidy.dtype == _TEXT else tidy.to_numpy()
+            rows[attribute_name(name)] = tidy.array if tidy.dtype == TEXT else tidy.to_numpy()
         return rows
 
 
 def _series(chunks: list[pa.Array]) -> pd.Series:
     return joined_chunks(chunks).to_pandas(
-        date_as_object=False, integer_object_nulls=True, types_mapper={pa.large_string(): _TEXT}.get
+        date_as_object=False, integer_object_nulls=True, types_mapper={pa.large_string(): TEXT}.get
     )
 
 
@@ -81,8 +79,8 @@ def _dated(cells: pd.Series, day_first: bool | None) -> pd.Series:
 
 def _as_text(cells: pd.Series) -> pd.Series:
     """With the empty text for a missing cell."""
-    if cells.dtype != _TEXT:
-        cells = cells.astype(object).map(str, na_action="ignore").astype(_TEXT)
+    if cells.dtype != TEXT:
+        cells = cells.astype(object).map(str, na_action="ignore").astype(TEXT)
     return cells.fillna("") if cells.hasnans else cells
 
 

@@ -97,7 +97,7 @@ def open_table(file: InputFile | Path, options: ReadOptions, budget: Budget | No
     if suffix in TABLES:
         return TABLES[suffix](file, options, budget)
     try:
-        return text_table(file, options)
+        return text_table(file, options, budget)
     except InputError:
         if not is_binary(file):
             raise

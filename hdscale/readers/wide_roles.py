@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from hdscale.errors import InputError, listing
 from hdscale.readers.cells import FEW, filled, has_mostly_words, is_category, is_fraction, is_value, recoding
-from hdscale.readers.names import (
+from hdscale.readers.column_names import (
     QUALTRICS_FIELDS,
     is_id_name,
     is_label_name,

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 from hdscale.errors import InputError, listing, redacted
 from hdscale.runtime.scratch import scratch_folder
-from hdscale.store.locations import is_url, is_web, located, reaching, resolved
-from hdscale.store.names import (
+from hdscale.store.file_names import (
     STORE_MARKERS,
     Name,
     Partition,
@@ -24,6 +23,7 @@ from hdscale.store.names import (
     movielens_extras,
     partition_of,
 )
+from hdscale.store.locations import is_url, is_web, located, reaching, resolved
 from hdscale.store.remote import download, web_details
 from hdscale.store.workspace import stand_in
 

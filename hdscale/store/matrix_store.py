@@ -13,7 +13,7 @@ from hdscale.store.arrays import tile_shape, write_rows
 from hdscale.store.contents import SourceFile
 from hdscale.store.draft import Draft, building
 from hdscale.store.folder import Folder
-from hdscale.store.labels import as_labels, axis, plain_values
+from hdscale.store.labels import TEXT, as_labels, axis, plain_values
 from hdscale.store.matrix import DIMS, DenseMatrix, Matrix, SparseMatrix
 from hdscale.store.times import TimesInSeconds
 
@@ -52,7 +52,9 @@ def fill_axes(draft: Draft, rows: pd.DataFrame, columns: pd.DataFrame) -> dict[s
         draft.group(name, encoding | {"column-order": list(frame.columns)})
         draft.array(f"{name}/_index", as_labels(frame.index), (dim,))
         for column in frame:
-            draft.array(f"{name}/{column}", plain_values(frame[column]), (dim,))
+            values = frame[column]
+            stored = pd.Index(values.fillna("")) if values.dtype == TEXT else plain_values(values)
+            draft.array(f"{name}/{column}", stored, (dim,))
     return attributes
 
 
