@@ -77,6 +77,16 @@ def point_at(tab, name):
     tab.locator(".window .point").nth(at).hover(force=True)
 
 
+def search(tab, text):
+    """Replace what is in the search box, key by key."""
+    box = tab.get_by_role("searchbox")
+    box.click()
+    tab.keyboard.press("ControlOrMeta+A")
+    tab.keyboard.press("Backspace")
+    tab.keyboard.type(text)
+    assert box.input_value() == text
+
+
 def test_the_senate_picture_shows_two_parties_and_every_name(senate):
     fit = hdscale.open_result(senate.with_suffix(".zarr"))
     figure = hdscale.plot.network(fit)
@@ -104,10 +114,10 @@ def test_hover_search_and_colour_in_the_senate(senate, visit):
     expect(tip).to_be_hidden()
 
     for wanted, found in (("nelson", ["Nelson (FL)", "Nelson (NE)"]), ("state: IL", ["Durbin", "Obama"]), ("zzz", [])):
-        tab.get_by_role("searchbox").fill(wanted)
+        search(tab, wanted)
         assert sorted(tab.locator(".label.lit").all_text_contents()) == found
     expect(tab.get_by_role("status")).to_have_text("Nothing found")
-    tab.get_by_role("searchbox").fill("barack")
+    search(tab, "barack")
     tab.keyboard.press("Enter")
     expect(tip).to_contain_text("OBAMA")
 
@@ -115,6 +125,15 @@ def test_hover_search_and_colour_in_the_senate(senate, visit):
     assert tab.evaluate(colours) == 3
     tab.get_by_label("Colour by").select_option("community")
     assert tab.evaluate(colours) > 3
+
+
+def test_tab_moves_from_the_search_box_to_the_next_control_and_back(senate, visit):
+    tab = visit(senate)
+    search(tab, "snowe")
+    tab.keyboard.press("Tab")
+    expect(tab.get_by_label("Colour by")).to_be_focused()
+    tab.keyboard.press("Shift+Tab")
+    expect(tab.get_by_role("searchbox")).to_be_focused()
 
 
 def test_in_a_narrow_window_names_stay_readable_and_zooming_shows_them_all(senate, visit):
@@ -132,7 +151,7 @@ def test_odd_labels_run_nothing_and_can_be_found(visit, tmp_path):
     hdscale.report(odd_graph(), tmp_path / "odd.html")
     tab = visit(tmp_path / "odd.html")
     for label in filter(str.isprintable, ODD):
-        tab.get_by_role("searchbox").fill(label)
+        search(tab, label)
         tab.keyboard.press("Enter")
         assert tab.get_by_role("tooltip").locator("b").text_content() == label
     expect(tab.locator(".legend")).to_contain_text("</script><i>")
@@ -153,7 +172,7 @@ def test_ratings_from_raw_to_report(data, visit, tmp_path):
     folder = data / "ratings" / "ml-latest-small"
     tab = visit(raw_to_report(tmp_path, ["complete", folder / "ratings.csv"], ["--names", folder / "movies.csv"]))
     expect(tab.locator("#validation img")).to_be_visible()
-    tab.get_by_role("searchbox").fill("amelie")
+    search(tab, "amelie")
     tab.get_by_role("status").get_by_role("button").click()
     expect(tab.get_by_role("tooltip")).to_contain_text("genres: Comedy|Romance")
     assert tab.evaluate(OVERLAPS) == 0

@@ -47,7 +47,9 @@ class Scene {
 
   listen() {
     this.search.oninput = () => this.find();
-    this.search.onkeydown = (event) => event.key === "Enter" && this.matches?.length && this.visit(this.matches[0]);
+    this.search.addEventListener("keydown", (event) => {
+      if (event.key === "Enter" && this.matches?.length) this.visit(this.matches[0]);
+    });
     this.in.onclick = () => this.zoomBy(1);
     this.out.onclick = () => this.zoomBy(-1);
     this.canvas.onpointermove = (event) => {
