@@ -90,7 +90,7 @@ def fill(
                 columns[count, i] = work[RESPONSE, i] if learning and binary[j] else 0
                 weight = work[CURVATURE, i] = work[WEIGHT, i]
                 holes = _predict(tile, own, first + i, inverse, columns, i, absent, system, mean) if weight else 0
-                for target in range(holes if learning else min(holes, binary[j])):
+                for target in range(holes if learning else min(holes, int(binary[j]))):
                     for a in range(holes):
                         other[a] = a == target if learning else inverse[absent[a] * (count + 1) + count]
                     substitute(system, other, holes)

@@ -38,7 +38,8 @@ def _lengths(community: np.ndarray, ends: np.ndarray, weight: np.ndarray) -> sci
     length = size**-0.3 * (1 + shared) ** -0.5 * np.where((weight < 0) & ((weight < 0).mean() < 0.25), 3, 1)
     if count > _TANGLED and (shared > 0).mean() > 0.2:
         length *= np.where(community[ends[0]] == community[ends[1]], 1, 3)
-    return scipy.sparse.csr_array((length / np.median(length), tuple(ends)), shape=(count, count))
+    # Before SciPy 1.15, shortest paths take only 32-bit indices.
+    return scipy.sparse.csr_array((length / np.median(length), tuple(ends.astype(np.int32))), shape=(count, count))
 
 
 def _piece(lengths: scipy.sparse.csr_array, nodes: np.ndarray) -> np.ndarray:
