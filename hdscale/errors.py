@@ -1,12 +1,18 @@
 """The exceptions and warnings that hdscale raises on purpose."""
 
+import errno
 import math
+import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from itertools import islice
 from numbers import Integral, Real
 from typing import Any
+
+# How a write fails for lack of room: on the disk, in the user's quota, or under the limit on a file's size.
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class HdscaleError(Exception):
@@ -44,9 +50,30 @@ class ConvergenceWarning(HdscaleWarning):
 def exit_status(error: BaseException) -> int:
     if isinstance(error, SystemExit):
         return error.code if isinstance(error.code, int) else 1
+    if isinstance(error, OSError) and error.errno == errno.ELOOP:
+        return 2
     bad_input = (InputError, FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError)
     statuses = ((bad_input, 2), (GateFailed, 3), (Busy, 4), (KeyboardInterrupt, 130))
     return next((status for kinds, status in statuses if isinstance(error, kinds)), 1)
+
+
+@contextmanager
+def naming(path: object, *, only: Collection[int] | None = None) -> Iterator[None]:
+    """Put `path` in an OSError that names no file, as none from a write does. `only` lists the error numbers meant."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is not None or (only is not None and error.errno not in only):
+            raise
+        reason = os.strerror(error.errno) if error.errno else str(error)
+        raise OSError(error.errno or errno.EIO, reason, str(path)) from error
+
+
+def described(error: BaseException) -> str:
+    """What to tell the user of an error."""
+    if isinstance(error, OSError) and error.errno in NO_ROOM and error.filename:
+        return f"{error.filename} cannot be written: {os.strerror(error.errno)}; make room, or use another disk"
+    return str(error) or type(error).__name__
 
 
 def listing(values: Iterable[object], most: int = 6) -> str:

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import click
 
-from hdscale.errors import ConvergenceWarning, HdscaleError, HdscaleWarning, exit_status, redacted
+from hdscale.errors import ConvergenceWarning, HdscaleError, HdscaleWarning, described, exit_status, redacted
 
 BAD_INPUT, NOT_CONVERGED = 2, 3
 
@@ -55,7 +55,7 @@ class OneLineErrors(click.Group):
         except BrokenPipeError:
             raise
         except (HdscaleError, OSError, MemoryError) as error:
-            fail(str(error) or type(error).__name__, exit_status(error))
+            fail(described(error), exit_status(error))
 
 
 def call(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:

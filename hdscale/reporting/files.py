@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from hdscale.errors import InputError, listing
+from hdscale.errors import InputError, listing, naming
 from hdscale.runtime.scratch import scratch_folder
 from hdscale.store.folder import check_apart
 from hdscale.store.locations import located, reaching, remove, sync
+from hdscale.store.permissions import copy_permissions
 from hdscale.store.workspace import claimed
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
@@ -25,7 +26,7 @@ def check_file(out: Any, suffixes: tuple[str, ...], overwrite: bool, inputs: tup
     check_apart(out, inputs)
     with reaching(path):
         if path.is_dir() or (path.exists() and not overwrite):
-            remedy = ", or replace it with --overwrite" * path.is_file()
+            remedy = ", or replace it with --overwrite" if path.is_file() else ""
             raise InputError(f"{out} exists; choose another path{remedy}")
     return path
 
@@ -38,9 +39,11 @@ def replacing(path: Any) -> Iterator[Path]:
         folder = workspace.draft if local else scratch_folder(stack)
         stack.callback(remove, folder)
         folder.mkdir(exist_ok=True)
-        yield folder / path.name
+        with naming(path if local else folder / path.name):
+            yield folder / path.name
         if local:
             sync(folder / path.name)
+            copy_permissions(workspace.target, folder / path.name)
             (folder / path.name).replace(workspace.target)
         else:
             with reaching(path):

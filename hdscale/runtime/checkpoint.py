@@ -5,6 +5,7 @@ import hashlib
 import logging
 import os
 import pickle
+import re
 import time
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
@@ -22,6 +23,8 @@ INTERVAL, _RATIO = 5.0, 40
 # A stream holds back no more than this before it saves.
 _BACKLOG = 2**25
 _PREFIX = "checkpoint-"
+# The files of slots, and no others in the folder. A slot is named by a digest, or at the top by the release.
+_SLOT_FILE = re.compile(rf"{_PREFIX}([0-9a-f]{{32}}|{re.escape(__version__)})\.(zip|draft)")
 _log = logging.getLogger("hdscale")
 
 Members = Callable[[], Iterable[tuple[str, Any]]]
@@ -110,7 +113,7 @@ class Checkpoint:
                 del pace.waiting[name]
                 Pace.saves += 1
         except OSError as error:
-            _log.warning("going on without checkpoints, which cannot be written: %s", error)
+            _log.warning("going on without checkpoints, which cannot be written to %s: %s", self.folder, error)
             pace.broken = True
             pace.waiting.clear()
             return False
@@ -121,13 +124,15 @@ class Checkpoint:
     def remove(self) -> None:
         if self:
             self.pace.waiting.pop(self.name, None)
-            self._path(self.name).unlink(missing_ok=True)
+            _delete(self._path(self.name))
 
     def clear(self) -> None:
         """Remove every slot of the folder."""
         self.pace.waiting.clear()
-        for path in self.folder.glob(f"{_PREFIX}*") if self else ():
-            path.unlink(missing_ok=True)
+        if self and self.folder.is_dir():
+            for path in list(self.folder.iterdir()):
+                if _SLOT_FILE.fullmatch(path.name):
+                    _delete(path)
 
     def _path(self, name: str) -> Any:
         return self.folder / f"{_PREFIX}{name}.zip"
@@ -174,11 +179,24 @@ def _write(path: Any, members: Iterable[tuple[str, Any]]) -> None:
             if isinstance(path, Path):
                 file.flush()
                 os.fsync(file.fileno())
-        draft.replace(path) if isinstance(path, Path) else draft.fs.mv(draft.path, path.path)
+        if isinstance(path, Path):
+            draft.replace(path)
+        else:
+            draft.fs.cp_file(draft.path, path.path)
+            _delete(draft)
     except BaseException:
         with suppress(OSError):
-            draft.unlink(missing_ok=True)
+            _delete(draft)
         raise
+
+
+def _delete(path: Any) -> None:
+    """Remove a file if it is there. At a URL, `unlink` and `mv` would take the path for a pattern."""
+    with suppress(FileNotFoundError):
+        if isinstance(path, Path):
+            path.unlink()
+        else:
+            path.fs.rm_file(path.path)
 
 
 class _Bytes:

@@ -1,9 +1,11 @@
 """Temporary files that last as long as the object that made them."""
 
 import atexit
+import hashlib
 import os
 import pickle
 import shutil
+import socket
 import tempfile
 import threading
 import time
@@ -16,31 +18,52 @@ from typing import Any
 import dask
 
 _PREFIX = "hdscale-scratch-"
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _making = threading.Lock()
+
+
+def _lock_name(parent: str) -> str:
+    """A name shared only by processes that are sure to see each other's locks in `parent`.
+
+    On a shared file system a lock may be local to a host, or to a mount. Containers on two hosts can have one host
+    name, but not one boot id.
+    """
+    boot = _BOOT_ID.read_text() if _BOOT_ID.exists() else ""
+    host = f"{socket.gethostname()} {boot} {os.stat(parent).st_dev}"
+    return f"lock-{hashlib.sha256(host.encode()).hexdigest()[:16]}"
 
 
 @cache
 def _own_folder(parent: str, process: int) -> tuple[Path, Any]:
-    """A private folder, locked for as long as this process lives. Those of dead processes are removed."""
-    import filelock
+    """A private folder, locked for as long as this process lives. Those of this host's dead processes are removed."""
+    from filelock import FileLock
 
-    for lock in Path(parent).glob(f"{_PREFIX}*/lock"):
+    name = _lock_name(parent)
+    for lock in Path(parent).glob(f"{_PREFIX}*/{name}"):
         with suppress(OSError):
             # A lock this new may not have been taken yet.
             if time.time() - lock.stat().st_mtime > 5:
-                with filelock.FileLock(lock).acquire(blocking=False):
+                with FileLock(lock, fallback_to_soft=False).acquire(blocking=False):
                     shutil.rmtree(lock.parent)
     folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
-    held = filelock.FileLock(folder / "lock", thread_local=False)
-    held.acquire()
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    held = FileLock(folder / name, thread_local=False, fallback_to_soft=False)
+    try:
+        held.acquire()
+    except OSError:
+        # The file system has no locks. No other process removes a folder that has no lock file.
+        (folder / name).unlink(missing_ok=True)
     return folder, held
 
 
+def scratch_space() -> str:
+    """The folder under which scratch files go."""
+    return os.path.abspath(dask.config.get("temporary-directory", None) or tempfile.gettempdir())
+
+
 def _folder() -> Path:
-    parent = dask.config.get("temporary-directory", None) or tempfile.gettempdir()
     with _making:
-        return _own_folder(os.path.abspath(parent), os.getpid())[0]
+        return _own_folder(scratch_space(), os.getpid())[0]
 
 
 def scratch_file(owner: object) -> Path:

@@ -1,21 +1,26 @@
 """One writer at a time: the system's file lock on a disk, and a lease in object storage."""
 
+import errno
+import os
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
 import dask
 
-from hdscale.errors import Busy
-from hdscale.store.locations import reaching, read_file
+from hdscale.errors import Busy, InputError
+from hdscale.store.locations import reaching, read_file, remove, server_reply
 
 # Seconds that a lease must go without renewal before its holder counts as dead.
 LEASE = 60.0
 _RENEWALS = 12
+# How a file system says that it has no locks.
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 
 
 @contextmanager
@@ -28,18 +33,35 @@ def locked(path: Any, what: Any) -> Iterator[Callable[[], None]]:
 
 @contextmanager
 def _file_lock(path: Path, busy: Busy) -> Iterator[Callable[[], None]]:
+    """Its holder removes the file, and perhaps the folder, so another run can find either gone at any step."""
     import filelock
 
-    try:
-        held = filelock.FileLock(path).acquire(blocking=False)
-    except filelock.Timeout:
-        raise busy from None
-    with held:
+    with ExitStack() as stack:
+        try:
+            opened = stack.enter_context(path.open("ab"))
+            stack.enter_context(_acquired(filelock.FileLock(path, fallback_to_soft=False), path))
+            # A lock on a file that has been removed keeps nobody out.
+            if not os.path.samestat(os.fstat(opened.fileno()), path.stat()):
+                raise busy
+        except (filelock.Timeout, FileNotFoundError, FileExistsError):
+            raise busy from None
         try:
             yield lambda: None
         finally:
             with suppress(OSError):
                 path.unlink()
+
+
+def _acquired(lock: Any, path: Path) -> Any:
+    try:
+        return lock.acquire(blocking=False)
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+        raise InputError(
+            f"{path} cannot be locked ({error.strerror}), so other writers could not be kept out; write to another "
+            "file system, or have this one mounted with locks"
+        ) from None
 
 
 @contextmanager
@@ -57,6 +79,17 @@ def _lease(path: Any, busy: Busy) -> Iterator[Callable[[], None]]:
     def write(**options: str) -> None:
         path.fs.pipe_file(path.path, token + f" {time.time()}".encode(), **options)
 
+    def create() -> bool:
+        try:
+            write(mode="create")
+        except OSError as error:
+            # s3fs raises FileExistsError only for Amazon's own wording of the refusal.
+            status = server_reply(error).get("ResponseMetadata", {}).get("HTTPStatusCode")
+            if isinstance(error, FileExistsError) or status in (HTTPStatus.PRECONDITION_FAILED, HTTPStatus.CONFLICT):
+                return False
+            raise
+        return True
+
     def check() -> None:
         if not mine():
             raise busy
@@ -69,14 +102,12 @@ def _lease(path: Any, busy: Busy) -> Iterator[Callable[[], None]]:
                     write()
 
     with reaching(path.parent):
-        try:
-            write(mode="create")
-        except FileExistsError:
+        if not create():
             seen = content()
             for _ in range(_RENEWALS):
                 time.sleep(pause)
-                if content() != seen:
-                    raise busy from None
+                if seen is None or content() != seen:
+                    raise busy
             write()
             time.sleep(pause)
             check()
@@ -89,4 +120,4 @@ def _lease(path: Any, busy: Busy) -> Iterator[Callable[[], None]]:
         renewer.join()
         with suppress(Exception):
             if mine():
-                path.unlink()
+                remove(path)

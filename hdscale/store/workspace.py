@@ -1,5 +1,7 @@
 """The folder `OUT.partial`, which holds an output's lock, its checkpoints, and its draft until that is whole."""
 
+import os
+import stat
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -21,6 +23,7 @@ from hdscale.store.locations import (
     sync_entry,
 )
 from hdscale.store.locks import locked
+from hdscale.store.permissions import copy_tree_permissions, restrict_folder
 
 ROOT = "zarr.json"
 _NEW, _OLD = "hdscale-new", "hdscale-old"
@@ -34,6 +37,9 @@ def _beside(target: Any) -> Any:
 def stand_in(target: Any) -> Any:
     """The finished draft of a store, if a writer has removed the old store and not yet put the new one in its place."""
     if not target.name or read_file(target, ROOT) is not None:
+        return None
+    if isinstance(target, Path) and target.exists():
+        # On a disk the old store leaves in one step, so whatever is there now is someone else's.
         return None
     draft = _beside(target) / _NEW
     return draft if b'"hdscale_checksum"' in (read_file(draft, ROOT) or b"") else None
@@ -57,6 +63,7 @@ class Workspace:
         if isinstance(target, Path):
             remove(self.folder / _OLD)
             if target.exists():
+                copy_tree_permissions(target, draft, target / ROOT)
                 target.rename(self.folder / _OLD)
             draft.rename(target)
             sync_entry(target.parent)
@@ -72,9 +79,25 @@ class Workspace:
                 remove(path)
 
 
+def _make_workspace(folder: Any, target: Any) -> None:
+    if not isinstance(folder, Path):
+        make_folder(folder)
+        return
+    make_folder(folder.parent)
+    # A run that is ending may remove the folder at any moment, which taking the lock finds out.
+    with suppress(FileExistsError):
+        folder.mkdir()
+    with suppress(FileNotFoundError):
+        if not stat.S_ISDIR(folder.lstat().st_mode) and not folder.is_dir():
+            raise InputError(f"{folder} is needed for work in progress, but is not a folder; move it away")
+
+
 @contextmanager
 def claimed(out: Any) -> Iterator[Workspace]:
-    """Lock an output. Its checkpoints are saved if the block is interrupted, and dropped if it succeeds."""
+    """Lock an output. Its checkpoints are saved if the block is interrupted, and dropped if it succeeds.
+
+    The workspace is no more open to other users than the output that it will replace.
+    """
     target = resolved(out)
     if held := _claimed.get().get(str(target)):
         yield held
@@ -83,12 +106,16 @@ def claimed(out: Any) -> Iterator[Workspace]:
         raise InputError(f"the output {out} needs a name of its own")
     folder = _beside(target)
     with reaching(target):
-        make_folder(folder)
+        _make_workspace(folder, target)
     try:
         with locked(folder / "hdscale.lock", out) as check:
             workspace = Workspace(target, folder, Checkpoint(folder), check)
             if stand_in(target):
                 workspace.commit()
+            if isinstance(folder, Path):
+                if target.is_dir() and not os.access(target, os.W_OK):
+                    raise InputError(f"{out} is read-only; make it writable, or choose another path")
+                restrict_folder(folder, like=target)
             token = _claimed.set({**_claimed.get(), str(target): workspace})
             try:
                 yield workspace
