@@ -9,12 +9,11 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-import numcodecs.blosc
-import pyarrow as pa
-
-from hdscale.errors import HdscaleError, Restart
+from hdscale.errors import NO_ROOM, HdscaleError, Restart, naming
 from hdscale.runtime.checkpoint import Checkpoint, Pace
-from hdscale.runtime.executor import Runtime, allotted_cpus, thread_pools
+from hdscale.runtime.executor import Runtime
+from hdscale.runtime.scratch import scratch_space
+from hdscale.runtime.threads import allotted_io_threads, one_blas_thread
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -34,9 +33,8 @@ def _active_client() -> Any:
 @contextmanager
 def running(memory_limit: int | str | None = None, checkpoint: Checkpoint | None = None) -> Iterator[Runtime]:
     """The active client's workers if there is a client, else local threads; BLAS uses one thread a task."""
-    pa.set_cpu_count(min(pa.cpu_count(), allotted_cpus()))
-    numcodecs.blosc.set_nthreads(min(numcodecs.blosc.get_nthreads(), allotted_cpus()))
-    with thread_pools().limit(limits=1):
+    # Writes to an output name their own file, so any other that runs out of room is to a scratch file.
+    with allotted_io_threads, one_blas_thread(), naming(scratch_space(), only=NO_ROOM):
         if client := _active_client():
             from hdscale.runtime.workers import ClusterRuntime
 

@@ -21,7 +21,8 @@ from hdscale.kernels.simd import LANES, in_lanes
 from hdscale.runtime import progress
 from hdscale.runtime.budget import Budget, free_memory, resident
 from hdscale.runtime.checkpoint import Checkpoint
-from hdscale.runtime.executor import Calls, Runtime, thread_pools
+from hdscale.runtime.executor import Calls, Runtime
+from hdscale.runtime.threads import one_blas_thread
 
 WORKER_TIMEOUT = 600
 _POLL = 1.0
@@ -179,15 +180,14 @@ def _key() -> str:
 
 
 def _task(function: Callable[..., Any], *arguments: Any) -> Any:
-    # Not restored: the limit belongs to the whole worker, whose other threads run tasks too.
-    thread_pools().limit(limits=1)
     data = distributed.get_worker().data
     try:
         values = [data[item.key] if isinstance(item, _Held) else _realigned(item) for item in arguments]
     except KeyError:
         raise Restart("a Dask worker lost its blocks") from None
     try:
-        return function(*values)
+        with one_blas_thread():
+            return function(*values)
     except FileNotFoundError as error:
         raise InputError(
             f"the worker on {socket.gethostname()} cannot see {error.filename}; ingest the input to a store that "

@@ -33,6 +33,9 @@ class Local(Config):
         from distributed.system import MEMORY_LIMIT
 
         stack.enter_context(dask.config.set(_QUICK))
+        # Dask passes these to the workers by setting them in this process, where it leaves them.
+        for name in (*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED", "__DASK_PARENT_PID"):
+            stack.callback(_restore_variable, name, os.environ.get(name))
         cluster = LocalCluster(
             n_workers=self.expected_workers,
             threads_per_worker=self.threads,
@@ -43,6 +46,13 @@ class Local(Config):
             worker_dashboard_address=LOOPBACK,
         )
         return stack.enter_context(Client(stack.enter_context(cluster), direct_to_workers=True))
+
+
+def _restore_variable(name: str, value: str | None) -> None:
+    if value is None:
+        os.environ.pop(name, None)
+    else:
+        os.environ[name] = value
 
 
 class Certificates(Strict):
