@@ -68,4 +68,5 @@ def test_workers_get_their_blas_threads_back_and_the_environment_is_kept(tmp_pat
         with running() as runtime:
             assert list(runtime.map(threads, [()] * 8)) == [{1}] * 8
         assert client.submit(threads).result() == {3}
-    assert dict(os.environ) == environment
+    # Dask keeps a mark of its own there, which only sets the titles of its processes.
+    assert [name for name, _ in os.environ.items() ^ environment.items() if "DASK_PARENT" not in name] == []

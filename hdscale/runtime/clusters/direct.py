@@ -34,7 +34,7 @@ class Local(Config):
 
         stack.enter_context(dask.config.set(_QUICK))
         # Dask passes these to the workers by setting them in this process, where it leaves them.
-        for name in (*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED", "__DASK_PARENT_PID"):
+        for name in (*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED"):
             stack.callback(_restore_variable, name, os.environ.get(name))
         cluster = LocalCluster(
             n_workers=self.expected_workers,
