@@ -20,12 +20,13 @@ from hdscale.store.locations import (
     reaching,
     read_file,
     remove,
+    remove_files,
     sync,
     sync_entry,
     write_file,
 )
 from hdscale.store.locks import locked
-from hdscale.store.ownership import own_files, remove_files
+from hdscale.store.ownership import own_files
 from hdscale.store.workspace import ROOT
 
 RELEASES, MANIFEST = "releases", "release.json"

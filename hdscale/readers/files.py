@@ -11,7 +11,7 @@ from typing import IO
 
 import pyarrow as pa
 
-from hdscale.errors import InputError, listing
+from hdscale.errors import NO_ROOM, InputError, listing
 from hdscale.store.file_names import data_names, movielens_extras
 
 LARGEST_MEMBER = 2**40
@@ -42,6 +42,7 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
         with lzma.open(path) if suffix == ".xz" else pa.input_stream(str(path), _CODECS.get(suffix)) as stream:
             yield stream
     except (OSError, EOFError, lzma.LZMAError) as error:
+        _raise_if_disk_full(error)
         raise InputError(f"{path} cannot be read: {error}") from None
 
 
@@ -66,7 +67,14 @@ def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
                 _check_member(member, path, size)
             yield archive
     except (zipfile.BadZipFile, zlib.error, OSError, EOFError, NotImplementedError, UnicodeDecodeError) as error:
+        _raise_if_disk_full(error)
         raise InputError(f"{path} is damaged, or is not a {path.suffix} file: {error}") from None
+
+
+def _raise_if_disk_full(error: Exception) -> None:
+    """What is read may be written to scratch space meanwhile, whose running out is no fault of the file."""
+    if isinstance(error, OSError) and error.errno in NO_ROOM:
+        raise error
 
 
 def _check_member(member: zipfile.ZipInfo, path: Path, size: int) -> None:

@@ -33,7 +33,7 @@ def write_array_file(array: xr.DataArray, path: Path) -> None:
                 file, {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
             )
             for chunk in _chunks(array):
-                chunk.values.tofile(file)
+                file.write(np.ascontiguousarray(chunk.values).data)
     elif array.ndim == 2:
         names = [str(array.dims[0]), *map(str, array[array.dims[1]].values)]
         write_tables(

@@ -22,11 +22,12 @@ from hdscale.store.draft import Draft, write_empty, write_root
 from hdscale.store.entries import Entries, batches
 from hdscale.store.folder import Folder, kind_of
 from hdscale.store.labels import axis, joined, locate
-from hdscale.store.locations import copy_files, files_under, reaching, sync, sync_entry
+from hdscale.store.locations import copy_files, files_under, reaching, remove_files, sync, sync_entry
 from hdscale.store.matrix import Matrix, SparseMatrix
 from hdscale.store.matrix_store import entry_arrays, fill_axes, fill_matrix
 from hdscale.store.merging import appended_matrix, label_arrays, labels_until, read_labels, read_part
-from hdscale.store.ownership import PART_NAME, PARTS, SPARSE_ARRAYS, belongs_to, remove_files
+from hdscale.store.ownership import PART_NAME, PARTS, SPARSE_ARRAYS, belongs_to
+from hdscale.store.permissions import copy_permissions, copy_tree_permissions
 from hdscale.store.workspace import ROOT, Workspace
 
 # An append reads this many stored entries, or four for each new one, to count the distinct pairs. A part costs about
@@ -72,7 +73,7 @@ class Appender:
         if not kind_of(self.path):
             write_empty(self.path, Contents(new.absent).attributes())
         draft = Draft(self.path / folder)
-        draft.seal(fill_matrix(draft, placed, self._runtime.budget))
+        self._seal(draft, fill_matrix(draft, placed, self._runtime.budget))
         rows, columns = self.labels
         shape, label_dtypes = (len(rows), len(columns)), (str(rows.dtype), str(columns.dtype))
         part = Part(
@@ -125,7 +126,7 @@ class Appender:
         )
         if self._labels_changed or not contents.labels:
             draft = Draft(self.path / (folder := _new_folder()))
-            draft.seal(fill_axes(draft, *map(axis, self.labels)) | {"kind": "labels"})
+            self._seal(draft, fill_axes(draft, *map(axis, self.labels)) | {"kind": "labels"})
             contents = replace(contents, labels=folder)
         with reaching(self.path):
             sync_entry(self.path / PARTS)
@@ -134,6 +135,13 @@ class Appender:
             # A reader may have seen the last root document and have yet to read its labels.
             self._remove_all_but({self.contents.labels, contents.labels, *(part.folder for part in contents.parts)})
         self.contents, self._labels_changed = replace(contents, hidden=0), False
+
+    def _seal(self, draft: Draft, attributes: dict[str, Any]) -> None:
+        """Finish a part or the labels, open to the same people as the rest of the store."""
+        draft.seal(attributes)
+        if isinstance(self.path, Path):
+            copy_permissions(self.path, self.path / PARTS)
+            copy_tree_permissions(self.path, draft.path, self.path / ROOT)
 
     def _placed(self, new: SparseMatrix) -> SparseMatrix:
         """The new entries labelled by their positions in the whole, which gains the ids that it lacked."""

@@ -22,8 +22,10 @@ FORMAT_VERSION = 2
 def _opened(given: Any) -> tuple[Any, bytes, dict[str, Any]]:
     """Where the store's files are, its root document, and the attributes in that."""
     path = resolved(given)
-    if (root := read_file(path, ROOT)) is None and (draft := stand_in(path)):
-        path, root = draft, read_file(draft, ROOT)
+    if (root := read_file(path, ROOT)) is None:
+        # A writer may have put its draft in place since the first look.
+        path = stand_in(path) or path
+        root = read_file(path, ROOT)
     try:
         return path, root or b"", dict(json.loads(root or b"")["attributes"])
     except (ValueError, KeyError, TypeError):

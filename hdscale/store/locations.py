@@ -5,9 +5,9 @@ import glob
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -209,6 +209,18 @@ def remove(path: Any) -> None:
         _at_once(path.fs.rm_file, path.fs.find(path.path), BATCH)
     elif path.exists():
         path.fs.rm(path.path, recursive=True)
+
+
+def remove_files(folder: Any, names: Collection[str]) -> None:
+    """Remove these files, and then whichever of the folders that held them are empty."""
+    if not isinstance(folder, Path):
+        _at_once(folder.fs.rm_file, [f"{folder.path}/{name}" for name in names], BATCH)
+        return
+    for name in names:
+        (folder / name).unlink(missing_ok=True)
+    for parent in sorted({parent for name in names for parent in Path(name).parents}, reverse=True):
+        with suppress(OSError):
+            (folder / parent).rmdir()
 
 
 def copy_files(source: Any, target: Any, names: Sequence[str]) -> None:

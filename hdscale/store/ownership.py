@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from hdscale.errors import InputError, listing
 from hdscale.store.folder import attributes_of, kind_of
-from hdscale.store.locations import files_under, is_place, is_url, is_web, reaching, remove, resolved
+from hdscale.store.locations import files_under, is_place, is_url, is_web, reaching, resolved
 from hdscale.store.workspace import ROOT, claimed
 
 # The folder of an appended store that holds its parts and its labels, each a store of its own, and their names.
@@ -41,21 +40,6 @@ def belongs_to(arrays: Iterable[str], name: str) -> bool:
         return not folder or any(f"{array}/".startswith(f"{folder}/") for array in arrays)
     chunk = _CHUNK.fullmatch(name)
     return last in _STRAYS or bool(chunk and chunk[1] in arrays)
-
-
-def remove_files(folder: Any, names: Iterable[str]) -> None:
-    """Remove these files, and then whichever of the folders that held them are empty."""
-    names = set(names)
-    if is_url(folder) and names >= set(files_under(folder)):
-        # Object storage takes a whole folder in one request.
-        remove(folder)
-        return
-    for name in names:
-        remove(folder / name)
-    if isinstance(folder, Path):
-        for parent in sorted({parent for name in names for parent in PurePosixPath(name).parents}, reverse=True):
-            with suppress(OSError):
-                (folder / parent).rmdir()
 
 
 def check_apart(out: Any, inputs: tuple[Any, ...]) -> Any:

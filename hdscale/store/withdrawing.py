@@ -1,7 +1,6 @@
 """Setting appended entries aside, in a folder beside their store, and taking them back."""
 
 import os
-import shutil
 from collections.abc import Callable, Collection
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -12,6 +11,7 @@ from hdscale.store.appending import Appender
 from hdscale.store.contents import Reason, SourceFile, Withdrawal
 from hdscale.store.locations import copy_file, is_url, make_folder, reaching, resolved, sync
 from hdscale.store.matrix_store import read_matrix, write_matrix
+from hdscale.store.permissions import copy_permissions
 
 # The entries as they were read, which are kept even if their file is no longer to be had.
 ENTRIES = "entries.zarr"
@@ -30,7 +30,7 @@ def withdraw(
         with reaching(folder):
             make_folder(folder)
             if isinstance(folder, Path):
-                shutil.copymode(store.path, folder.parent)
+                copy_permissions(store.path, folder.parent)
             write_matrix(store.labelled(part), folder / ENTRIES, budget)
             for file in part.files:
                 copy = folder / PurePosixPath(file.name.partition("?")[0]).name
