@@ -113,9 +113,8 @@ class Completion:
             at = locate(earlier.indexes[name], frame.index)
             known = at >= 0
             offset = earlier[f"{name}_offset"].values[at] * (self.gain * known * self.options.offsets)
-            factors = (
-                earlier[vectors].values[at, :rank].astype(np.result_type(earlier[vectors].dtype, root), copy=False)
-            )
+            factors = earlier[vectors].values[at, :rank]
+            factors = factors.astype(np.result_type(factors, root), copy=False)
             factors *= root
             factors[~known] = 0
             sides.append((factors, offset))

@@ -56,9 +56,9 @@ def fold_rows(fit: xr.Dataset, new: SparseMatrix) -> xr.Dataset:
     }
     labels = as_labels(pd.Index(np.append(rows.labels.astype(object), new.rows.index.astype(object))))
     ignored = new.entries - len(seen[1])
-    note = f"{new.shape[0]:,} rows were folded in" + (
-        f", less {ignored:,} entries in unknown columns" if ignored else ""
-    )
+    note = f"{new.shape[0]:,} rows were folded in"
+    if ignored:
+        note += f", less {ignored:,} entries in unknown columns"
     folded = fit.drop_dims(["row", "entry"]).assign(joined).assign_coords(row=labels.to_numpy())
     # The gap is that of the fit before these rows came.
     return folded.assign_attrs(

@@ -11,7 +11,7 @@ from hdscale.store.labels import salted
 # The most that a task needs for each row: to make its weights, or to hold them with those of two folds.
 TASK_ROW_BYTES = 10
 # Arrays of wider numbers are made for this many rows at a time.
-_AT_ONCE = 2**18
+_AT_ONCE = 2**17
 
 
 class Rows(NamedTuple):

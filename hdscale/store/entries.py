@@ -67,7 +67,7 @@ class Entries:
         self._size += sum(part.nbytes for part in batch if part is not None)
         step = max(_LEAST_PIECE, self._runtime.budget.per_task // 64)
         for first in range(0, len(batch.rows), step):
-            piece = Batch(*(None if part is None else part[first : first + step] for part in batch))  # type: ignore[arg-type]
+            piece = Batch._make(None if part is None else part[first : first + step] for part in batch)
             self._batches.append(Spilled(piece) if self._size > self._allowance else piece)
 
     def matrix(
