@@ -49,9 +49,9 @@ CASES = {
     "graph-wide": "graph {wide_graph.npy} --penalty 0.7",
     "graph-bootstrap": f"graph {{tall.npy}} {GRAPH} --bootstrap 2",
     "graph-stability": f"graph {{tall.npy}} {GRAPH} --stability 2",
-    "graph-cv": "graph {narrow.npy} --penalty cv",
+    "graph-cv": "graph {pairs.npy} --penalty cv --tol 0.01",
     "graph-weights": f"graph {{annotated.parquet}} {GRAPH} --drop time --drop group --weights weight",
-    "graph-rank": f"graph {{narrow.npy}} {GRAPH} --transform rank",
+    "graph-rank": f"graph {{slim.npy}} {GRAPH} --transform rank",
     "graph-missing": f"graph {{holes.npy}} {GRAPH}",
     "graph-over-time": f"graph-over-time {{tall.npy}} {GRAPH} --at 2",
     "compare-graphs": f"compare-graphs {{annotated.parquet}} {GRAPH} --drop time --drop weight --groups group "
@@ -105,7 +105,7 @@ CASES = {
     "simulate-picture": "simulate picture {grid.zarr} --height 4000 --width 4000",
     "simulate-stereo": "simulate stereo --height 3000 --width 3000",
     "report": "report {many_rows_model.zarr} -o OUT.html",
-    "power": "power --nodes 20 --trials 4 --max-samples 2000",
+    "power": "power --nodes 20 --degree 2 --weight 0.3 --trials 4 --max-samples 2000",
     "reproduce": "reproduce robust-pca --quick",
     "run": "run {pipeline.yaml} --force",
 }
@@ -189,6 +189,8 @@ HAMMING = np.array([[1, 1, 1, 0, 1, 0, 0], [1, 1, 0, 1, 0, 1, 0], [1, 0, 1, 1, 0
 INPUTS = {
     "tall.npy": lambda path: np.save(path, table(6_000_000, 5)),
     "narrow.npy": lambda path: np.save(path, table(2_000_000, 5)),
+    "pairs.npy": lambda path: np.save(path, table(1_000_000, 2)),
+    "slim.npy": lambda path: np.save(path, table(1_500_000, 3)),
     "holes.npy": lambda path: np.save(path, table(3_000_000, 5, holes=0.2)),
     "wide.npy": lambda path: np.save(path, table(100, 400_000)),
     "wide_graph.npy": lambda path: np.save(path, np.random.default_rng(0).standard_normal((50, 15_000))),

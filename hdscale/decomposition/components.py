@@ -64,7 +64,7 @@ def principal_components(fit: xr.Dataset, origin: np.ndarray) -> xr.Dataset:
     # The triangle of a QR decomposition has the singular values and right vectors of all the rows so far.
     triangle = np.zeros((0, u.shape[1]))
     for rows, left in left_parts():
-        triangle = np.linalg.qr(np.vstack([triangle, left[clean[rows]] - mean]), mode="r")
+        triangle = np.asarray(np.linalg.qr(np.vstack([triangle, left[clean[rows]] - mean]), mode="r"))
     _, s, rotation = np.linalg.svd(triangle, full_matrices=False)
     # Centring can leave a direction with less in it than the noise, which is no component.
     kept = s > np.sqrt(count) * fit.attrs["noise"]
