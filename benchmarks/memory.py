@@ -105,7 +105,7 @@ CASES = {
     "simulate-picture": "simulate picture {grid.zarr} --height 4000 --width 4000",
     "simulate-stereo": "simulate stereo --height 3000 --width 3000",
     "report": "report {many_rows_model.zarr} -o OUT.html",
-    "power": "power --nodes 20 --degree 2 --weight 0.3 --trials 4 --max-samples 2000",
+    "power": "power --nodes 20 --degree 2 --weight 0.3 --trials 16 --max-samples 2000",
     "reproduce": "reproduce robust-pca --quick",
     "run": "run {pipeline.yaml} --force",
 }
