@@ -96,7 +96,7 @@ def test_two_processes_give_the_threads_answer(tmp_path, monkeypatch):
         Client(cluster) as client,
     ):
         for name, method in METHODS.items():
-            hdscale.ingest(method.table, tmp_path / "t.zarr")
+            hdscale.ingest(method.table, tmp_path / "t.zarr", overwrite=True)
             assert_same(
                 method,
                 method.fit(tmp_path / "t.zarr" if name != "svd" else da.from_array(method.table, 20).persist()),

@@ -194,7 +194,7 @@ def test_times_whose_unit_is_unclear_are_refused():
     assert ratings() == {("m", "x"): 1}
 
 
-def test_a_store_of_format_1_with_times_in_milliseconds_takes_a_correction_in_seconds():
+def test_a_store_of_the_first_release_with_times_in_milliseconds_takes_a_correction_in_seconds():
     with tarfile.open(Path(__file__).parent / "fixtures" / "format-1" / "milliseconds.tar.xz") as archive:
         archive.extractall(filter="data")
     assert ratings() == {("m", "x"): 1, ("m", "y"): 1}

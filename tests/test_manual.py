@@ -33,10 +33,13 @@ def blocks(page):
 
 
 def run_shell(code):
-    """Plain hdscale commands run in this process, which has the libraries and kernels loaded."""
+    """Plain hdscale commands run in this process, which has the libraries and kernels loaded.
+
+    One with a memory limit needs a process of its own, since this one grows with the tests that it has run.
+    """
     for line in [code] if "<<" in code else code.replace("\\\n", " ").splitlines():
         unquoted = re.sub(r"""'[^']*'|#.*""", "", line)
-        if line.startswith("hdscale ") and not re.search(r"[|&;<>$*]", unquoted):
+        if line.startswith("hdscale ") and not re.search(r"[|&;<>$*]|--memory-limit", unquoted):
             done = CliRunner().invoke(main, shlex.split(line, comments=True)[1:], catch_exceptions=False)
             assert done.exit_code == 0, f"{line}\n{done.output}"
         elif unquoted.strip():

@@ -37,7 +37,7 @@ CLEAN = {
 def read(tmp_path):
     def read(content, name="table.csv", **options):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return hdscale.ingest(tmp_path / name, tmp_path / "m.zarr", **options).compute()
+        return hdscale.ingest(tmp_path / name, tmp_path / "m.zarr", overwrite=True, **options).compute()
 
     return read
 
@@ -91,7 +91,7 @@ def test_any_text_is_an_id(tmp_path, monkeypatch, ids):
     monkeypatch.setattr(text, "PART_BYTES", 64)
     table = pd.DataFrame({"user": ids, "item": "x", "rating": range(len(ids))})
     table.to_csv(tmp_path / "r.csv", index=False)
-    opened = hdscale.ingest(tmp_path / "r.csv", tmp_path / "m.zarr", delimiter=",", header=True)
+    opened = hdscale.ingest(tmp_path / "r.csv", tmp_path / "m.zarr", delimiter=",", header=True, overwrite=True)
     assert dict(zip(opened["row"].values, opened.values.ravel(), strict=True)) == dict(
         zip(ids, table["rating"], strict=True)
     )
@@ -188,7 +188,7 @@ def test_movielens_u_data_and_a_later_file_wins(read, tmp_path):
     assert read("196\t242\t3\t881250949\n186\t302\t4\t891717742\n", "u.data").attrs["absent"] == "missing"
     for day, rating in ((9, 2), (10, 5)):
         (tmp_path / f"day{day}.csv").write_text(f"user,item,rating\n1,1,{rating}\n")
-    assert hdscale.ingest(str(tmp_path / "day*.csv"), tmp_path / "m.zarr").values.tolist() == [[5]]
+    assert hdscale.ingest(str(tmp_path / "day*.csv"), tmp_path / "days.zarr").values.tolist() == [[5]]
 
 
 def test_roll_call_options(read):

@@ -35,7 +35,7 @@ class Job:
         )
         self.paths = [value for value in (self.arguments | self.options).values() if isinstance(value, Path)]
         self.options["out"] = self.folder / f"{feature.command}{feature.suffix}"
-        self.options |= {} if feature.suffix == ".zarr" else {"overwrite": True}
+        self.options |= {} if feature.suffix == ".zarr" and feature.command != "ingest" else {"overwrite": True}
 
     def function(self):
         return _steady(partial(self.kind.load(), **self.arguments, **self.options))

@@ -16,7 +16,7 @@ from hdscale.reporting.summary import verdict
 from hdscale.runtime.executor import Runtime
 from hdscale.runtime.running import running
 from hdscale.store.labels import as_labels
-from hdscale.store.locations import is_place
+from hdscale.store.locations import is_place, located
 from hdscale.store.matrix import DenseMatrix, Matrix
 from hdscale.store.ownership import check_target
 from hdscale.store.results import read_result, write_result
@@ -79,7 +79,7 @@ def finish(result: xr.Dataset, out: Any) -> xr.Dataset:
         write_result(result, out)
         # Lazy variables read from the input or from scratch files, which may not last as long as the output.
         if lazy := [name for name, variable in result.data_vars.items() if variable.chunks]:
-            result = result.assign(read_result(out)[lazy].data_vars)
+            result = result.assign(read_result(out, lazy_labels=True)[lazy].data_vars)
     if not result.attrs["converged"]:
         warnings.warn(verdict(result), ConvergenceWarning, stacklevel=4)
     return result
@@ -87,8 +87,9 @@ def finish(result: xr.Dataset, out: Any) -> xr.Dataset:
 
 def as_result(fit: Any, *kinds: str, memory_limit: Size = None) -> xr.Dataset:
     """A result given as a Dataset or a path, if it is of one of these kinds."""
-    budget = None if memory_limit is None else Runtime(memory_limit).budget
-    result = read_result(fit, budget=budget) if is_place(fit) else fit
+    result = fit
+    if is_place(fit):
+        result = read_result(located(fit), budget=None if memory_limit is None else Runtime(memory_limit).budget)
     kind = result.attrs.get("kind") if isinstance(result, xr.Dataset) else None
     if kind is None or (kinds and kind not in kinds):
         raise InputError(

@@ -23,6 +23,7 @@ from hdscale.readers.options import ReadOptions
 from hdscale.readers.source import list_files, open_table
 from hdscale.readers.table import frame_table
 from hdscale.reporting.files import TABLE_SUFFIXES, check_file, write_tables
+from hdscale.runtime.budget import require_memory
 from hdscale.runtime.running import restarting, running
 from hdscale.store.labels import as_labels, to_text
 from hdscale.store.listing import named_as_given
@@ -95,7 +96,7 @@ def recommend(
     """
     result = as_result(fit, "completion", memory_limit=memory_limit)
     path = None if out is None else check_file(out, TABLE_SUFFIXES, overwrite, (fit, rows, blocked))
-    model, k = Model(result), check_count("k", k)
+    model, k = _loaded(result, memory_limit), check_count("k", k)
     asked = model.rows.labels if rows is None else id_list(rows, model.rows.labels)
     positions = np.where(model.rows.entries > 0, np.arange(len(asked)), -1) if rows is None else model.rows.find(asked)
     allowed = model.columns.entries > 0
@@ -121,7 +122,7 @@ def evaluate(fit: Any, data: Any, *, memory_limit: Size = None, **reading: Any) 
     """`rmse`, `mae` and `count` on the entries of `data`, along `pairs`: "all", "warm" and "cold" (an unknown row
     or column).
     """
-    model = Model(as_result(fit, "completion", memory_limit=memory_limit))
+    model = _loaded(as_result(fit, "completion", memory_limit=memory_limit), memory_limit)
     with job("evaluate", data, None, memory_limit, reading) as (matrix, runtime):
         figures = models.evaluate(model, as_observed(matrix, runtime, reading.get("absent")))
     return xr.Dataset(figures, {"pairs": np.array(["all", "warm", "cold"], object)}, {"notes": list(matrix.notes)})
@@ -131,7 +132,8 @@ def fold_in(fit: Any, data: Any, *, out: Any = None, memory_limit: Size = None, 
     """The model with the new rows of `data` added, without a refit: the columns' factors stay as they are."""
     result = as_result(fit, "completion", memory_limit=memory_limit)
     with job("evaluate", data, out, memory_limit, reading) as (matrix, runtime):
-        return finish(fold_rows(result, as_observed(matrix, runtime, reading.get("absent"))), out)
+        observed = as_observed(matrix, runtime, reading.get("absent"))
+        return finish(fold_rows(result, observed, runtime.local.budget), out)
 
 
 def fill(fit: Any, data: Any, *, out: Any = None, overwrite: bool = False, **reading: Any) -> xr.DataArray:
@@ -150,6 +152,14 @@ def fill(fit: Any, data: Any, *, out: Any = None, overwrite: bool = False, **rea
     if out is not None:
         export_array(filled, out, overwrite, (fit, data))
     return filled
+
+
+def _loaded(fit: xr.Dataset, memory_limit: Size) -> Model:
+    """The model in memory, unless reading it there would pass the limit."""
+    require_memory(
+        memory_limit, models.loading_bytes(fit), f"a model of {fit.sizes['row']:,} x {fit.sizes['column']:,}"
+    )
+    return Model(fit)
 
 
 def _delivered(parts: Iterator[dict[str, Any]], dim: str, path: Any, counts: dict[str, int]) -> xr.Dataset:

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 import dask.array
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from hdscale.completion.model import Model
+from hdscale.completion.model import Model, loading_bytes
 from hdscale.errors import InputError, listing
 from hdscale.factorization.ratings import norm_weights
 from hdscale.kernels.ranking import solve_rows
 from hdscale.linalg.bases import balance
 from hdscale.linalg.runs import row_parts
 from hdscale.runtime.blocks import spans
-from hdscale.store.labels import as_labels, locate, require_unique
+from hdscale.runtime.budget import Budget
+from hdscale.store.labels import joined, locate, require_unique
 from hdscale.store.matrix import Csr, SparseMatrix
 from hdscale.store.results import lazy
 from hdscale.store.spool import Spool
@@ -25,8 +25,11 @@ _BLOCK_ENTRIES, _ROW_COST = 2**19, 32
 _SEEN_IN_MEMORY = 2**25
 
 
-def fold_rows(fit: xr.Dataset, new: SparseMatrix) -> xr.Dataset:
+def fold_rows(fit: xr.Dataset, new: SparseMatrix, budget: Budget) -> xr.Dataset:
     """The model with the rows of `new` added. Each minimises its own share of the fitted objective exactly."""
+    # A row of the new model has factors, an offset, a count and a label, which is looked up in a hash table.
+    total, row_bytes = fit.sizes["row"] + new.shape[0], fit["u"].dtype.itemsize * fit.sizes["component"] + 56
+    budget.require(loading_bytes(fit) + total * row_bytes, f"a model of {total:,} rows")
     solver, attrs = RowSolver(fit), fit.attrs
     rows, columns = solver.model.rows, solver.model.columns
     require_unique(new.rows.index, "row")
@@ -48,18 +51,18 @@ def fold_rows(fit: xr.Dataset, new: SparseMatrix) -> xr.Dataset:
         indices.append(block.indices)
     seen = [fit["seen"].data, lazy(indices.finish())]
     in_memory = all(isinstance(part, np.ndarray) for part in seen)
-    joined = {
+    variables = {
         "u": (("row", "component"), u),
         "row_offset": ("row", offset),
         "row_count": ("row", count),
         "seen": ("entry", (np if in_memory else dask.array).concatenate(seen)),
     }
-    labels = as_labels(pd.Index(np.append(rows.labels.astype(object), new.rows.index.astype(object))))
+    labels = joined(rows.labels, new.rows.index)
     ignored = new.entries - len(seen[1])
     note = f"{new.shape[0]:,} rows were folded in"
     if ignored:
         note += f", less {ignored:,} entries in unknown columns"
-    folded = fit.drop_dims(["row", "entry"]).assign(joined).assign_coords(row=labels.to_numpy())
+    folded = fit.drop_dims(["row", "entry"]).assign(variables).assign_coords(row=labels)
     # The gap is that of the fit before these rows came.
     return folded.assign_attrs(
         trained_rows=attrs.get("trained_rows", len(rows.entries)), certified=False, notes=[*attrs["notes"], note]

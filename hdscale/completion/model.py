@@ -63,6 +63,12 @@ class Model:
             yield self.pairs(row, column) - batch.values, (row < 0) | (column < 0)
 
 
+def loading_bytes(fit: xr.Dataset) -> int:
+    """The most that `Model` allocates. A stored variable is read in chunks and then joined, and `v` is also scaled."""
+    unread = sum(variable.nbytes for name, variable in fit.data_vars.items() if variable.chunks and name != "seen")
+    return int(unread + (fit["u"].nbytes if fit["u"].chunks else 0) + 3 * fit["v"].nbytes)
+
+
 def evaluate(model: Model, truth: SparseMatrix) -> dict[str, Any]:
     """The count, RMSE and MAE of all, warm and cold pairs. An empty group has NaN errors."""
     sums = np.zeros((3, 2))

@@ -74,8 +74,10 @@ class State:
 
     def begin(self, step: Step) -> bool:
         """Whether the step's outputs are the pipeline's own to replace. A store that was appended to never is."""
-        key = self._key(step)
-        own = key in self._entries or not any(map(identity, step.outputs))
+        key, marks = self._key(step), list(map(identity, step.outputs))
+        # A store keeps its mark when the pipeline's folder is moved.
+        written = key in self._entries or any(entry.get("outputs") == marks for entry in self._entries.values())
+        own = written or not any(marks)
         if own and key not in self._entries:
             self._save(key, {})
         return own and not any("parts" in attributes_of(output) for output in step.outputs)

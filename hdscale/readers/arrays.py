@@ -41,7 +41,7 @@ def dense_matrix(array: Any, dims: tuple[str, ...] | None = None, shape: tuple[i
 
         array = (
             dask.array.asarray(array)
-            .rechunk({0: "auto"} | dict.fromkeys(range(1, array.ndim), -1))
+            .rechunk({0: "auto"} | dict.fromkeys(range(1, array.ndim), -1), block_size_limit=2**24)
             .reshape(shape[0], -1)
         )
     dims = dims or (DIMS if len(shape) == 2 else ("row", *(f"dim_{at}" for at in range(1, len(shape)))))
@@ -95,7 +95,7 @@ def numbered_axes(shape: tuple[int, ...], runtime: Runtime) -> tuple[pd.DataFram
     check_array(shape, np.dtype(float))
     if len(shape) > 2:
         raise InputError(f"a sparse array must have two dimensions, not the shape {shape}")
-    runtime.budget.require(48 * int(shape[0]) + 16 * int(shape[1]), f"a matrix of {shape[0]:,} x {shape[1]:,}")
+    runtime.budget.require(13 * int(shape[0]) + 16 * int(shape[1]), f"a matrix of {shape[0]:,} x {shape[1]:,}")
     return axis(int(shape[0])), axis(int(shape[1]))
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from hdscale.runtime.checkpoint import Checkpoint
 from hdscale.store.arrays import array_document, storable_times, tile_shape, write_rows
-from hdscale.store.folder import FORMAT_VERSION, checksum
+from hdscale.store.folder import FIRST_FORMAT, FORMAT_VERSION, checksum
 from hdscale.store.labels import TEXT
 from hdscale.store.locations import make_folder, reaching, remove, sync, sync_entry, write_file, write_files
 from hdscale.store.ownership import check_target
@@ -25,6 +25,7 @@ class Draft:
     def __init__(self, path: Any, slot: Checkpoint | None = None, content: str | None = None) -> None:
         self.path, self._slot, self._content = path, slot or Checkpoint(), content
         self._arrays: dict[str, int] = {}
+        self._has_coarse_times = False
         saved, self.progress = self._slot.load() or (None, None)
         with reaching(self.path):
             if content is None or saved != content or not self.path.exists():
@@ -41,6 +42,7 @@ class Draft:
         document = array_document(shape, dtype, dims, chunks)
         write_files(self.path / name, {ROOT: lambda: document})
         self._arrays[name] = zlib.crc32(document)
+        self._has_coarse_times |= np.dtype(dtype).kind == "M" and np.dtype(dtype) != "M8[ns]"
 
     def array(self, name: str, source: Any, dims: tuple[str, ...]) -> None:
         """Copy anything that can be sliced along its first axis, a few chunks at a time."""
@@ -69,16 +71,17 @@ class Draft:
     def seal(self, attributes: dict[str, Any]) -> None:
         self._slot.remove()
         sync(self.path)
-        write_root(self.path, attributes, self._arrays)
+        is_new = self._has_coarse_times or "parts" in attributes
+        write_root(self.path, attributes, self._arrays, FORMAT_VERSION if is_new else FIRST_FORMAT)
 
     def discard(self) -> None:
         self._slot.remove()
         remove(self.path)
 
 
-def write_root(path: Any, attributes: dict[str, Any], arrays: dict[str, int]) -> None:
+def write_root(path: Any, attributes: dict[str, Any], arrays: dict[str, int], version: int = FORMAT_VERSION) -> None:
     """Replace, in one step, the document that makes a folder a store. `arrays` holds their metadata's checksums."""
-    marks = {"hdscale_format": FORMAT_VERSION, "hdscale_arrays": dict(sorted(arrays.items()))}
+    marks = {"hdscale_format": version, "hdscale_arrays": dict(sorted(arrays.items()))}
     marked = json.loads(json.dumps(attributes | marks | {"hdscale_id": uuid.uuid4().hex}))
     write_file(path / ROOT, _group_document(marked | {"hdscale_checksum": checksum(marked)}))
     sync_entry(path)

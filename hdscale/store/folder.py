@@ -16,7 +16,8 @@ from hdscale.store.locations import (
 )
 from hdscale.store.workspace import ROOT, stand_in
 
-FORMAT_VERSION = 2
+# A store has the lowest format that can hold it, so that as many releases as possible read it.
+FIRST_FORMAT, FORMAT_VERSION = 1, 2
 
 
 def _opened(given: Any) -> tuple[Any, bytes, dict[str, Any]]:

@@ -151,10 +151,10 @@ class SparseMatrix(Labelled):
 
     def sparse_spans(self, most: int, least: int, workers: int, row_cost: int = 1) -> list[slice]:
         """Runs of rows with between about `least` and `most` entries, a row counting as `row_cost` more."""
-        return spans(self.indptr + row_cost * np.arange(len(self.indptr)), most, least, workers)
+        return spans(self.indptr, most, least, workers, row_cost)
 
     def dense_spans(self, most: int, least: int, workers: int) -> list[slice]:
-        return spans(np.arange(len(self.indptr)) * self.shape[1], most, least, workers)
+        return spans(np.broadcast_to(0, self.indptr.shape), most, least, workers, row_cost=self.shape[1])
 
 
 Matrix = DenseMatrix | SparseMatrix

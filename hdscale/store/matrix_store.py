@@ -38,7 +38,7 @@ def fill_matrix(draft: Draft, matrix: Matrix, budget: Budget) -> dict[str, Any]:
     attributes |= {"notes": matrix.notes} | fill_axes(draft, matrix.rows, matrix.columns)
     if isinstance(matrix, SparseMatrix):
         _write_sparse(draft, matrix)
-        return attributes | {"absent": matrix.absent}
+        return attributes | {"absent": matrix.absent, "times_in_seconds": True}
     _write_dense(draft, matrix, budget)
     return attributes | {"missing_code": matrix.missing_code, "dims": matrix.dims, "row_shape": matrix.row_shape}
 
@@ -113,6 +113,6 @@ def read_axes(folder: Folder) -> list[pd.DataFrame]:
 def entry_arrays(folder: Folder) -> dict[str, Any]:
     """The `indices`, `data` and `times` of a sparse store, unread. It may have no times."""
     arrays: dict[str, Any] = {name: folder.arrays.get(f"X/{name}") for name in ("indices", "data", "times")}
-    if arrays["times"] is not None and folder.attrs["hdscale_format"] == 1:
+    if arrays["times"] is not None and not folder.attrs.get("times_in_seconds"):
         arrays["times"] = TimesInSeconds(arrays["times"])
     return arrays

@@ -14,7 +14,7 @@ from hdscale.errors import InputError
 from hdscale.runtime.budget import Budget
 from hdscale.store.arrays import StoredArray, require_labels
 from hdscale.store.draft import building
-from hdscale.store.folder import FORMAT_VERSION, Folder, attributes_of, check_format, is_sealed
+from hdscale.store.folder import FIRST_FORMAT, Folder, attributes_of, check_format, is_sealed
 from hdscale.store.labels import TEXT, plain_values
 from hdscale.store.locations import is_web, reaching, read_file, resolved
 
@@ -31,7 +31,7 @@ def make_result(
     attributes: Mapping[str, Any],
 ) -> xr.Dataset:
     """Attributes that are None are left out, and the rest become plain Python values."""
-    attrs = {"kind": kind, "hdscale_format": FORMAT_VERSION, "hdscale_version": __version__}
+    attrs = {"kind": kind, "hdscale_format": FIRST_FORMAT, "hdscale_version": __version__}
     attrs |= {"fingerprint": fingerprint, "notes": list(notes)}
     attrs |= {name: np.asarray(value).tolist() for name, value in attributes.items() if value is not None}
     return xr.Dataset(variables, coords, attrs)

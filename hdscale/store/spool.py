@@ -1,5 +1,6 @@
 """Arrays in plain files. They are not memory-mapped, because mapped pages count as resident memory."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -40,14 +41,15 @@ class FileArray:
         keys = (*key, slice(None)) if isinstance(key, tuple) else (key, slice(None))
         return [range(size)[side] for size, side in zip(self.shape, keys, strict=False)]
 
-    def _runs(self, box: list[range], values: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    def _runs(self, box: list[range], values: np.ndarray) -> Iterable[tuple[int, np.ndarray]]:
         """The parts of `values` that are contiguous in the file, each with its position."""
         width, size = int(np.prod(self.shape[1:])), self.dtype.itemsize
         if len(box) == 1 or len(box[1]) == width:
             return [(self._offset + box[0].start * width * size, values.reshape(-1))]
-        return [
+        # A list of these would take 200 bytes for each row.
+        return (
             (self._offset + (row * width + box[1].start) * size, run) for row, run in zip(box[0], values, strict=True)
-        ]
+        )
 
 
 class Spool:

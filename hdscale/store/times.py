@@ -43,7 +43,7 @@ def since_1970(times: np.ndarray) -> np.ndarray:
 
 
 class TimesInSeconds:
-    """The times of a store of format 1, which kept numbers in the unit that they came in."""
+    """The times of a store by hdscale 0.1.0, which kept numbers in the unit that they came in."""
 
     dtype = np.dtype(float)
 
