@@ -34,10 +34,11 @@ def seconds_to_append(path, store):
 
 
 def history():
-    """The small store has a hundredth of the large one's ratings and of its users, and takes the same nights."""
+    """Each store takes the same nights. The large ones have Netflix's users, and ten times as many."""
     with scratch() as folder:
         nights = [write_ratings(folder / f"{night}.csv", NEW, 480_189, night) for night in range(1, 4)]
-        for name, count, users in (("1M", NEW, 4_802), ("100M", 100 * NEW, 480_189)):
+        for count, users in ((NEW, 4_802), (100 * NEW, 480_189), (100 * NEW, 4_801_890)):
+            name = f"{count // NEW}M by {users:,} users"
             store, copy = folder / f"{name}.zarr", folder / "copy.zarr"
             measured("ingest", write_ratings(folder / "history.csv", count, users, 0), "-o", store, "-q")
             times = []

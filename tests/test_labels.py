@@ -1,5 +1,6 @@
 """Labels keep their values, and cost what their text costs."""
 
+import shutil
 import tracemalloc
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import xarray as xr
+import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 from inputs import matrix_of, saved
@@ -60,13 +62,24 @@ def test_ids_that_do_not_fit_are_refused(long_ids, monkeypatch):
         matrix_of(long_ids / "r.csv")
 
 
+def test_many_labels_are_written_and_read_as_zarr_itself_does(tmp_path, monkeypatch):
+    monkeypatch.setattr(arrays, "CHUNK_BYTES", 2**18)
+    names = ["", "é" * 40_000, *(f"{'ü' * (at % 3)}{at}" for at in range(70_000))]
+    table = xr.DataArray(np.zeros((len(names), 1)), {"row": np.array(names, object)}, ("row", "column"))
+    assert hdscale.ingest(table, tmp_path / "t.zarr")["row"].values.tolist() == names
+    assert zarr.open_array(tmp_path / "t.zarr/obs/_index")[:].tolist() == names
+    shutil.copy(tmp_path / "t.zarr/var/_index/c/0", tmp_path / "t.zarr/obs/_index/c/1")
+    with pytest.raises(hdscale.StoreError, match="obs/_index/c/1 belongs to another array"):
+        hdscale.open_matrix(tmp_path / "t.zarr")
+
+
 TEXTS = st.lists(st.text("abé", max_size=3), max_size=40)
 
 
 @given(known=TEXTS, wanted=TEXTS, table_bytes=st.sampled_from([50, 2**24]))
 def test_labels_are_found_as_in_a_list(monkeypatch, known, wanted, table_bytes):
     monkeypatch.setattr(labels, "_TABLE_BYTES", table_bytes)
-    monkeypatch.setattr(labels, "_FEW", 0)
+    monkeypatch.setattr(labels, "FEW_LABELS", 0)
     index = labels.as_labels(pa.array(known, pa.string()))
     assert labels.locate(index, wanted).tolist() == [known.index(text) if text in known else -1 for text in wanted]
     assert labels.all_distinct(index) == (len(set(known)) == len(known))

@@ -4,7 +4,7 @@ import itertools
 import json
 import socket
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -15,12 +15,12 @@ import pandas as pd
 import pyarrow as pa
 
 from hdscale.errors import StoreError
+from hdscale.kernels.texts import pack_texts, unpack_texts
 from hdscale.runtime.budget import Budget
-from hdscale.store.labels import as_labels, text_labels
+from hdscale.store.labels import FEW_LABELS, as_labels, text_buffers, text_labels, to_text
 from hdscale.store.locations import read_file, read_files, write_files
 
 CHUNK_BYTES = 2**21
-_FEW_LABELS = 2**16
 # The `units` attribute of an array of times, by NumPy's name for the unit.
 _TIME_UNITS = {
     unit: f"{name} since 1970-01-01"
@@ -95,7 +95,20 @@ def _encoded(rows: np.ndarray, chunks: tuple[int, ...], index: tuple[int, ...]) 
         whole = np.full(chunks, "", object) if dtype.hasobject else np.zeros(chunks, dtype)
         whole[tuple(map(slice, chunk.shape))] = chunk
         chunk = whole
-    packed = numcodecs.Blosc("lz4", 5).encode(numcodecs.VLenUTF8().encode(chunk) if dtype.hasobject else chunk)
+    return _compressed(numcodecs.VLenUTF8().encode(chunk) if dtype.hasobject else chunk)
+
+
+def write_labels(folder: Any, step: int, labels: pd.Index) -> None:
+    """Write many labels of text in chunks of `step`, straight from their Arrow buffers."""
+
+    def encoded(first: int) -> bytes:
+        return _compressed(pack_texts(*text_buffers(to_text(labels[first : first + step])), step))
+
+    write_files(folder, {f"c/{first // step}": partial(encoded, first) for first in range(0, len(labels), step)})
+
+
+def _compressed(chunk: Any) -> bytes:
+    packed = numcodecs.Blosc("lz4", 5).encode(chunk)
     return packed + google_crc32c.value(packed).to_bytes(4, "little")
 
 
@@ -143,15 +156,26 @@ class StoredArray:
 
     def labels(self) -> pd.Index:
         """The whole of an array of one dimension, with text in Arrow buffers."""
-        if self.dtype != object:
+        if not self.has_many_labels:
+            # So few are read sooner than a kernel is loaded.
             return as_labels(self[:])
-        (step,) = self.chunks
-        pieces = (pa.array(self[at : at + step], pa.large_string()) for at in range(0, len(self), step))
-        return text_labels(pieces, len(self))
+        labels = text_labels(self._texts(), len(self))
+        self._check_unchanged()
+        return labels
+
+    def _texts(self) -> Iterator[pa.Array]:
+        names, (step,) = self.files(), self.chunks
+        for at, (name, content) in enumerate(zip(names, read_files(self.store, names), strict=True)):
+            packed = np.frombuffer(numcodecs.Blosc().decode(self._checked(name, content)), np.uint8)
+            count = min(step, len(self) - at * step)
+            offsets, text = np.empty(count + 1, np.int64), np.empty(len(packed), np.uint8)
+            if int.from_bytes(packed[:4].tobytes(), "little") != step or not unpack_texts(packed, offsets, text):
+                raise self._misplaced(name)
+            yield pa.LargeStringArray.from_buffers(count, pa.py_buffer(offsets), pa.py_buffer(text))
 
     @property
     def has_many_labels(self) -> bool:
-        return self.dtype == object and len(self) > _FEW_LABELS
+        return self.dtype == object and len(self) > FEW_LABELS
 
     def label_bytes(self) -> int:
         """About what `labels` takes, to judge by those in the middle."""
@@ -198,8 +222,11 @@ class StoredArray:
                 return numcodecs.VLenUTF8().decode(decoded).reshape(self.chunks)
             return np.frombuffer(decoded, self.dtype).reshape(self.chunks)
         except (ValueError, RuntimeError):
-            self._check_unchanged()
-            raise StoreError(f"{self.store} is damaged: chunk {name} belongs to another array") from None
+            raise self._misplaced(name) from None
+
+    def _misplaced(self, name: str) -> StoreError:
+        self._check_unchanged()
+        return StoreError(f"{self.store} is damaged: chunk {name} belongs to another array")
 
 
 def require_labels(axes: Iterable[StoredArray], budget: Budget | None) -> None:

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from hdscale.runtime.checkpoint import Checkpoint
-from hdscale.store.arrays import array_document, storable_times, tile_shape, write_rows
+from hdscale.store.arrays import array_document, storable_times, tile_shape, write_labels, write_rows
 from hdscale.store.folder import FIRST_FORMAT, FORMAT_VERSION, checksum
-from hdscale.store.labels import TEXT
+from hdscale.store.labels import FEW_LABELS, TEXT
 from hdscale.store.locations import make_folder, reaching, remove, sync, sync_entry, write_file, write_files
 from hdscale.store.ownership import check_target
 from hdscale.store.workspace import ROOT, claimed
@@ -47,14 +47,17 @@ class Draft:
     def array(self, name: str, source: Any, dims: tuple[str, ...]) -> None:
         """Copy anything that can be sliced along its first axis, a few chunks at a time."""
         if isinstance(source, pd.Index) and source.dtype == TEXT:
-            # Text is encoded from Python objects, so only one chunk's worth are made at a time.
-            dtype, chunks = np.dtype(object), tile_shape(source.shape, 16 + source.nbytes // (4 * len(source) + 1))
-            step = chunks[0]
-        else:
-            source = storable_times(np.asarray(source)) if source.dtype.kind == "M" else source
-            dtype, chunks = source.dtype, tile_shape(source.shape, source.dtype.itemsize)
-            step = chunks[0] * (8 if chunks[1:] == source.shape[1:] else 1)
-        self.declare(name, source.shape, dtype, dims, chunks)
+            if len(source) > FEW_LABELS:
+                chunks = tile_shape(source.shape, source.nbytes // len(source))
+                self.declare(name, source.shape, object, dims, chunks)
+                write_labels(self.path / name, chunks[0], source)
+                return
+            source = source.to_numpy(object)
+        elif source.dtype.kind == "M":
+            source = storable_times(np.asarray(source))
+        chunks = tile_shape(source.shape, source.dtype.itemsize)
+        self.declare(name, source.shape, source.dtype, dims, chunks)
+        step = chunks[0] * (8 if chunks[1:] == source.shape[1:] else 1)
         for at in range(0, source.shape[0] if all(source.shape) else 0, step):
             part = source[at : at + step]
             part = part.compute(scheduler="synchronous") if hasattr(part, "dask") else part

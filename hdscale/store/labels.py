@@ -19,7 +19,7 @@ TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 # The most text that is put into one of Arrow's hash tables, which take about three times their content.
 _TABLE_BYTES = 2**24
 # So few labels may as well be Python objects.
-_FEW = 2**16
+FEW_LABELS = 2**16
 
 
 def as_labels(values: Any) -> pd.Index:
@@ -84,7 +84,7 @@ def require_unique(labels: pd.Index, name: str) -> None:
 
 def _possible_repeats(labels: pd.Index) -> pd.Index:
     """The labels, less some that surely stand only once. pandas would make an object of each to find that out."""
-    if labels.dtype != TEXT or len(labels) <= _FEW:
+    if labels.dtype != TEXT or len(labels) <= FEW_LABELS:
         return labels
     hashes = keys(labels)
     hashes.sort()
