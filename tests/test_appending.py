@@ -97,6 +97,13 @@ def test_a_file_is_appended_once_whatever_its_name_times_or_compression():
     assert ratings() == {("m", "x"): 5, ("n", "x"): 1}
 
 
+def test_a_file_that_has_lost_its_ratings_is_not_appended_as_ones():
+    append(file("mon.csv", "m,x,4\n"))
+    with pytest.raises(hdscale.InputError, match=r"tue\.csv has no column of values"):
+        append(file("tue.csv", "m,x,1798761600\n", "user,item,time\n"))
+    assert ratings() == {("m", "x"): 4}
+
+
 def test_the_same_bytes_are_other_data_on_another_sheet():
     with pd.ExcelWriter("week.xlsx") as book:
         for day in ("mon", "tue"):

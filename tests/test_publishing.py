@@ -154,6 +154,17 @@ def test_a_bad_night_is_set_aside_and_the_next_passes():
     assert days_published() == [1, 2, 3]
 
 
+@pytest.mark.parametrize("copies", ["*/*.csv", "{}/entries.zarr"])
+def test_what_was_set_aside_is_taken_back_under_its_own_date(copies):
+    for day, rating in enumerate((3, 50, 3), 1):
+        arrives(day, rating)
+    night(3, 3)
+    (folder,) = Path("site/r.zarr.set-aside").iterdir()
+    said = command(f"ingest {folder.parent}/{copies.format(folder.name)} -o site/r.zarr --append")
+    assert "2030-01-02.csv was put back" in said
+    assert hdscale.open_matrix("site/r.zarr").sel(row=["d2", "all"]).values.ravel().tolist() == [50, 1.75]
+
+
 def test_a_late_file_is_taken_and_does_not_undo_a_later_correction():
     arrives(1)
     night(1)

@@ -21,7 +21,7 @@ from hdscale.store.matrix import SparseMatrix
 from hdscale.store.matrix_store import write_matrix
 from hdscale.store.ownership import check_target
 from hdscale.store.replacing import loses_nothing
-from hdscale.store.withdrawing import place_beside, shown_beside
+from hdscale.store.withdrawing import ENTRIES, described, place_beside, restore, shown_beside
 from hdscale.store.workspace import claimed
 
 
@@ -65,22 +65,18 @@ def options_for(contents: Contents, out: Any, reading: Mapping[str, Any]) -> Rea
     """The reading options for an append. The store has settled what an absent entry means."""
     if not contents.parts:
         return ReadOptions.parse("ingest", reading)
-    if reading.get("absent") not in (None, contents.absent):
+    if reading.get("absent") == contents.absent:
+        return ReadOptions.parse("ingest", reading)
+    if reading.get("absent") is not None:
         raise InputError(f"in {out} an absent entry is {contents.absent}, not {reading['absent']}")
-    return ReadOptions.parse("ingest", {**reading, "absent": contents.absent})
+    return ReadOptions.parse("append", {**reading, "absent": contents.absent})
 
 
 def untaken(
     files: Sequence[InputFile], contents: Contents, path: Any, options: ReadOptions, again: Sequence[Withdrawal] = ()
 ) -> list[Recorded]:
-    """The files that the store neither holds nor has set aside, but for those to be tried `again`.
-
-    Naming only copies that were set aside also takes them back.
-    """
-    folders = {str(getattr(file.place, "parent", "")) for file in files}
-    barred = [
-        one for one in contents.withdrawn if one not in again and folders != {str(place_beside(path, one.folder))}
-    ]
+    """The files that the store neither holds nor has set aside, but for those to be tried `again`."""
+    barred = [one for one in contents.withdrawn if one not in again]
     return new_files(files, [*contents.files, *(file for one in barred for file in one.files)], path, options)
 
 
@@ -88,11 +84,14 @@ def _append(source: Any, path: Any, reading: Mapping[str, Any], runtime: Runtime
     """Returns notes on the files that were left out."""
     with claimed(path) as workspace:
         store = Appender(workspace, runtime.local)
-    options, files = options_for(store.contents, path, reading), list_files(source)
+    options, listed = options_for(store.contents, path, reading), list_files(source)
+    copies = _copies_set_aside(listed, store.contents, path, options)
+    notes = [described(one, path, back=True) for one in restore(store, set(copies.values()))]
+    files = [file for file in listed if file not in copies]
     new = untaken(files, store.contents, path, options)
     taken = [file for file, _ in new]
-    notes = _left_out(set(files) - set(taken), store.contents, path, options)
-    if new or not files:
+    notes += _left_out(set(files) - set(taken), store.contents, path, options)
+    if new or not listed:
         matrix, records = read_input(taken or source, options, runtime), [record for _, record in new]
         check_unchanged(taken)
         if kind_of(path):
@@ -101,6 +100,18 @@ def _append(source: Any, path: Any, reading: Mapping[str, Any], runtime: Runtime
         else:
             write_matrix(matrix, path, runtime.local.budget, records)
     return notes
+
+
+def _copies_set_aside(
+    files: list[InputFile], contents: Contents, path: Any, options: ReadOptions
+) -> dict[InputFile, str]:
+    """Those of the files that the store itself set aside and that are unchanged, each with the id of its part."""
+    folders, copies = {place_beside(path, one.folder): one for one in contents.withdrawn}, {}
+    for file in files:
+        if one := folders.get(getattr(file.place, "parent", None)):
+            is_unchanged = file.place.name == ENTRIES or not new_files([file], one.files, path, options)
+            copies |= {file: one.id} if is_unchanged else {}
+    return copies
 
 
 def _left_out(files: set[InputFile], contents: Contents, path: Any, options: ReadOptions) -> list[str]:

@@ -172,6 +172,11 @@ def could_be_long(table: Table, options: ReadOptions) -> bool:
 
 def absent_pair(table: Table, roles: Roles, options: ReadOptions) -> str:
     name = "" if roles.value is None else plain_name(table.names[roles.value])
+    if roles.value is None and options.absent == "missing" and options.job == "append":
+        raise InputError(
+            f"{table.source} has no column of values, only {listing(table.names)}; if each line does stand for "
+            "the value 1, say --absent missing"
+        )
     if options.absent:
         return options.absent
     if roles.value is None or (name in _COUNTS and options.job not in ("complete", "evaluate")):
