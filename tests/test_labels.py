@@ -24,7 +24,9 @@ COUNT = 100_000
 def long_ids(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ids")
     lines = (f"{user:053d}u,i{user % 7},{1 + user % 5}\n" for user in range(COUNT))
-    hdscale.ingest(saved(folder / "r.csv", "user,item,rating\n" + "".join(lines)), folder / "r.zarr")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(arrays, "CHUNK_BYTES", 2**18)
+        hdscale.ingest(saved(folder / "r.csv", "user,item,rating\n" + "".join(lines)), folder / "r.zarr")
     hdscale.complete(folder / "r.zarr", penalty=1e4, max_rank=2, out=folder / "m.zarr")
     return folder
 
