@@ -191,13 +191,29 @@ def test_times_compare_however_they_are_written(spelling):
     assert zarr.open_array("b.zarr/X/times")[0] == pytest.approx(late.timestamp(), abs=3600)
 
 
+@pytest.mark.parametrize(
+    ("later", "earlier"),
+    [
+        ("2024-03-02 10:00:00.000900", "2024-03-02 10:00:00.000100"),
+        (20240302, 1709200000),
+        (1709400000, 20240302),
+        (1709287100000, 80000000000),
+        (80000000000, -315619200000),
+        (30_000_000, 20240302),
+    ],
+)
+def test_the_later_of_two_times_in_one_column_prevails(later, earlier):
+    append(file("a.csv", f"m,x,5,{later}\nm,x,1,{earlier}\n", "user,item,rating,time\n"))
+    assert ratings() == {("m", "x"): 5}
+
+
 def test_times_whose_unit_is_unclear_are_refused():
     header = "user,item,rating,time\n"
     append(file("a.csv", "m,x,1,1798761600\n", header))
     with pytest.raises(hdscale.InputError, match="46400, cannot be compared"):
         append(file("b.csv", "m,x,2,46400\n", header))
     with pytest.raises(hdscale.InputError, match=r"line 3.*unit is unclear"):
-        append(file("c.csv", "m,x,2,50000000000\nm,x,3,200000000000\n", header))
+        append(file("c.csv", "m,x,2,8000000000\nm,x,3,20000000000\n", header))
     assert ratings() == {("m", "x"): 1}
 
 

@@ -93,12 +93,14 @@ def test_dates_outside_the_range_of_nanoseconds_are_kept(tmp_path, first):
     table = hdscale.simulate.gaussian(200, 4).data.to_pandas().set_axis(days)
     hdscale.ingest(table, tmp_path / "t.zarr")
     hdscale.partial_svd(tmp_path / "t.zarr", 1, out=tmp_path / "s.zarr")
+    hdscale.open_result(tmp_path / "s.zarr").to_zarr(tmp_path / "copy.zarr", consolidated=False)
     decoder = xr.coders.CFDatetimeCoder(time_unit="s")
     changing = hdscale.graph_over_time(table, at=2, penalty=0.2)
     for times in (
         hdscale.open_matrix(tmp_path / "t.zarr")["row"],
         hdscale.open_result(tmp_path / "s.zarr")["row"],
         xr.open_zarr(tmp_path / "s.zarr", consolidated=False, decode_times=decoder)["row"],
+        hdscale.open_result(tmp_path / "copy.zarr")["row"],
         changing["time"],
     ):
         # As text, since comparing times of two units would wrap them both alike.

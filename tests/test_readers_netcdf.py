@@ -23,6 +23,12 @@ def written(path, dtype, attributes, values=VALUES, records=6, form="NETCDF4"):
     return path
 
 
+def test_times_counted_in_months_stay_numbers(tmp_path):
+    with netCDF4.Dataset(written(tmp_path / "m.nc", "f4", {}, records=4), "a") as file:
+        file["time"].units = "months since 1960-01-01"
+    assert matrix_of(tmp_path / "m.nc").rows.index.tolist() == [0, 1, 2, 3]
+
+
 @pytest.mark.parametrize("large", [False, True])
 @pytest.mark.parametrize(
     ("dtype", "attributes"),

@@ -1,6 +1,7 @@
 """NetCDF files. What was never written, or lies outside its variable's valid range, is missing."""
 
 import operator
+import re
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -50,7 +51,10 @@ def _decoded(stored: xr.Dataset, options: ReadOptions) -> xr.DataArray:
     values = stored.variables[chosen.name]
     if values.chunks is None:
         values.load()
-    data = xr.decode_cf(stored)[chosen.name]
+    # Months and years have no fixed length, so times that are counted in them stay numbers.
+    units = (str(variable.attrs.get("units")) for variable in stored.variables.values())
+    is_monthly = any(re.match(r"(?i)(month|year)s? since", text) for text in units)
+    data = xr.decode_cf(stored, decode_times=not is_monthly)[chosen.name]
     reasons = [*_unwritten(values), *_out_of_range(values)]
     if not reasons:
         return data

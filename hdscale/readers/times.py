@@ -7,16 +7,14 @@ import pyarrow.compute as pc
 
 from hdscale.errors import InputError
 from hdscale.readers.cells import MISSING, Where
-from hdscale.store.times import digit_format, in_seconds, since_1970, unit_of
+from hdscale.store.times import LIKELY_SECONDS, date_digits, in_seconds, since_1970, unit_of
 
 DAY_AND_MONTH = r"^([0-9]{1,2})([./-])([0-9]{1,2})[./-]([0-9]{4}|[0-9]{2})\b"
-# Seconds since 1970 in the year 2286.
-_UNLIKELY = 1e10
 
 
 def quick_times(cells: pa.Array) -> np.ndarray | None:
     """Plain numbers as float64 and ISO dates as datetime64, or None if the cells need more work."""
-    for kind in (pa.float64(), pa.timestamp("ms"))[pa.types.is_temporal(cells.type) :]:
+    for kind in (pa.float64(), pa.timestamp("us"))[pa.types.is_temporal(cells.type) :]:
         try:
             # A cast that fails does so slowly, so a few cells are tried first.
             cast = [some.cast(kind, safe=False) for some in (cells[:64], cells)][1]
@@ -31,15 +29,15 @@ class Dates:
 
     def __init__(self, day_first: bool | None = None) -> None:
         self._day_first = day_first
-        # Of the numbers so far: their format if they are dates written as digits, one that no unit would make a
+        # Of the numbers so far: how many digits a date among them has, one that no unit would make a
         # likely date, and the largest.
-        self._digits: str | None = None
+        self._digits: int | None = None
         self._unlikely = self._largest = 0.0
 
-    def news(self) -> tuple[bool | None, str | None, float, float]:
+    def news(self) -> tuple[bool | None, int | None, float, float]:
         return self._day_first, self._digits, self._unlikely, self._largest
 
-    def recall(self, news: tuple[bool | None, str | None, float, float]) -> None:
+    def recall(self, news: tuple[bool | None, int | None, float, float]) -> None:
         self._day_first, self._digits, self._unlikely, self._largest = news
 
     def seconds(self, cells: pa.Array, quick: np.ndarray | None, where: Where) -> np.ndarray:
@@ -54,16 +52,14 @@ class Dates:
         if np.isnan(largest := np.fmax.reduce(numbers, initial=np.nan)):
             return numbers
         if self._digits is None:
-            self._digits = digit_format(numbers)
+            self._digits = date_digits(numbers)
         seconds = in_seconds(numbers, self._digits)
-        if self._digits:
-            if (bad := np.isnan(seconds) & ~np.isnan(numbers)).any():
-                at = int(bad.argmax())
-                raise InputError(f"{where(at)}: {numbers[at]:.15g} is not a date written as digits, as the others are")
-            return seconds
+        if (bad := np.isnan(seconds) & ~np.isnan(numbers)).any():
+            at = int(bad.argmax())
+            raise InputError(f"{where(at)}: {numbers[at]:.15g} looks like a date written as digits, but is none")
         # Such as nanoseconds since a recording began, which would be put out of order if each were given its own unit.
-        if largest > _UNLIKELY and (unlikely := seconds > _UNLIKELY).any():
-            self._unlikely = float(numbers[unlikely].min())
+        if (unlikely := seconds > LIKELY_SECONDS[1]).any():
+            self._unlikely = float(numbers[unlikely].min(initial=self._unlikely or np.inf))
         self._largest = max(self._largest, float(largest))
         if self._unlikely and unit_of(self._largest) > unit_of(self._unlikely):
             raise InputError(
@@ -83,7 +79,7 @@ class Dates:
         if (bad := dates.isna() & text.notna()).any():
             at = int(np.argmax(bad))
             raise InputError(f"{where(at)}: {text.iloc[at][:60]!r} is not a time; write dates as 2024-01-31")
-        return dates.dt.tz_localize(None).to_numpy("M8[ms]")
+        return dates.dt.tz_localize(None).to_numpy("M8[us]")
 
     def _month_first(self, text: pd.Series, where: Where) -> pd.Series:
         parts = text.str.extract(DAY_AND_MONTH)

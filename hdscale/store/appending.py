@@ -28,13 +28,14 @@ from hdscale.store.matrix_store import entry_arrays, fill_axes, fill_matrix
 from hdscale.store.merging import appended_matrix, label_arrays, labels_until, read_labels, read_part
 from hdscale.store.ownership import PART_NAME, PARTS, SPARSE_ARRAYS, belongs_to
 from hdscale.store.permissions import copy_permissions, copy_tree_permissions
+from hdscale.store.times import LIKELY_SECONDS
 from hdscale.store.workspace import ROOT, Workspace
 
 # An append reads this many stored entries, or four for each new one, to count the distinct pairs. A part costs about
 # as much to open as `_PART_COST` entries do to read.
 _COUNTED, _PART_COST = 2**21, 2**15
-# As seconds since 1970, times below the first would lie in its first days, and those above the second are likely dates.
-_NOT_DATES, _DATES = 1e6, 1e8
+# As seconds since 1970, times below this would lie in its first days.
+_NOT_DATES = 1e6
 
 
 class Appender:
@@ -170,7 +171,7 @@ class Appender:
         if stored is None:
             return
         old_time, new_time = (pd.Series(times[:1000]).abs().median() for times in (stored, new.times))
-        if min(old_time, new_time) < _NOT_DATES and max(old_time, new_time) > _DATES:
+        if min(old_time, new_time) < _NOT_DATES and max(old_time, new_time) > LIKELY_SECONDS[0]:
             raise InputError(
                 f"the new times, such as {new_time:.10g}, cannot be compared with those in {self.path}, such as "
                 f"{old_time:.10g}: only one of the two is a date or a count since 1970. Write both in the same way"

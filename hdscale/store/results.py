@@ -12,7 +12,7 @@ import xarray as xr
 from hdscale import __version__
 from hdscale.errors import InputError
 from hdscale.runtime.budget import Budget
-from hdscale.store.arrays import StoredArray, require_labels
+from hdscale.store.arrays import StoredArray, require_labels, storable_times
 from hdscale.store.draft import building
 from hdscale.store.folder import FIRST_FORMAT, Folder, attributes_of, check_format, is_sealed
 from hdscale.store.labels import TEXT, plain_values
@@ -120,12 +120,16 @@ def _saved_by_xarray(path: Any) -> xr.Dataset | None:
     if not attributes and b'"hdscale_format"' not in (read_file(place, ".zattrs") or b""):
         return None
     with reaching(place):
-        copy = xr.open_zarr(str(place), consolidated=False)
+        # The coarsest unit that holds the times, since nanoseconds do not reach beyond the years 1678 to 2262.
+        times = xr.coders.CFDatetimeCoder(time_unit="s")
+        copy = xr.open_zarr(str(place), consolidated=False, decode_times=times)
     check_format(path, copy.attrs["hdscale_format"])
     variables = {}
     for name, variable in copy.variables.items():
         if variable.dtype.kind in "OUT":
             variables[name] = (variable.dims, variable.values.astype(object))
+        elif variable.dtype.kind == "M":
+            variables[name] = (variable.dims, storable_times(variable.values))
         else:
             variables[name] = (variable.dims, variable.data if variable.nbytes > _EAGER_BYTES else variable.values)
     return xr.Dataset(variables, attrs=copy.attrs).set_coords(list(copy.coords))
