@@ -28,6 +28,7 @@ steps:
     fit: ${model}
     k: 10
     out: ${folder}/work/top.parquet
+    overwrite: true
   release:
     run: publish
     outputs:

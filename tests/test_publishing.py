@@ -2,6 +2,7 @@
 
 import datetime
 import shlex
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -205,6 +206,79 @@ def test_a_rollback_takes_the_data_out_and_going_forward_puts_them_back():
     assert days_published() == [1, 2, 3]
 
 
+def test_with_the_copy_deleted_the_file_itself_is_taken_back():
+    for day in (1, 2, 3):
+        arrives(day)
+        night(day)
+    for _ in range(2):
+        command("rollback site")
+    shutil.rmtree("site/r.zarr.set-aside")
+    assert "the next run takes in/2030-01-02.csv again" in command("rollback site --to 2")
+    night(3)
+    assert days_published() == [1, 2]
+    command("ingest in/2030-01-03.csv -o site/r.zarr --append")
+    night(3)
+    assert days_published() == [1, 2, 3]
+
+
+def test_a_rollback_does_not_go_to_a_damaged_release():
+    for day in (1, 2):
+        arrives(day)
+        night(day)
+    Path("site/releases/000001/m.zarr/row_offset/c/0").unlink()
+    assert "chunk row_offset/c/0 is missing" in command("rollback site", 2)
+    assert (days_published(), hdscale.open_matrix("site/r.zarr").sizes["row"]) == ([1, 2], 3)
+
+
+def test_bad_data_appended_by_hand_are_set_aside_and_no_good_night_is_blamed():
+    arrives(1)
+    night(1)
+    command(f"ingest {arrives(9, 50, 'extra.csv')} -o site/r.zarr --append")
+    arrives(2)
+    assert "extra.csv was taken out" in night(2, 3)
+    assert days_published() == [1, 2]
+
+
+def test_failures_in_a_row_point_to_the_gate():
+    arrives(1)
+    night(1)
+    for day in (2, 3):
+        arrives(day)
+        assert ("the gate or the older data may be at fault" in night(day, 3, "--set highest=1")) == (day == 3)
+
+
+def test_a_corrected_part_brings_back_the_rest_of_its_night():
+    source = "--set 'source=in/${date-1}'"
+    arrives(1, name="in/2030-01-01/a.csv")
+    night(1, more=source)
+    arrives(2, name="in/2030-01-02/a.csv")
+    arrives(7, 50, "in/2030-01-02/b.csv")
+    night(2, 3, source)
+    arrives(7, 3, "in/2030-01-02/b.csv")
+    arrives(3, name="in/2030-01-03/a.csv")
+    arrives(9, name="in/2030-01-03/b.csv.tmp")
+    assert "would take:\n  in/2030-01-02/a.csv\n  in/2030-01-02/b.csv\n" in night(3, more=f"{source} --dry-run")
+    night(3, more=source)
+    assert days_published() == [1, 2, 3, 7]
+
+
+def test_a_pipeline_goes_on_when_its_folder_is_moved(monkeypatch):
+    lists = "  top: {run: recommend, fit: '${model}', out: site/top.csv}\n"
+    saved(Path("p.yaml"), NIGHTLY + lists)
+    arrives(1)
+    night(1)
+    Path("moved").mkdir()
+    for name in ("p.yaml", "in", "site"):
+        Path(name).rename(f"moved/{name}")
+    monkeypatch.chdir("moved")
+    arrives(2)
+    night(2)
+    command("rollback site")
+    assert (days_published(), hdscale.open_matrix("site/r.zarr").sizes["row"]) == ([1], 2)
+    shutil.rmtree("site/state")
+    assert "'overwrite: true' in the step" in night(2, 2)
+
+
 def test_a_rollback_during_a_run_stops_it_from_publishing():
     for day in (1, 2):
         arrives(day)
@@ -248,6 +322,13 @@ def test_a_folder_that_the_first_release_published_to_goes_on():
         night(day)
     assert days_published() == [1, 2, 4, 5, 6]
     assert sorted(path.name for path in Path("site/releases").iterdir()) == ["000004", "000005", "000006"]
+
+
+def test_a_rollback_from_a_release_of_the_first_version_says_that_its_data_stay():
+    with tarfile.open(ROOT / "tests" / "fixtures" / "format-1" / "nightly.tar.xz") as archive:
+        archive.extractall(filter="data")
+    assert "stay in their store" in command("rollback site")
+    assert days_published() == [1]
 
 
 def test_the_number_of_an_early_congress_is_padded():

@@ -201,6 +201,19 @@ def test_the_nightly_pipeline_runs_on_s3_and_keeps_no_credential(bucket, s3, sit
         assert secret not in kept + printed + caplog.text
 
 
+def test_a_nightly_job_asks_a_web_server_for_late_and_completed_files(site, tmp_path):
+    folder, url = site
+    step = f"{{run: ingest, source: '{url}/${{date}}.csv', append: true, out: {tmp_path}/r.zarr}}"
+    (tmp_path / "p.yaml").write_text(f"state: {tmp_path}/state\nsteps:\n  store: {step}")
+    for today, files in (("01", {"01": "a"}), ("03", {"01": "ab", "02": "c", "03": "d"})):
+        for day, users in files.items():
+            (folder / f"2030-01-{day}.csv").write_text(
+                "user,item,rating\n" + "".join(f"{user},x,3\n" for user in users)
+            )
+        hdscale.run_pipeline(tmp_path / "p.yaml", date=f"2030-01-{today}")
+    assert hdscale.open_matrix(tmp_path / "r.zarr")["row"].values.tolist() == list("abcd")
+
+
 def test_a_store_url_may_not_carry_a_password():
     with pytest.raises(hdscale.InputError, match="may not carry a password") as caught:
         hdscale.open_matrix("s3://key:sec/ret@bucket/m.zarr")

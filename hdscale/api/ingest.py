@@ -16,12 +16,13 @@ from hdscale.runtime.executor import Runtime
 from hdscale.store.appending import Appender
 from hdscale.store.contents import Contents, Withdrawal
 from hdscale.store.folder import kind_of
-from hdscale.store.listing import InputFile
+from hdscale.store.listing import InputFile, names_file
+from hdscale.store.locations import is_place
 from hdscale.store.matrix import SparseMatrix
 from hdscale.store.matrix_store import write_matrix
 from hdscale.store.ownership import check_target
 from hdscale.store.replacing import loses_nothing
-from hdscale.store.withdrawing import ENTRIES, described, place_beside, restore, shown_beside
+from hdscale.store.withdrawing import ENTRIES, place_beside, restore, shown_beside
 from hdscale.store.workspace import claimed
 
 
@@ -49,7 +50,8 @@ def ingest(
         # Opening the store reads its labels again, into the memory that the matrix held.
         runtime.local.return_freed_memory()
         opened = open_matrix(out)
-    opened.attrs["notes"] += notes
+    if append:
+        opened.attrs["notes"] = notes
     return opened
 
 
@@ -81,14 +83,17 @@ def untaken(
 
 
 def _append(source: Any, path: Any, reading: Mapping[str, Any], runtime: Runtime) -> list[str]:
-    """Returns notes on the files that were left out."""
+    """Returns notes on what was appended and what was left out."""
     with claimed(path) as workspace:
         store = Appender(workspace, runtime.local)
     options, listed = options_for(store.contents, path, reading), list_files(source)
     copies = _copies_set_aside(listed, store.contents, path, options)
-    notes = [described(one, path, back=True) for one in restore(store, set(copies.values()))]
+    notes = restore(store, set(copies.values()), pending=True)
     files = [file for file in listed if file not in copies]
-    new = untaken(files, store.contents, path, options)
+    # Where the copy has been deleted, naming the file itself is the way to take it back.
+    is_named = len(listed) == 1 and is_place(source) and names_file(source, listed[0])
+    gone = [one for one in store.contents.withdrawn if is_named and not (path.parent / one.folder).exists()]
+    new = untaken(files, store.contents, path, options, gone)
     taken = [file for file, _ in new]
     notes += _left_out(set(files) - set(taken), store.contents, path, options)
     if new or not listed:
@@ -99,6 +104,7 @@ def _append(source: Any, path: Any, reading: Mapping[str, Any], runtime: Runtime
             store.commit()
         else:
             write_matrix(matrix, path, runtime.local.budget, records)
+        notes = [*store.contents.notes, *notes] if store.contents.parts else [*matrix.notes, *notes]
     return notes
 
 

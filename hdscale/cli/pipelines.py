@@ -48,6 +48,8 @@ def _show_plan(steps: list[dict[str, Any]]) -> None:
         rows.append([step["name"], step["run"], step["status"], *sizes, ", ".join(step["outputs"])])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     say(["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows] + ["Sizes are rough estimates."])
+    for step in (step for step in steps if step["takes"]):
+        say([f"{step['name']} would take:", *(f"  {name}" for name in step["takes"])])
     if problems := [f"step {step['name']}: {problem}" for step in steps for problem in step["problems"]]:
         raise InputError("; ".join(problems))
 

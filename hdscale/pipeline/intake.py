@@ -15,9 +15,9 @@ from hdscale.readers.options import ReadOptions
 from hdscale.readers.provenance import Recorded, check_unchanged, original, record_of
 from hdscale.store.contents import Contents, Withdrawal, read_contents
 from hdscale.store.folder import kind_of
-from hdscale.store.listing import InputFile, input_files
+from hdscale.store.listing import InputFile, input_files, names_file
 from hdscale.store.locations import is_web, resolved
-from hdscale.store.withdrawing import described, withdraw
+from hdscale.store.withdrawing import described, shown_beside, withdraw
 
 # A web server cannot be listed, so it is asked for the files of this many days.
 _WEB_DAYS = 14
@@ -79,7 +79,7 @@ class Intake:
                 try:
                     matrix = read_input(files, options_for(store.contents, self.out, self._reading), runtime)
                     check_unchanged(files)
-                    store.append(matrix, records, date=delivery.date, pending=True)
+                    store.append(matrix, records, date=delivery.date)
                 except StoreError:
                     raise
                 except InputError as error:
@@ -91,7 +91,7 @@ class Intake:
                     continue
                 del matrix
                 store.commit()
-                summary.append(f"Took {names}.")
+                summary.append(f"Took {names}: " + "; ".join(store.contents.notes) + ".")
                 changed = True
             # A run that was killed may have left parts hidden.
             if kind_of(self._path) and (unreadable or self.contents.hidden):
@@ -115,13 +115,22 @@ class Intake:
         if set(ids) & set(self.pending):
             with changing(self.out, self._memory_limit) as (store, _):
                 parts = store.contents.parts
-                store.commit(parts=tuple(replace(part, pending=False) if part.id in ids else part for part in parts))
+                store.commit(
+                    parts=tuple(replace(part, pending=False) if part.id in ids else part for part in parts), failures=0
+                )
 
     def set_aside(self, part: str) -> list[str]:
         """Take a part out of the store, and say where it went."""
         with changing(self.out, self._memory_limit) as (store, runtime):
             withdrawn = withdraw(store, [part], "gate", runtime.budget, partial(original, store=self._path))
-        return [described(one, self.out) for one in withdrawn]
+        said = [described(one, self.out) for one in withdrawn]
+        if (failures := store.contents.failures) > 1:
+            copies = shown_beside(self._path, f"{self._path.name}.set-aside")
+            said.append(
+                f"the last {failures} additions have all failed, so the gate or the older data may be at fault; "
+                f"if so mend that, and append what is in {copies} again"
+            )
+        return said
 
     def _untaken(
         self,
@@ -134,8 +143,11 @@ class Intake:
     ) -> list[tuple[Delivery, list[Recorded]]]:
         found, seen = [], set()
         for delivery in deliveries:
-            retried = again if delivery.is_named or not only_named else ()
-            new = untaken(delivery.files, contents, self._path, options, retried)
+            new = untaken(delivery.files, contents, self._path, options)
+            # A date with a new file, such as a corrected one, also gets back the files that failed together with that.
+            retries = new or delivery.is_named or not only_named
+            if retries and again:
+                new = untaken(delivery.files, contents, self._path, options, again)
             if new := [(file, record) for file, record in new if record.digest not in seen]:
                 seen.update(record.digest for _, record in new)
                 found.append((delivery, new))
@@ -148,17 +160,21 @@ class Intake:
                 yield Delivery(input_files(source.on(day)), source.named_day(day), day == source.today)
             return
         files = input_files(text)
-        is_named = len(files) == 1 and (is_web(text) or resolved(text) == resolved(files[0].place))
+        is_named = len(files) == 1 and names_file(text, files[0])
         yield from (Delivery([file], None, is_named) for file in self._unstamped(files, contents, options))
 
     def _days(self, source: DatedPath, contents: Contents, options: ReadOptions) -> list[datetime.date]:
         """The run's own day, after any earlier ones whose files may be new."""
         if is_web(source.template):
-            days = {source.today - datetime.timedelta(back) for back in range(_WEB_DAYS)}
-            # A server may not say which version of a file it holds, and is not asked again for what is known.
+            days = [source.today - datetime.timedelta(back) for back in range(_WEB_DAYS - 1, 0, -1)]
             known = {part.date for part in contents.parts} | {one.date for one in contents.withdrawn}
-            lacking = (day for day in days if source.named_day(day) not in known and _is_served(source.on(day)))
-            return sorted({*lacking, source.today})
+            # A server that does not say which version of a file it holds is not asked for it again.
+            served = (
+                day
+                for day in days
+                if any(file.version or source.named_day(day) not in known for file in _served(source.on(day)))
+            )
+            return [*served, source.today]
         new = self._unstamped(
             [file for pattern in source.on_any_day for file in input_files(pattern)], contents, options
         )
@@ -170,9 +186,9 @@ class Intake:
         return [file for file in files if record_of(file, self._path, options, read=False).stamp not in held]
 
 
-def _is_served(url: str) -> bool:
+def _served(url: str) -> list[InputFile]:
     """A server may answer for a file that it lacks with a refusal, as it does if the URL is signed for another."""
     try:
-        return bool(input_files(url))
+        return input_files(url)
     except InputError:
-        return False
+        return []

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from hdscale.errors import HdscaleError, redacted
+from hdscale.errors import HdscaleError
 from hdscale.pipeline import estimates
 from hdscale.pipeline.intake import Intake
 from hdscale.pipeline.spec import Pipeline, Step
 from hdscale.pipeline.state import State, signature
 from hdscale.pipeline.steps import PRECEDENTS
 from hdscale.store.identity import identity
+from hdscale.store.listing import absence
 from hdscale.store.locations import CURRENT, located
 
 
@@ -21,7 +22,7 @@ def problems(pipeline: Pipeline, step: Step) -> Iterator[str]:
     for path in step.inputs + [path for path in step.paths(PRECEDENTS) if not unmade(pipeline, path)]:
         try:
             if path not in made and identity(path) is None and not (path in dated and Intake(step).has_work()):
-                yield f"{redacted(path)} does not exist"
+                yield absence(path)
         except HdscaleError as error:
             yield str(error)
 
@@ -40,8 +41,10 @@ def plan(pipeline: Pipeline, state: State, force: bool) -> Iterator[dict[str, An
     for step in pipeline.steps:
         found = list(problems(pipeline, step))
         runs = bool(found or step.kind == "publish" or stale & set(step.paths(tuple(step.options))))
+        files = []
         if step.appends and not runs:
-            sources = [str(file.place) for _, new in Intake(step).waiting() for file, _ in new]
+            files = [file for _, new in Intake(step).waiting() for file, _ in new]
+            sources = [str(file.place) for file in files]
             step, runs = replace(step, options=step.options | {"source": sources}), bool(sources)
         elif not runs:
             runs = force or state.finished(step, signature(step)) is None
@@ -50,4 +53,4 @@ def plan(pipeline: Pipeline, state: State, force: bool) -> Iterator[dict[str, An
         stale |= set(step.outputs) if runs else set()
         needs = estimates.needs(step, data)._asdict() if data else {}
         entry = {"name": step.name, "run": step.kind, "status": "run" if runs else "skip", "outputs": step.outputs}
-        yield entry | needs | {"problems": found}
+        yield entry | needs | {"problems": found, "takes": list(map(str, files))}

@@ -19,6 +19,8 @@ from hdscale.store.identity import whole_identity
 from hdscale.store.locations import CURRENT, located, make_folder, reaching, resolved
 from hdscale.store.withdrawing import described, name_beside, place_beside, restore, withdraw
 
+_log = logging.getLogger("hdscale")
+
 
 class Provenance(NamedTuple):
     """What a run's outputs were made from."""
@@ -95,6 +97,11 @@ def rollback(folder: Any, *, to: str | int | None = None) -> str:
             raise InputError(f"{folder} has no release {wanted}; it keeps {listing(releases.manifests, 20)}")
         target = releases.manifests[found]
         left = releases.manifests[current] if current else target
+        releases.verify(found)
+        if left.origin is None and left is not target:
+            _log.warning(
+                "release %s was made by hdscale 0.1.0, so any data appended for it stay in their store", current
+            )
         # The data go first: were this cut off, the same command would still know which release it was leaving.
         for name in {**left.parts, **target.parts}:
             _match_data(place_beside(_anchor(releases.folder), name), left.parts.get(name, []), target.parts.get(name))
@@ -112,7 +119,6 @@ def _anchor(folder: Any) -> Any:
 
 def _match_data(path: Any, left: list[str], wanted: list[str] | None) -> None:
     """Take out the parts that only the release being left had, and put back those that the release gone to had."""
-    log = logging.getLogger("hdscale")
     try:
         if not kind_of(path):
             raise StoreError(f"{path} does not exist")
@@ -122,9 +128,9 @@ def _match_data(path: Any, left: list[str], wanted: list[str] | None) -> None:
                 wanted = [part.id for part in store.contents.parts[:1]]
             unwanted = set(left) - set(wanted)
             for one in withdraw(store, unwanted, "rollback", runtime.budget, partial(original, store=path)):
-                log.warning("%s", described(one, path))
-            for one in restore(store, wanted):
-                log.warning("%s", described(one, path, back=True))
+                _log.warning("%s", described(one, path))
+            for line in restore(store, wanted, pending=False):
+                _log.warning("%s", line)
     except StoreError as error:
         # Going back to a good release is too urgent to wait for a store to be mended.
-        log.warning("the appended data could not be made to match the release: %s", error)
+        _log.warning("the appended data could not be made to match the release: %s", error)

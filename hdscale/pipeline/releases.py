@@ -95,6 +95,14 @@ class Releases:
         self.manifests[name] = manifest
         write_file(self.path / name / MANIFEST, json.dumps(asdict(manifest), indent=1).encode())
 
+    def verify(self, name: str) -> None:
+        """Raise unless a release still has all its outputs, and its stores are whole."""
+        for output in (self.path / name / own for own in self.manifests[name].outputs):
+            if not output.exists():
+                raise StoreError(f"{output} is missing, so the release cannot be made current")
+            if is_sealed(attributes_of(output)):
+                verify(output, read=True)
+
     def switch(self, name: str) -> None:
         self._check_lock()
         link = self.folder / CURRENT

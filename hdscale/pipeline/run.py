@@ -133,7 +133,7 @@ class Run:
             raise InputError("; ".join(taken.errors or taken.summary) or f"there is no new file for {intake.out}")
         self._unread += [f"step {step.name}: {error}" for error in taken.errors]
         entry |= reported(info(intake.out))
-        entry |= {"summary": [*taken.summary, *entry["summary"]], "status": "done" if taken.changed else "skipped"}
+        entry |= {"summary": [*taken.summary, entry["summary"][0]], "status": "done" if taken.changed else "skipped"}
 
     def _publish(self, step: Step, entry: Entry) -> None:
         """The published folder knows what is there already."""
@@ -169,9 +169,13 @@ class Run:
         absent = [key for key in PRECEDENTS if key in step.options and unmade(self._pipeline, step.options[key])]
         options = {key: value for key, value in step.options.items() if key not in absent}
         options = ({"overwrite": own} if step.asks_to_overwrite else {}) | options
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            result = KINDS[step.kind].load()(**options)
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", ConvergenceWarning)
+                result = KINDS[step.kind].load()(**options)
+        except InputError as error:
+            error.args = (str(error).replace("with --overwrite", "with 'overwrite: true' in the step"),)
+            raise
         entry |= (report := self._record.cleaned(reported(result)))
         if hasattr(result, "attrs"):
             require_converged(result, step.options.get("out", "its result"))

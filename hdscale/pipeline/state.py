@@ -16,6 +16,7 @@ from hdscale.store.contents import read_contents
 from hdscale.store.folder import attributes_of, is_sealed, verify
 from hdscale.store.identity import identity
 from hdscale.store.locations import is_url, read_file, resolved, write_file
+from hdscale.store.withdrawing import name_beside
 
 _FILE, _REMEMBERED = "steps.json", 2000
 
@@ -63,7 +64,8 @@ class State:
             self._entries = {}
 
     def _key(self, step: Step) -> str:
-        return digest(step.name, [str(resolved(output)) for output in step.outputs])
+        """By the outputs' paths from beside the state, so that the two can be moved together."""
+        return digest(step.name, [name_beside(resolved(self._folder), resolved(output)) for output in step.outputs])
 
     def finished(self, step: Step, signed: str) -> dict[str, Any] | None:
         """What the step reported, if it need not run again: nothing has changed, and its outputs are whole."""
@@ -74,10 +76,9 @@ class State:
 
     def begin(self, step: Step) -> bool:
         """Whether the step's outputs are the pipeline's own to replace. A store that was appended to never is."""
-        key, marks = self._key(step), list(map(identity, step.outputs))
-        # A store keeps its mark when the pipeline's folder is moved.
-        written = key in self._entries or any(entry.get("outputs") == marks for entry in self._entries.values())
-        own = written or not any(marks)
+        # hdscale 0.1.0 went by absolute paths.
+        key, first_key = self._key(step), digest(step.name, [str(resolved(output)) for output in step.outputs])
+        own = key in self._entries or first_key in self._entries or not any(map(identity, step.outputs))
         if own and key not in self._entries:
             self._save(key, {})
         return own and not any("parts" in attributes_of(output) for output in step.outputs)

@@ -60,7 +60,7 @@ class Appender:
         files: Sequence[SourceFile],
         *,
         date: str | None = None,
-        pending: bool = False,
+        pending: bool = True,
         part_id: str | None = None,
     ) -> None:
         """Ids keep their places, and new ones go after them. `part_id` is that of a part that the store held before."""

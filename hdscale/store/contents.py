@@ -38,7 +38,7 @@ class Part:
     has_own_labels: bool = False
     # The date in its file's name. Between two dated parts the later date prevails, whichever came first.
     date: str | None = None
-    # A pipeline appended it, and it has yet to pass that pipeline's gates.
+    # It has yet to pass the gates of a pipeline, if any appends to the store.
     pending: bool = False
 
 
@@ -65,6 +65,8 @@ class Contents:
     unreadable: tuple[str, ...] = ()
     # So many of the last parts are left out for now, while a pipeline finds which of them fails its gate.
     hidden: int = 0
+    # The parts that have failed a gate since one last passed.
+    failures: int = 0
     # With each pair counted once. None if finding that out would have meant reading a large store.
     entries: int | None = None
     notes: tuple[str, ...] = ()

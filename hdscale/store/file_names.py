@@ -13,9 +13,10 @@ Partition = tuple[tuple[str, str], ...]
 
 STORE_MARKERS = ("zarr.json", ".zgroup", ".zarray")
 _PARTITION = re.compile(r"([^=.][^=]*)=(.*)")
-# Pages for people, and what Office and Windows leave in a folder.
+# Pages for people, what Office and Windows leave in a folder, and files that are still being uploaded.
 _NOT_DATA = re.compile(
-    r"(readme[^.]*|licen[sc]e(-[^.]*)?)(\.(txt|md|rst|html?|pdf|docx?|rtf))?|~\$.*|thumbs\.db|desktop\.ini",
+    r"(readme[^.]*|licen[sc]e(-[^.]*)?)(\.(txt|md|rst|html?|pdf|docx?|rtf))?|~\$.*|thumbs\.db|desktop\.ini"
+    r"|.*\.(tmp|crdownload|filepart|_copying_)",
     re.IGNORECASE,
 )
 # Each edition of MovieLens has a file of ratings and a file of films.

@@ -83,14 +83,24 @@ def input_files(source: Any) -> list[InputFile]:
         return _files_in(*_split_pattern(path))
 
 
+def absence(source: Any) -> str:
+    """What to say of a source that has no files."""
+    is_folder = not is_web(source) and located(source).is_dir()
+    return f"{redacted(source)} {'holds no files' if is_folder else 'does not exist'}"
+
+
+def names_file(source: Any, file: InputFile) -> bool:
+    """Whether a source is this very file, as against a folder or a pattern that covers it."""
+    return is_web(source) or resolved(source) == resolved(file.place)
+
+
 def listed_files(sources: Sequence[Any]) -> list[InputFile]:
     """The files of several sources in turn, each only once. A source that holds none is an error."""
     files: dict[str, InputFile] = {}
     for source, partition in zip(sources, _partitions_between(sources), strict=True):
         found = [source] if isinstance(source, InputFile) else input_files(source)
         if not found:
-            is_folder = not is_web(source) and located(source).is_dir()
-            raise InputError(f"{redacted(source)} {'holds no files' if is_folder else 'does not exist'}")
+            raise InputError(absence(source))
         for file in found:
             file = replace(file, partition=partition + file.partition) if partition else file
             first = files.setdefault(str(file.place), file)

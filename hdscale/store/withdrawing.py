@@ -9,6 +9,7 @@ from hdscale.runtime.budget import Budget
 from hdscale.runtime.checkpoint import digest
 from hdscale.store.appending import Appender
 from hdscale.store.contents import Reason, SourceFile, Withdrawal
+from hdscale.store.folder import kind_of
 from hdscale.store.locations import copy_file, is_url, make_folder, reaching, resolved, sync
 from hdscale.store.matrix_store import read_matrix, write_matrix
 from hdscale.store.permissions import copy_permissions
@@ -40,27 +41,36 @@ def withdraw(
         withdrawn.append(Withdrawal(part.id, part.files, part.date, reason, name))
     if withdrawn:
         store.remove(ids)
-        store.commit(withdrawn=(*store.contents.withdrawn, *withdrawn))
+        failures = store.contents.failures + (len(withdrawn) if reason == "gate" else 0)
+        store.commit(withdrawn=(*store.contents.withdrawn, *withdrawn), failures=failures)
     return withdrawn
 
 
-def restore(store: Appender, ids: Collection[str]) -> list[Withdrawal]:
-    """Put back the parts that were set aside."""
-    restored = [one for one in store.contents.withdrawn if one.id in ids]
-    for one in restored:
-        store.append(read_matrix(store.path.parent / one.folder / ENTRIES), one.files, date=one.date, part_id=one.id)
-    if restored:
-        store.commit()
-    return restored
+def restore(store: Appender, ids: Collection[str], *, pending: bool) -> list[str]:
+    """Put back parts that were set aside, and say so. If one's folder is gone, its files may be taken again instead."""
+    said = []
+    for one in [one for one in store.contents.withdrawn if one.id in ids]:
+        names, entries = _names(one, store.path), store.path.parent / one.folder / ENTRIES
+        if kind_of(entries):
+            store.append(read_matrix(entries), one.files, date=one.date, pending=pending, part_id=one.id)
+            said.append(f"{names} was put back into {shown_beside(store.path, store.path.name)}")
+        else:
+            said.append(f"{shown_beside(store.path, one.folder)} is gone, so the next run takes {names} again")
+    if said:
+        store.commit(withdrawn=tuple(one for one in store.contents.withdrawn if one.id not in ids))
+    return said
 
 
-def described(withdrawal: Withdrawal, store: Any, *, back: bool = False) -> str:
-    """Which file was set aside and where, or that it was taken `back`."""
-    names = ", ".join(shown_beside(store, file.name) for file in withdrawal.files) or "a table from memory"
-    shown = shown_beside(store, resolved(store).name)
-    if back:
-        return f"{names} was put back into {shown}"
-    return f"{names} was taken out of {shown} and set aside in {shown_beside(store, withdrawal.folder)}"
+def described(withdrawal: Withdrawal, store: Any) -> str:
+    """Which files were set aside, and where."""
+    shown, folder = (shown_beside(store, name) for name in (resolved(store).name, withdrawal.folder))
+    return f"{_names(withdrawal, store)} was taken out of {shown} and set aside in {folder}"
+
+
+def _names(withdrawal: Withdrawal, store: Any) -> str:
+    names = [shown_beside(store, file.name) for file in withdrawal.files[:3]]
+    more = len(withdrawal.files) - len(names)
+    return (", ".join(names) or "a table from memory") + (f" and {more:,} more" if more else "")
 
 
 def name_beside(store: Any, place: Any) -> str:
