@@ -89,7 +89,7 @@ def _possible_repeats(labels: pd.Index) -> pd.Index:
     hashes = keys(labels)
     hashes.sort()
     shared = hashes[1:][hashes[1:] == hashes[:-1]]
-    return labels[np.isin(keys(labels), shared)] if len(shared) else labels[:0]
+    return labels[np.isin(keys(labels), shared, kind="sort")] if len(shared) else labels[:0]
 
 
 def to_text(labels: pd.Index) -> pa.Array:
