@@ -56,3 +56,12 @@ def test_a_constant_column_in_a_covariance_matrix_is_not_estimable(fit):
         found = fit(np.cov(table.T), n_samples=300)
     assert found.attrs["converged"]
     assert 3 not in {*found["source"].values, *found["target"].values}
+
+
+@pytest.mark.parametrize("triangle", [np.tril, np.triu])
+def test_a_triangle_with_zeros_in_the_other_half_is_a_covariance_matrix(triangle):
+    covariances = np.cov(normals(300, 12, weight=0.25).T)
+    with pytest.raises(hdscale.InputError, match="--n-samples"):
+        hdscale.select_graph(triangle(covariances))
+    expected = hdscale.select_graph(covariances, n_samples=300)
+    assert_same_graph(hdscale.select_graph(triangle(covariances), n_samples=300), expected)

@@ -57,12 +57,12 @@ def given_correlations(matrix: Matrix, runtime: Runtime, n_samples: int | None) 
     if found is None and n_samples:
         raise InputError(
             "n_samples is only for a correlation or covariance matrix: a square symmetric table with a positive "
-            "diagonal"
+            "diagonal, or one triangle of it"
         )
     if found is not None and not n_samples:
         raise InputError(
-            f"this is a {found.kind} matrix (square and symmetric, with a positive diagonal), not a table of samples; "
-            "give the number of samples behind it with --n-samples"
+            f"this is a {found.kind} matrix (symmetric or triangular, with a positive diagonal), not a table of "
+            "samples; give the number of samples behind it with --n-samples"
         )
     return found
 
@@ -80,13 +80,15 @@ def _as_correlations(matrix: Matrix, runtime: Runtime) -> Given | None:
 
 
 def _standardised(square: np.ndarray) -> Given | None:
-    """None unless the table could be a covariance matrix. Papers print only one of its triangles."""
+    """None unless the table could be a covariance matrix. One of its triangles may be left empty, or hold zeros."""
     variances, gaps = np.diag(square), np.isnan(square)
     if not (np.isfinite(variances).all() and variances.min() >= 0 and variances.max() > 0):
         return None
     above = ~np.tri(len(square), dtype=bool)
     if np.array_equal(gaps, above) or np.array_equal(gaps, above.T):
         square = np.where(gaps, square.T, square)
+    elif not square[above].any() or not square[above.T].any():
+        square = np.where(square == 0, square.T, square)
     if np.nan_to_num(square[variances == 0]).any():
         return None
     deviations = np.sqrt(variances)

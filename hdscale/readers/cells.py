@@ -49,6 +49,28 @@ def filled(column: Iterable[Any], distinct: bool = False) -> list[str]:
     return list(dict.fromkeys(cells)) if distinct else cells
 
 
+def repeats(column: Iterable[Any]) -> bool:
+    cells = filled(column)
+    return len(set(cells)) < len(cells)
+
+
+def is_numeric(column: Iterable[Any]) -> bool:
+    """Whether some cells are not missing, and all of those are values."""
+    cells = filled(column)
+    return bool(cells) and all(is_value(cell, {}) for cell in cells)
+
+
+def is_measured(column: Iterable[Any]) -> bool:
+    """Whether a column holds only numbers, some of them with fractions."""
+    cells = filled(column)
+    return any(map(is_fraction, cells)) and is_numeric(cells)
+
+
+def is_yes_or_no(column: Iterable[Any]) -> bool:
+    cells = filled(column)
+    return bool(cells) and all(cell.lower() in WORDS for cell in cells)
+
+
 def has_mostly_words(column: Iterable[Any], recode: Mapping[str, float]) -> bool:
     """Whether most of the cells that are not missing are no values."""
     cells = filled(column)

@@ -1,6 +1,7 @@
 """What the name of a column says about its contents."""
 
 import re
+from collections.abc import Sequence
 
 from hdscale.readers.table import plain_name
 
@@ -9,15 +10,24 @@ _SURELY_ID = re.compile(
     r"ids?|unnamed0\d*|identifier|id(no|nr|num|number|code)|(row|sample|user|response|otu|feature)id"
     r"|(u?subj|subject|participant|respondent)(id|no|nr|num|number|code)?"
 )
-# These usually mean an id, but "patient" is also a trait, and "party_id" an answer in a survey.
+# Each of these may number the rows, or say by 0 and 1 whether a row is one.
+_TRAITS = ("patient", "person", "student", "case", "record", "animal", "individual", "household", "sub")
+# These usually mean an id, but "party_id" is an answer in a survey.
 _LIKELY_ID = re.compile(
-    r"[psu]id|sub|seqn|(patient|person|student|case|record|animal|individual|household)(id|no|nr|num|number)?"
-    r"|(sample|row|user|serial)(no|nr|num|number)"
+    rf"[psu]id|seqn|({'|'.join(_TRAITS)})(id|no|nr|num|number)?|(sample|row|user|serial)(no|nr|num|number)"
 )
 _WITH_ID_AS_A_WORD = re.compile(r"[\w .#-]*([ ._-](?i:id)|[a-z]I[Dd])|(?i:id)[ ._-][^\W\d]+")
-_LABELS = ("index", "row", "sample", "name", "user", "date", "time", "timestamp")
+_LABELS = ("index", "row", "sample", "name", "user", "customer", "rater", "reviewer", "date", "time", "timestamp")
 _REMARKS = re.compile(r"(any|other|further|additional|general)*(remarks?|comments?|notes?|freetext)")
 _TAXONOMY = ("taxonomy", "taxon", "consensuslineage")
+_UPDATE = "updated?|modified|edited"
+_EVENT = rf"(last)?({_UPDATE}|created?|creation|added|rated|rating|review(ed)?|event|submitted|posted|recorded|logged)"
+_WHEN = "(at|on|date|time|datetime|timestamp|ts|dt)"
+_ENTRY_TIME = re.compile(rf"(unix)?({_EVENT}{_WHEN}?|{_WHEN}{_EVENT}|dt|ds|time|timestamp)(utc|ms)?")
+_STATES = """
+    AL AK AZ AR CA CO CT DE DC FL GA HI ID IL IN IA KS KY LA ME MD MA MI MN MS MO MT NE NV NH NJ NM NY NC ND OH OK OR PA
+    RI SC SD TN TX UT VT VA WA WV WI WY
+"""
 # The fields that Qualtrics puts before the answers, in its present export and in its legacy one.
 QUALTRICS_FIELDS = """
     startdate enddate status ipaddress progress durationinseconds finished recordeddate recipientlastname
@@ -36,6 +46,24 @@ def is_id_name(name: str) -> bool:
     if _SURELY_ID.fullmatch(plain) or _LIKELY_ID.fullmatch(plain):
         return True
     return "id" in plain and bool(_WITH_ID_AS_A_WORD.fullmatch(name.strip()))
+
+
+def is_trait_name(name: str) -> bool:
+    return plain_name(name) in _TRAITS
+
+
+def is_idaho(name: str, names: Sequence[str]) -> bool:
+    """Whether the name is `ID` in a header that is mostly the codes of American states."""
+    return name == "ID" and len(set(names) & set(_STATES.split())) > max(2, len(names) / 2)
+
+
+def is_entry_time_name(name: str) -> bool:
+    """Whether the name says when a line was written, as `created_at` does and `release_date` does not."""
+    return bool(_ENTRY_TIME.fullmatch(plain_name(name)))
+
+
+def is_update_time_name(name: str) -> bool:
+    return bool(re.search(_UPDATE, plain_name(name)))
 
 
 def is_label_name(name: str) -> bool:

@@ -101,6 +101,10 @@ def _is_plain_array(frame: pd.DataFrame, options: ReadOptions) -> bool:
     if options.optional_attributes or options.recode or options.drop or options.attributes or options.row:
         return False
     names = list(map(str, frame.columns))
+    # In a table of correlations or distances, a column named like an id is a variable like the others.
+    is_square = frame.columns.inferred_type == "string" and frame.index.equals(frame.columns)
+    if is_square and options.layout != "long" and not (options.column or options.value):
+        return True
     if is_label_name(names[0]) or any(map(is_id_name, names)):
         return False
     if frame.shape[1] >= 100 and options.layout == "auto" and not (options.column or options.value):

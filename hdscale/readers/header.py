@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hdscale.errors import InputError
-from hdscale.readers.cells import MISSING, filled, is_value, recoding
+from hdscale.readers.cells import MISSING, NUMBER, filled, is_value, recoding
 from hdscale.readers.column_names import is_label_name
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.table import Part, Table, plain_name
 
 _YEARS = range(1800, 2200)
+# The first cells of the two header rows in Qualtrics's legacy export.
+_LEGACY_CORNER = ("V1", "ResponseID")
 
 
 class Header(NamedTuple):
@@ -62,7 +64,7 @@ def find_header(
         raise InputError(f"{place} {line} could be column names or data; say which with --header or --no-header")
     if not named:
         return Header(None, [first] * (len(first) == width) + body, rows[start - 1][0] if start else 0, start)
-    if descriptions and (first[0], body[0][0]) == ("V1", "ResponseID"):
+    if descriptions and (first[0], body[0][0]) == _LEGACY_CORNER:
         # Qualtrics's legacy export calls its own fields V1 to V10, and names them in the second row.
         first = [text if re.fullmatch(r"V\d+", name) else name for name, text in zip(first, body[0], strict=True)]
     skipped = rows[start + descriptions][0]
@@ -74,6 +76,8 @@ def _count_descriptions(names: list[str], body: list[list[str]], recode: dict[st
     for count, row in enumerate(body[:2], 1):
         if row[0].startswith('{"ImportId"'):
             return count
+    if body and (names[0], body[0][0]) == _LEGACY_CORNER:
+        return 1
     if len(body) < 2 or any(is_value(cell, recode) for cell in body[0] if cell.strip()):
         return 0
     if all(is_value(name, recode) for name in names):
@@ -87,10 +91,10 @@ def _count_descriptions(names: list[str], body: list[list[str]], recode: dict[st
         for text, column in zip(texts, columns, strict=True)
         if all(is_value(cell, recode) for cell in column) and filled(column)
     ]
-    # A respondent who answers in words gives the same ones to several questions, and leaves some blank.
-    questions = len(set(over_values)) == len(over_values) > 1 and all(over_values)
-    worded = any(" " in text for text in over_values)
-    return int(len(repeated) > 1 or (questions and (worded or bool(repeated))))
+    # A respondent may answer in words too. Only descriptions repeat the names above them, or ask questions.
+    each_differs = len(set(over_values)) == len(over_values) > 1 and all(over_values)
+    asks = any("?" in text and len(text.split()) > 2 for text in over_values)
+    return int(len(repeated) > 1 or (each_differs and (asks or bool(repeated))))
 
 
 def headed_table(
@@ -149,6 +153,9 @@ def _is_header(first: list[str], body: list[list[str]], recode: dict[str, float]
     wordy = [at for at, cell in enumerate(cells) if not is_value(cell, recode)]
     if wordy[:1] == [0] and is_label_name(cells[0]) and cells[0] not in columns[0]:
         return True
+    # A line with nothing below it is data if it ends in a number, or in a number and its date.
+    if not body and any(map(NUMBER.fullmatch, cells[-2:])) and re.match(r"[-+.]?\d", cells[-1]):
+        return False
     # One word among numbers is an id like any other.
     lone = len(wordy) == 1 and any(cell[-1:].isdigit() for at, cell in enumerate(cells) if at not in wordy)
     if not lone and any(all(is_value(cell, recode) for cell in columns[at]) for at in wordy[-20:]):

@@ -15,7 +15,7 @@ import pyarrow as pa
 from hdscale.errors import listing
 from hdscale.readers.layouts import layout_of, read_tables
 from hdscale.readers.options import ReadOptions
-from hdscale.readers.roles import named_roles
+from hdscale.readers.roles import header_roles, named_roles
 from hdscale.readers.table import Part, Table, plain_name
 from hdscale.runtime.executor import Runtime
 from hdscale.store.file_names import Partition
@@ -84,11 +84,11 @@ def _key_roles(table: Table, keys: Keys, options: ReadOptions) -> dict[str, str]
     """The role in a long table of each key that is named for one, unless the file's own columns fill that role."""
     keyed = _with_keys(table, keys, keys)
     filled = set(named_roles(table, ReadOptions()))
-    if not table.named and len(table.names) > 3:
+    if "time" in header_roles(table, ReadOptions()) or (not table.named and len(table.names) > 3):
         filled.add("time")
     return {
         keyed.names[at]: role
-        for role, at in named_roles(keyed, options).items()
+        for role, at in header_roles(keyed, options).items()
         if at >= len(table.names) and role not in filled
     }
 

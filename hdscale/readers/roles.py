@@ -1,12 +1,31 @@
 """Whether a table is long, and what each of its columns is for."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from hdscale.errors import InputError, listing
-from hdscale.readers.cells import has_few_values, has_mostly_words, is_category, is_fraction, is_value, recoding
+from hdscale.readers.cells import (
+    filled,
+    has_few_values,
+    has_mostly_words,
+    is_category,
+    is_measured,
+    is_numeric,
+    is_value,
+    recoding,
+    repeats,
+)
 from hdscale.readers.column_names import is_id_name, is_label_name
+from hdscale.readers.long_guesses import (
+    describes_rows,
+    entry_time,
+    id_columns,
+    lists_every_pair,
+    pairs_seldom_repeat,
+    time_is_an_id,
+)
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.table import HEAD_ROWS, Table, plain_name
 
@@ -23,16 +42,23 @@ _RATINGS = ("rating", "ratings", "stars", "score", "vote", "bookrating")
 _COUNTS = ("count", "counts", "n", "present", "presence")
 _TIMES = ("timestamp", "time", "date", "datetime", "ts")
 _NAMES = {"row": _ROWS, "column": _COLUMNS, "value": (*_RATINGS, "value", *_COUNTS), "time": _TIMES}
+# Nine characters with no point, and somewhere a year or the numbers of a date.
+_STAMP = re.compile(r"(?=[^.]{9}).*(\d{4}|\d[-/:]\w)")
+_IDS = ("row", "column")
 _NAMELESS = ("", "unnamed0", "indexlevel0")
 
 
 class Roles(NamedTuple):
-    """Positions of columns. A row id may be made of several. With no value, every entry is 1."""
+    """Positions of columns. A row id may be made of several. With no value, every entry is 1.
+
+    A `time_is_optional` if neither an option nor its usual name gave it that role, so that it must cause no error.
+    """
 
     row: list[int]
     column: int
     value: int | None
     time: int | None
+    time_is_optional: bool = False
 
 
 def names_ids(names: Sequence[str], levels: Sequence[str]) -> bool:
@@ -46,20 +72,24 @@ def long_roles(table: Table, options: ReadOptions, values: bool = True) -> Roles
     """The columns' roles if the table is long, by the options, then by the header, then by position."""
     if options.layout == "wide":
         return None
-    at = named_roles(table, options)
-    unused = {*at.values(), *table.matching(options.drop, "drop")}
-    if "row" in at and "column" in at:
-        # The row numbers that pandas and R write, or the empty column that a spreadsheet leaves.
-        unused |= {i for i, name in enumerate(table.names) if plain_name(name) in _NAMELESS}
-    spare = [i for i in range(len(table.names)) if i not in unused]
+    named, at = named_roles(table, options), header_roles(table, options)
+    spare = _spare(table, options, at)
     asked = options.layout == "long" or options.column is not None or options.value is not None
-    named = "row" in at and "column" in at and ("value" in at or len(spare) <= 1)
-    if not (asked or named or _looks_long(table, options, at)):
+    if not asked and _is_survey(table, at, spare):
         return None
-    for name in ("row", "column"):
-        if name not in at and not spare:
-            raise InputError(f"{table.source} has no column left for the {name} ids; it has {listing(table.names)}")
-        at[name] = at[name] if name in at else spare.pop(0)
+    has_ids = "row" in at and "column" in at
+    if not (asked or (has_ids and ("value" in at or len(spare) <= 1)) or _looks_long(table, options, named)):
+        return None
+    ids = [at[role] for role in _IDS if role in at]
+    if "time" in at and options.time is None and time_is_an_id(table, at["time"], ids, spare, at.get("value")):
+        spare = sorted([*spare, at.pop("time")])
+    optional_time = "time" in at and "time" not in named
+    for role in (role for role in _IDS if role not in at):
+        if not spare:
+            raise InputError(f"{table.source} has no column left for the {role} ids; it has {listing(table.names)}")
+        at[role] = spare.pop(0)
+        if not asked and is_measured(table.head[at[role]]):
+            return None
     spare = [i for i in spare if table.names[i] or any(table.head[i])]
     if values and "value" not in at and spare and not (options.absent == "zero" and options.row and options.column):
         if len(spare) > 2 or (len(spare) == 2 and table.named):
@@ -71,7 +101,60 @@ def long_roles(table: Table, options: ReadOptions, values: bool = True) -> Roles
         at["value"] = spare.pop(0)
     if not table.named and spare and "time" not in at:
         at["time"] = spare[0]
-    return Roles([at["row"]], at["column"], at.get("value"), at.get("time"))
+    return Roles([at["row"]], at["column"], at.get("value"), at.get("time"), optional_time)
+
+
+def _spare(table: Table, options: ReadOptions, roles: dict[str, int]) -> list[int]:
+    """The columns that have no role yet, and could be given one."""
+    taken = {*roles.values(), *table.matching(options.drop, "drop")}
+    if "row" in roles and "column" in roles:
+        # The row numbers that pandas and R write, or the empty column that a spreadsheet leaves.
+        taken |= {at for at, name in enumerate(table.names) if plain_name(name) in _NAMELESS}
+    return [at for at in range(len(table.names)) if at not in taken]
+
+
+def header_roles(table: Table, options: ReadOptions) -> dict[str, int]:
+    """The `named_roles`, and those of columns that are only named like ids or like the time of an entry."""
+    roles = named_roles(table, options)
+    if "time" not in roles:
+        time = entry_time(table, _spare(table, options, roles), options.day_first)
+        if time is not None:
+            roles["time"] = time
+    return roles | _ids_beside_value(table, options, roles)
+
+
+def _ids_beside_value(table: Table, options: ReadOptions, roles: dict[str, int]) -> dict[str, int]:
+    """The ids that `roles` lack, as in `user_id,recipe_id,rating`, unless the table is a wide one with several ids."""
+    lacking = [role for role in _IDS if role not in roles]
+    if "value" not in roles or not lacking or options.attributes or _selects(table, options):
+        return {}
+    spare = _spare(table, options, roles)
+    found = id_columns(table, spare, len(lacking))
+    if len(found) < len(lacking):
+        return {}
+    ids = dict(zip(lacking, found, strict=True))
+    others = (at for at in spare if not is_id_name(table.names[at]) and plain_name(table.names[at]) not in _NAMELESS)
+    if not any(is_numeric(table.head[at]) for at in others):
+        return ids
+    # The other numbers could be the variables of a wide table, of which a score or a count would be just one more.
+    is_rating = options.value is not None or plain_name(table.names[roles["value"]]) in ("rating", "ratings", "stars")
+    rows, columns = (table.head[(roles | ids)[role]] for role in _IDS)
+    first_id = min((roles | ids)[role] for role in _IDS)
+    labels_lines = first_id in found and not repeats(table.head[first_id])
+    are_pairs = not labels_lines and pairs_seldom_repeat(rows, columns) and not describes_rows(rows, columns)
+    return ids if is_rating and are_pairs else {}
+
+
+def _is_survey(table: Table, roles: dict[str, int], spare: list[int]) -> bool:
+    """Whether a column with a name like `product` holds answers on the scale of others, in one line for each row."""
+    if "row" not in roles or "column" not in roles:
+        return False
+    rows, answers = table.head[roles["row"]], table.head[roles["column"]]
+    if is_id_name(table.names[roles["column"]]) or not (describes_rows(rows, answers) and is_numeric(answers)):
+        return False
+    scale = {*filled(answers), *filled(table.head[roles.get("value", roles["column"])])}
+    others = (filled(table.head[at]) for at in spare)
+    return any(is_category(cells) and set(cells) <= scale for cells in others)
 
 
 def unused_columns(table: Table, options: ReadOptions) -> list[str]:
@@ -107,7 +190,7 @@ def _begins_with_pairs(table: Table) -> bool:
         return False
     ids = _id_columns(table)
     whole = all(cell.removesuffix(".0").isdigit() or not is_value(cell, {}) for column in ids for cell in column)
-    return whole and len(set(zip(*ids, strict=True))) >= 0.8 * len(ids[0])
+    return whole and pairs_seldom_repeat(*ids)
 
 
 def _looks_long(table: Table, options: ReadOptions, roles: dict[str, int]) -> bool:
@@ -124,8 +207,7 @@ def _looks_long(table: Table, options: ReadOptions, roles: dict[str, int]) -> bo
     if has_mostly_words(second, recode) and not (
         options.recode or options.attributes or options.optional_attributes or options.drop or _selects(table, options)
     ):
-        measured = all(is_value(cell, {}) for cell in first) and any(map(is_fraction, first))
-        return not measured
+        return not is_measured(first)
     if not _begins_with_pairs(table) or not second:
         return False
     return options.job in ("complete", "evaluate") or _is_stamped(table) or (options.absent is not None)
@@ -133,7 +215,7 @@ def _looks_long(table: Table, options: ReadOptions, roles: dict[str, int]) -> bo
 
 def _is_stamped(table: Table) -> bool:
     """Whether a fourth column could hold dates, or seconds since 1970."""
-    return len(table.names) == 4 and all(len(str(cell)) >= 9 and "." not in str(cell)[:9] for cell in table.head[3])
+    return len(table.names) == 4 and all(_STAMP.match(str(cell)) for cell in table.head[3])
 
 
 def _has_a_line_for_each_row(table: Table, roles: dict[str, int]) -> bool:
@@ -170,6 +252,14 @@ def could_be_long(table: Table, options: ReadOptions) -> bool:
     return len(first) >= 10 and len(set(first)) < len(first)
 
 
+def _is_panel(table: Table, roles: Roles) -> bool:
+    """Whether the first lines give several ids a value on each of several dates, so that a later gap is no zero."""
+    ids = (roles.row[0], roles.column)
+    rows, columns = (table.head[at] for at in ids)
+    is_dated = any(plain_name(table.names[at]) in _TIMES for at in ids)
+    return is_dated and repeats(rows) and repeats(columns) and lists_every_pair(rows, columns)
+
+
 def absent_pair(table: Table, roles: Roles, options: ReadOptions) -> str:
     name = "" if roles.value is None else plain_name(table.names[roles.value])
     if roles.value is None and options.absent == "missing" and options.job == "append":
@@ -182,6 +272,8 @@ def absent_pair(table: Table, roles: Roles, options: ReadOptions) -> str:
     if roles.value is None or (name in _COUNTS and options.job not in ("complete", "evaluate")):
         return "zero"
     if name in _RATINGS or options.job in ("complete", "evaluate") or (not table.named and roles.time is not None):
+        return "missing"
+    if _is_panel(table, roles):
         return "missing"
     raise InputError(
         f"{table.source} is a long table, but what does a pair with no line mean? "

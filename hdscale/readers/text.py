@@ -46,8 +46,14 @@ def pieces(path: Path, encoding: str) -> Iterator[tuple[int, bytes]]:
                 text = rest + decoder.decode(raw, final=not raw).encode()
                 # A final CR may be half of a CRLF.
                 text = _LONE_CR.sub(b"\n", text) if b"\r" in text else text
-                if b"\0" in text:
+                # UTF-16 and UTF-32 have NUL bytes from their first characters on.
+                if not lines and text[:16].count(b"\0") > 1:
                     raise UnicodeError
+                if (nul := text.find(b"\0")) >= 0:
+                    raise InputError(
+                        f"{path}, line {lines + _line_ends(text, nul) + 1:,} has a NUL byte, which is no part of "
+                        "text; remove it, or get the file again if it was damaged"
+                    )
                 cut = _last_record_end(text) if raw else len(text)
                 if len(text) - cut > LONGEST_LINE:
                     raise InputError(f"{path}, line {lines + 1:,} is longer than the limit of {LONGEST_LINE >> 20} MiB")

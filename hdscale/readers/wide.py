@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hdscale.errors import InputError, listing
-from hdscale.readers.cells import is_text
+from hdscale.readers.cells import MISSING, NUMBER, is_text
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.resuming import Reading
 from hdscale.readers.row_labels import RowLabels, packed, tidy_labels
 from hdscale.readers.table import INDEX, Part, Table, plain_name, require_width
 from hdscale.readers.values import Values
-from hdscale.readers.wide_roles import WideRoles, wide_roles
+from hdscale.readers.wide_roles import WideRoles, id_or_variable, wide_roles
 from hdscale.runtime.executor import Runtime
 from hdscale.store.entries import narrowed
 from hdscale.store.labels import axis
@@ -35,23 +35,43 @@ def _is_blank(cells: pa.Array) -> np.ndarray:
     return blank.to_numpy(zero_copy_only=False)
 
 
-def _convert(columns: WideRoles, reader: Values, written: bool, part: Part) -> tuple[np.ndarray, np.ndarray, int]:
-    """The label and attribute columns and the numbers, less the rows that are only spacing, and how many those are."""
+def _count_numbers_and_words(cells: pa.Array) -> tuple[int, int]:
+    if pa.types.is_nested(cells.type) or pa.types.is_binary(cells.type):
+        return 0, len(cells)
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(cells.drop_null().cast(pa.large_string())))
+    text = text.filter(pc.invert(pc.is_in(text, pa.array(MISSING, text.type))))
+    numbers = pc.match_substring_regex(text, f"^({NUMBER.pattern})$").true_count
+    return numbers, len(text) - numbers
+
+
+def _convert(table: Table, columns: WideRoles, reader: Values, part: Part) -> tuple[Any, ...]:
+    """The label and attribute columns and the numbers, less the rows that are only spacing, and how many those are.
+
+    Last come the counts of numbers and of words in each of the `empty_remarks`.
+    """
     extra, count = len(columns.extra), len(columns.extra) + len(columns.values)
-    for at, cells in zip(columns.idle, part.columns[count:], strict=True):
+    remarks_start = count + len(columns.idle)
+    for at, cells in zip(columns.idle, part.columns[count:remarks_start], strict=True):
         if not (blank := _is_blank(cells)).all():
             raise InputError(
                 f"{part.where(int(blank.argmin()))} has a value in column {at + 1}, which has no name and was empty "
                 "so far; name the column or clear it"
             )
+    remarks = [_count_numbers_and_words(cells) for cells in part.columns[remarks_start:]]
     values = reader.read(part.columns[extra:count], part.where)
-    empty = np.isnan(values).all(axis=1) & written
-    for cells in part.columns:
+    for at in columns.traits:
+        if (larger := values[:, columns.values.index(at)] > 1).any():
+            raise InputError(
+                f"{part.where(int(larger.argmax()))}: the column {table.names[at]!r} held only 0 and 1 so far, but "
+                f"could be an id after all; {id_or_variable(table.names[at])}"
+            )
+    empty = np.isnan(values).all(axis=1) & table.written
+    for cells in part.columns[:remarks_start]:
         if not empty.any():
-            return packed(part.columns[:extra]), _narrowest(values), 0
+            return packed(part.columns[:extra]), _narrowest(values), 0, remarks
         empty &= _is_blank(cells)
     kept = [cells.filter(~empty) for cells in part.columns[:extra]]
-    return packed(kept), _narrowest(values[~empty]), int(empty.sum())
+    return packed(kept), _narrowest(values[~empty]), int(empty.sum()), remarks
 
 
 def _narrowest(values: np.ndarray) -> np.ndarray:
@@ -96,6 +116,8 @@ def read_wide(tables: Iterable[Table], options: ReadOptions, runtime: Runtime) -
     names = [first.names[at] for at in columns.values]
     numbers, labels = _Numbers(len(names), runtime.budget.room // 4), RowLabels(runtime.budget)
     skipped, missing = 0, Counter[str]()
+    # For each column of remarks that began empty, by how many its numbers exceed its words.
+    excess = Counter[str]()
     notes, reading = [_described(first, columns, options), *columns.notes], Reading(runtime)
     for table in chain([first], tables):
         same_header = table is first or (table.named and table.names == first.names)
@@ -103,13 +125,21 @@ def read_wide(tables: Iterable[Table], options: ReadOptions, runtime: Runtime) -
         if (found := [table.names[at] for at in own.values]) != names or len(own.extra) != len(columns.extra):
             raise InputError(f"{table.source} has the columns {listing(found)} but {first.source} has {listing(names)}")
         reader = Values.of(table, own.values, options)
-        convert = partial(_convert, own, reader, table.written)
-        for extra, values, empty in reading.read(table, own.extra + own.values + own.idle, convert, [reader]):
+        convert = partial(_convert, table, own, reader)
+        positions = own.extra + own.values + own.idle + own.empty_remarks
+        for extra, values, empty, remarks in reading.read(table, positions, convert, [reader]):
             numbers.append(values)
             labels.append(extra)
             skipped += empty
+            for at, (numeric, worded) in zip(own.empty_remarks, remarks, strict=True):
+                excess[table.names[at]] += numeric - worded
         missing += reader.missing
         notes += table.notes[: max(0, 6 + len(columns.notes) - len(notes))]
+    if name := next((name for name, count in excess.items() if count > 0), None):
+        raise InputError(
+            f"{first.source}: the column {name!r} is named like free text and begins empty, but holds numbers later; "
+            f"keep it with --select '*' --select {name!r}, or leave it out with --drop"
+        )
     array, missing_code = numbers.finish()
     if not len(array):
         raise InputError(f"{first.source} has no rows of data")

@@ -5,14 +5,26 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from hdscale.errors import InputError, listing
-from hdscale.readers.cells import FEW, filled, has_mostly_words, is_category, is_fraction, is_value, recoding
+from hdscale.readers.cells import (
+    FEW,
+    filled,
+    has_mostly_words,
+    is_category,
+    is_fraction,
+    is_numeric,
+    is_value,
+    is_yes_or_no,
+    recoding,
+)
 from hdscale.readers.column_names import (
     QUALTRICS_FIELDS,
     is_id_name,
+    is_idaho,
     is_label_name,
     is_remarks_name,
     is_surely_id,
     is_taxonomy_name,
+    is_trait_name,
 )
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.table import INDEX, Table, plain_name
@@ -27,7 +39,8 @@ class WideRoles(NamedTuple):
     """Positions of columns, and notes on those whose role was inferred.
 
     `ids` are the attributes that hold ids. `idle` columns have no name and begin empty, as spreadsheets leave them,
-    and must stay so.
+    and must stay so. `traits` are values that could be ids by their names, and must hold only 0 and 1 as they do at
+    first. `empty_remarks` were left out for their names alone, and must not turn out to hold numbers.
     """
 
     values: list[int]
@@ -35,6 +48,8 @@ class WideRoles(NamedTuple):
     attributes: dict[str, int]
     ids: list[int]
     idle: list[int]
+    traits: list[int]
+    empty_remarks: list[int]
     notes: list[str]
 
     @property
@@ -59,7 +74,11 @@ def wide_roles(table: Table, options: ReadOptions) -> WideRoles:
     if label is None and free:
         label = _apparent_label(table, free, recode, chosen)
     values = [at for at in free if at != label and (at in chosen or not chosen)]
-    ids = [at for at in values if at not in insisted and _holds_ids(table, at)]
+    if label is not None and _labels_are_names(table, label, free):
+        insisted.update(values)
+    named_like_ids = [at for at in values if at not in insisted and is_id_name(names[at])]
+    traits = [at for at in named_like_ids if is_trait_name(names[at]) and _is_zero_or_one(table.head[at], recode)]
+    ids = [at for at in named_like_ids if at not in traits and _holds_ids(table, at, recode)]
     if label is None and ids and not table.indexed:
         label = max(ids, key=lambda at: len(filled(table.head[at], distinct=True)))
         ids.remove(label)
@@ -83,7 +102,14 @@ def wide_roles(table: Table, options: ReadOptions) -> WideRoles:
         for what, places in inferred.items()
         if places
     ]
-    return WideRoles(values, label, attributes, ids, [] if chosen else idle, notes)
+    empty_remarks = sorted(at for at in remarks if not filled(table.head[at]))
+    return WideRoles(values, label, attributes, ids, [] if chosen else idle, traits, empty_remarks, notes)
+
+
+def _labels_are_names(table: Table, label: int, free: list[int]) -> bool:
+    """Whether the rows are labelled as the columns are named, as in a table of correlations or distances."""
+    labels = [str(cell).strip() for cell in table.head[label]]
+    return len(labels) > 1 and labels == [table.names[at] for at in free if at != label][: len(labels)]
 
 
 def _qualtrics_fields(table: Table) -> set[int]:
@@ -106,6 +132,8 @@ def _apparent_label(table: Table, free: list[int], recode: Recode, chosen: set[i
     first = next(named_text, leading)
     name, cells = table.names[first], [str(cell) for cell in table.head[first]]
     words = sum(not is_value(cell, recode) for cell in cells)
+    if is_id_name(name) and (is_yes_or_no(cells) or _could_be_a_variable(table, first, recode)):
+        return None
     if table.named and (not plain_name(name) or is_surely_id(name)):
         return first
     if table.named and is_label_name(name) and (words or len(set(cells)) == len(cells)):
@@ -122,20 +150,36 @@ def _apparent_label(table: Table, free: list[int], recode: Recode, chosen: set[i
     return first
 
 
-def _holds_ids(table: Table, at: int) -> bool:
-    """Whether a column is named like an id. One with fractions is a measurement, as of Idaho or of a gene."""
-    name = table.names[at]
-    if not is_id_name(name):
+def _is_zero_or_one(column: Sequence[Any], recode: Recode) -> bool:
+    cells = [cell.removesuffix(".0") for cell in filled(column) if cell.lower() not in recode]
+    return len(cells) > 2 and set(cells) <= {"0", "1"}
+
+
+def _could_be_a_variable(table: Table, at: int, recode: Recode) -> bool:
+    """Whether the numbers in a column that is named like an id leave room for doubt."""
+    name, cells = table.names[at], filled(table.head[at])
+    if not is_numeric(cells):
         return False
-    cells = filled(table.head[at])
-    if any(map(is_fraction, cells)):
+    return is_idaho(name, table.names) or (_is_zero_or_one(cells, recode) and len(set(cells)) > 1)
+
+
+def _holds_ids(table: Table, at: int, recode: Recode) -> bool:
+    """Whether a column that is named like an id is one. Fractions are measurements, and yes and no are answers."""
+    name, cells = table.names[at], filled(table.head[at])
+    if any(map(is_fraction, cells)) or is_yes_or_no(cells):
         return False
-    if not is_surely_id(name) and is_category(cells):
+    if at > 0 and is_idaho(name, table.names) and is_numeric(cells):
+        return False
+    if _could_be_a_variable(table, at, recode) or (not is_surely_id(name) and is_category(cells)):
         raise InputError(
-            f"{table.source}: the column {name!r} is named like an id but has few values; name it in --row, "
-            f"--attribute or --drop, or if it is a variable say --select '*' --select {name!r}"
+            f"{table.source}: the column {name!r} is named like an id but could be a variable; {id_or_variable(name)}"
         )
     return True
+
+
+def id_or_variable(name: str) -> str:
+    """How to say what a doubtful column is."""
+    return f"name it in --row, --attribute or --drop, or if it is a variable say --select '*' --select {name!r}"
 
 
 def _lacks_numbers(column: Sequence[Any], recode: Recode) -> bool:
