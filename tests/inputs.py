@@ -26,5 +26,11 @@ def saved(path, content):
     return path
 
 
+def csv_table(folder, content, **options):
+    """Text or a frame, read back from a CSV file."""
+    content = content if isinstance(content, str) else content.to_csv(index=False)
+    return table_of(saved(folder / "t.csv", content), **options)
+
+
 def assert_same(table, expected):
     pd.testing.assert_frame_equal(table, expected, check_exact=True)

@@ -1,9 +1,11 @@
 """A table's layout and its columns' roles are guessed rightly, or asked about."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
-from inputs import assert_same, saved, table_of
+from inputs import assert_same, csv_table, saved, table_of
 
 import hdscale
 
@@ -28,11 +30,7 @@ REVIEWS = pd.DataFrame(
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, **options):
-        content = content if isinstance(content, str) else content.to_csv(index=False)
-        return table_of(saved(tmp_path / "t.csv", content), **options)
-
-    return read
+    return partial(csv_table, tmp_path)
 
 
 @pytest.mark.parametrize("name", ["close", "value", "count"])

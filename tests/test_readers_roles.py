@@ -4,13 +4,14 @@ import csv
 import json
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from inputs import assert_same, matrix_of, saved, table_of
+from inputs import assert_same, csv_table, matrix_of, saved, table_of
 
 import hdscale
 from hdscale.readers import text
@@ -24,11 +25,7 @@ PROSE = [f"it took {minutes} minutes, or so" for minutes in range(ROWS)]
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, **options):
-        content = content if isinstance(content, str) else content.to_csv(index=False)
-        return table_of(saved(tmp_path / "t.csv", content), **options)
-
-    return read
+    return partial(csv_table, tmp_path)
 
 
 def assert_answers(table):
