@@ -191,3 +191,23 @@ def test_a_lone_line_that_ends_in_a_number_is_data(tmp_path, time):
 def test_a_stray_nul_byte_is_named_with_its_line(read):
     with pytest.raises(hdscale.InputError, match="line 3 has a NUL byte"):
         read("user,item,rating\nu,i,5\nv,i\0,4\n")
+
+
+def test_a_late_cell_that_is_no_time_is_an_error_only_in_a_column_that_was_named(read):
+    content = "user,item,rating,created_at\n" + "u,i,1,2024-03-01\n" * ROWS + "u,i,5,unknown\n"
+    found = read(content)
+    assert found.loc["u", "i"] == 5
+    assert "lines were not read, so their order decides" in found.attrs["notes"]
+    with pytest.raises(hdscale.InputError, match="'unknown' is not a time"):
+        read(content, time="created_at")
+
+
+def test_files_with_one_header_have_the_same_roles(tmp_path):
+    saved(tmp_path / "1.csv", "date,ticker,close\n2024-01-01,GE,1.5\n")
+    saved(tmp_path / "2.csv", "date,ticker,close\n2024-01-02,GE,2\n")
+    assert table_of(tmp_path, absent="missing")["GE"].tolist() == [1.5, 2]
+
+
+def test_an_empty_column_of_ratings_is_named_as_the_cause(read):
+    with pytest.raises(hdscale.InputError, match="column of values is empty or missing on all 2 lines"):
+        read("user,item,rating\nu,i,\nv,i,\n")

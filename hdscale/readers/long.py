@@ -86,6 +86,7 @@ class LongReader:
         )
         self._dates = Dates(options.day_first)
         self._reading, self._no_id, self._no_value = Reading(runtime), 0, 0
+        self._no_time, self._any_kept = 0, False
 
     def read(self, table: Table, roles: Roles) -> None:
         meanings = recoding(self._options)
@@ -96,13 +97,19 @@ class LongReader:
         learners: list[Learner] = [*self._vocabularies, self._dates, *([values] if values else [])]
         for batch in self._reading.read(table, positions, convert, learners, partial(self._numbered, table, roles)):
             self._add(batch, values is not None)
+            if roles.time_is_optional and batch.times is not None:
+                self._no_time += int(np.isnan(batch.times).sum())
 
     def _numbered(self, table: Table, roles: Roles, converted: tuple[Any, ...]) -> Batch:
         *ids, numbers, times, part = converted
         if roles.time is not None:
-            times = self._dates.seconds(
-                part.columns[-1], times, partial(in_column, part.where, table.names[roles.time])
-            )
+            where = partial(in_column, part.where, table.names[roles.time])
+            try:
+                times = self._dates.seconds(part.columns[-1], times, where)
+            except InputError:
+                if not roles.time_is_optional:
+                    raise
+                times = np.full(len(numbers), np.nan)
         if roles.value is None and table.named:
             _refuse_header(ids, [table.names[at] for at in (*roles.row, roles.column)], part.where)
         calls = list(zip(self._vocabularies, ids, strict=True))
@@ -117,12 +124,18 @@ class LongReader:
             self._no_id += int((~known & ((batch.rows >= 0) | (batch.columns >= 0) | (valued & has_values))).sum())
             self._no_value += int((known & ~valued).sum())
             batch = entries_where(batch, kept)
+        self._any_kept |= bool(len(batch.rows))
         self.entries.add(batch)
 
     def matrix(self, source: str, absent: str, repeats: str = "latest") -> SparseMatrix:
         (rows, row_place, row_notes), (columns, column_place, column_notes) = (v.finish() for v in self._vocabularies)
+        if self._no_value and not self._any_kept:
+            raise InputError(
+                f"{source} holds no entries: the column of values is empty or missing on all {self._no_value:,} lines; "
+                "name another with --value, or leave it out with --drop if a line just means present"
+            )
         if not len(rows) or not len(columns):
-            raise InputError(f"{source} holds no entries")
+            raise InputError(f"{source} holds no entries: no line has two ids and a value")
         self._runtime.recount()
         matrix = self.entries.matrix(axis(rows), axis(columns), absent, (row_place, column_place), repeats=repeats)
         if not matrix.entries:
@@ -136,6 +149,8 @@ class LongReader:
             for what, count in (("id", self._no_id), ("value", self._no_value))
             if count
         ]
+        if self._no_time:
+            notes.append(f"the times of {self._no_time:,} lines were not read, so their order decides; see --time")
         notes += dict.fromkeys(row_notes + column_notes)
         if any(labels.dtype.kind == "O" and (labels == "NA").any() for labels in (rows, columns)):
             notes.append("'NA' was kept as an id; --missing NA leaves such lines out")
@@ -144,9 +159,13 @@ class LongReader:
 
 def read_long(tables: Iterable[Table], options: ReadOptions, runtime: Runtime) -> SparseMatrix:
     reader, first, notes = LongReader(options, runtime), None, []
+    # Files with one header have the same roles, whatever the first lines of each would suggest.
+    roles_by_header: dict[tuple[str, ...], Roles] = {}
     for table in tables:
-        roles = long_roles(table, replace(options, layout="long"))
+        roles = roles_by_header.get(tuple(table.names)) or long_roles(table, replace(options, layout="long"))
         assert roles is not None
+        if table.named and len(table.head[0]):
+            roles_by_header[tuple(table.names)] = roles
         if first is None:
             first, absent, valued = table, absent_pair(table, roles, options), roles.value is not None
             described = {"rows": roles.row[0], "columns": roles.column, "values": roles.value, "times": roles.time}
