@@ -10,7 +10,7 @@ from hdscale.api.job import Size, read_input, working
 from hdscale.api.stores import open_matrix
 from hdscale.errors import InputError, listing
 from hdscale.readers.options import ReadOptions
-from hdscale.readers.provenance import Recorded, check_unchanged, new_files, record_of
+from hdscale.readers.provenance import Recorded, check_unchanged, new_files, recording
 from hdscale.readers.source import list_files
 from hdscale.runtime.executor import Runtime
 from hdscale.store.appending import Appender
@@ -135,10 +135,9 @@ def _left_out(files: set[InputFile], contents: Contents, path: Any, options: Rea
 
 def _replace(source: Any, out: Any, path: Any, options: ReadOptions, overwrite: bool, runtime: Runtime) -> None:
     files = list_files(source)
-    matrix = read_input(files or source, options, runtime)
-    records = [record_of(file, path, options, read=isinstance(matrix, SparseMatrix)) for file in files]
-    if isinstance(matrix, SparseMatrix):
-        check_unchanged(files)
+    with recording(files, path, options) as recorded:
+        matrix = read_input(files or source, options, runtime)
+        records = recorded(isinstance(matrix, SparseMatrix))
     if kind_of(path) and not overwrite and not loses_nothing(path, matrix, records, runtime.local):
         raise InputError(f"{out} holds other data; add to it with --append, or replace it with --overwrite")
     write_matrix(matrix, path, runtime.local.budget, records)

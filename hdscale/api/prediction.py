@@ -105,11 +105,13 @@ def recommend(
         barred = model.columns.find(id_list(blocked, model.columns.labels))
         allowed[barred[barred >= 0]] = False
         counts |= {"blocked": int((barred >= 0).sum()), "blocked_unknown": int((barred < 0).sum())}
+    # Lists that are returned hold objects, and share one for each id. Those that are written need none.
+    row_ids, column_ids = (ids if path else ids.to_numpy() for ids in (asked, model.columns.labels))
 
     def listed(runtime: Any) -> Iterator[dict[str, Any]]:
         for row, column, rank, score in rank_columns(model, result["seen"].data, positions, allowed, k, runtime):
             counts["recommendations"] += len(row)
-            ids = {"row": asked[row], "column": model.columns.labels[column], "rank": rank}
+            ids = {"row": row_ids[row], "column": column_ids[column], "rank": rank}
             yield ids | {"prediction": np.clip(score, model.low, model.high), "fallback": positions[row] < 0}
 
     if not len(asked):

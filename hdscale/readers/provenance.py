@@ -2,12 +2,14 @@
 
 import hashlib
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from hdscale.errors import HdscaleError, InputError, redacted
-from hdscale.readers.files import open_bytes
+from hdscale.readers.files import PACKED, open_bytes
 from hdscale.readers.options import ReadOptions
 from hdscale.runtime.checkpoint import digest
 from hdscale.store.contents import SourceFile
@@ -29,6 +31,32 @@ def record_of(file: InputFile, store: Any, options: ReadOptions, *, read: bool =
         content = _content(file)
         content = f"{content}-{digest(choice)}" if any(choice) else content
     return SourceFile(name, digest(name, _version(file), choice), content)
+
+
+@contextmanager
+def recording(
+    files: Sequence[InputFile], store: Any, options: ReadOptions
+) -> Iterator[Callable[[bool], list[SourceFile]]]:
+    """Yields a function that gives the records of files once the block has read them, with digests if it is asked to.
+
+    Unpacking a file keeps one thread busy and leaves others idle, so packed files are hashed meanwhile.
+    """
+    pool = ThreadPoolExecutor(1)
+    packed = (file for file in files if not is_url(file.place) and file.place.suffix.lower() in PACKED)
+    begun = {file: pool.submit(record_of, file, store, options) for file in packed}
+
+    def recorded(digests: bool) -> list[SourceFile]:
+        records = [
+            begun[file].result() if file in begun else record_of(file, store, options, read=digests) for file in files
+        ]
+        if digests:
+            check_unchanged(files)
+        return records
+
+    try:
+        yield recorded
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def new_files(
