@@ -5,6 +5,7 @@ import json
 import socket
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -40,10 +41,12 @@ def tile_shape(shape: tuple[int, ...], itemsize: int, strip_bytes: int = 2**25) 
 def storable_times(times: np.ndarray) -> np.ndarray:
     """In nanoseconds, or if those would overflow (before 1678 or after 2262) in the finest unit that keeps them all."""
     for unit in _TIME_UNITS:
-        converted = times.astype(f"M8[{unit}]")
-        if np.array_equal(converted.astype(times.dtype), times, equal_nan=True):
-            break
-    return converted
+        # Older versions of NumPy wrap around where newer ones raise.
+        with suppress(OverflowError):
+            converted = times.astype(f"M8[{unit}]")
+            if np.array_equal(converted.astype(times.dtype), times, equal_nan=True):
+                return converted
+    return times
 
 
 def array_document(shape: tuple[int, ...], dtype: Any, dims: tuple[str, ...], chunks: tuple[int, ...]) -> bytes:
