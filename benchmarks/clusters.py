@@ -10,8 +10,8 @@ from harness import LOCAL, best_time, measured, run, scratch, workers
 from scale import save_video
 
 import hdscale
-from hdscale.runtime import checkpoint
-from hdscale.runtime.progress import listening
+from hdscale.execution import checkpoint
+from hdscale.execution.progress import listening
 
 
 def two_workers():

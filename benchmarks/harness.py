@@ -69,7 +69,7 @@ def measured(*arguments, statuses=(0,)):
 
 @contextmanager
 def workers(count):
-    from hdscale.runtime.clusters import connected
+    from hdscale.execution.clusters import connected
 
     with scratch() as folder:
         (folder / "local.yaml").write_text(f"kind: local\nworkers: {count}")

@@ -10,9 +10,9 @@ from harness import best_time, run
 from threadpoolctl import threadpool_limits
 
 import hdscale
-from hdscale.factorization.factors import Factors
 from hdscale.graph.path import PathSolver
-from hdscale.kernels.simd import padded
+from hdscale.jit.vectors import padded
+from hdscale.linalg.factorization.factors import Factors
 
 
 @cache

@@ -7,14 +7,14 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that importing the package, and the command's help, need neither Dask nor Numba.
 _HOMES = {
-    "api.completion": ("complete",),
-    "api.decomposition": ("apply_background", "decompose", "low_rank", "robust_pca", "sparse_part"),
-    "api.export": ("export",),
-    "api.graph_change": ("compare_graphs", "graph_over_time"),
-    "api.graphs": ("describe_nodes", "latent_graph", "select_graph", "to_networkx"),
-    "api.inference": ("infer", "pseudo_likelihood"),
-    "api.ingest": ("ingest",),
-    "api.models": (
+    "completion.api": ("complete",),
+    "decomposition.api": ("apply_background", "decompose", "low_rank", "robust_pca", "sparse_part"),
+    "results.export": ("export",),
+    "graph.api_change": ("compare_graphs", "graph_over_time"),
+    "graph.api": ("describe_nodes", "latent_graph", "select_graph", "to_networkx"),
+    "inference.api": ("infer", "pseudo_likelihood"),
+    "matrices.api": ("ingest", "open_matrix"),
+    "inference.api_models": (
         "chain_model",
         "code_model",
         "grid_model",
@@ -24,11 +24,11 @@ _HOMES = {
         "read_model",
         "table_model",
     ),
-    "api.prediction": ("evaluate", "fill", "fold_in", "predict", "recommend"),
-    "api.report": ("report",),
-    "api.stereo": ("stereo_costs",),
-    "api.stores": ("info", "open_matrix", "open_result"),
-    "api.svd": ("partial_svd",),
+    "completion.api_prediction": ("evaluate", "fill", "fold_in", "predict", "recommend"),
+    "results.report": ("report",),
+    "inference.stereo": ("stereo_costs",),
+    "results.stores": ("info", "open_result"),
+    "decomposition.api_svd": ("partial_svd",),
     "errors": (
         "Busy",
         "ConvergenceWarning",

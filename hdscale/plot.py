@@ -9,8 +9,8 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hdscale.api.report import opened, subject_of
 from hdscale.reporting.figures.catalogue import content, contents
+from hdscale.results.report import opened, subject_of
 
 
 def available(fit: Any) -> list[str]:

@@ -22,7 +22,7 @@ def data():
 @pytest.fixture
 def starved(monkeypatch):
     """A budget so small that test-sized data are cut into many blocks, read again on each pass, and spilled."""
-    from hdscale.runtime import budget, executor
+    from hdscale.execution import budget, executor
     from hdscale.store import blocks
 
     def starve(size=2**18):

@@ -1,10 +1,10 @@
 """One fit of each kind, for tests of where and how a fit runs rather than of what it finds."""
 
 import numpy as np
-from references import assert_same_graph, completed, product
 
 import hdscale
-from hdscale.runtime.progress import listening
+from hdscale.execution.progress import listening
+from tests.references import assert_same_graph, completed, product
 
 simulate = hdscale.simulate
 FITS = {

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from hdscale.execution.executor import Runtime
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.source import as_matrix
-from hdscale.runtime.executor import Runtime
 
 
 def matrix_of(data, job="ingest", **options):

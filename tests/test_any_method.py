@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 import xarray as xr
 from distributed import Client, LocalCluster
-from references import coefficients, completed, corrupted, normals, product, spins
 
 import hdscale
+from tests.references import coefficients, completed, corrupted, normals, product, spins
 
 
 class Method(NamedTuple):

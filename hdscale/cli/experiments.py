@@ -55,8 +55,8 @@ def reproduce(name: str, out: str | None, cluster: str | None, **given: Any) -> 
     NAME is graph-recovery, completion, convergence, decomposition, robust-pca,
     hidden-variables, patterns, senate or all.
     """
+    from hdscale.execution.clusters import connected
     from hdscale.experiments.reproduce import destinations
-    from hdscale.runtime.clusters import connected
 
     own = {key: given.pop(key) for key in ("data", "figure", "trials")}
     runs = _every(out or "experiments", **own) if name == "all" else {name: own | {"out": out or f"{name}.zarr"}}

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from hdscale.runtime.progress import Event, listening
+from hdscale.execution.progress import Event, listening
 
 LOG_INTERVAL = 5.0
 

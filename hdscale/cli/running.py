@@ -74,7 +74,7 @@ def call(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         if not quiet:
             stack.enter_context(showing_progress())
         if cluster:
-            from hdscale.runtime.clusters import connected
+            from hdscale.execution.clusters import connected
 
             stack.enter_context(connected(cluster))
         result = function(*arguments, **given)

@@ -8,14 +8,14 @@ import xarray as xr
 
 from hdscale.completion.validation import validate
 from hdscale.errors import InputError
-from hdscale.factorization.factors import Factors
-from hdscale.factorization.proximal import ProximalSolver
-from hdscale.factorization.ratings import RatingBlock, Ratings, RatingSource
-from hdscale.factorization.solver import Outcome, Solver
-from hdscale.kernels.simd import LANES, padded
+from hdscale.execution.executor import Runtime
+from hdscale.jit.vectors import LANES, padded
 from hdscale.linalg import krylov
 from hdscale.linalg.bases import leading_signs
-from hdscale.runtime.executor import Runtime
+from hdscale.linalg.factorization.factors import Factors
+from hdscale.linalg.factorization.proximal import ProximalSolver
+from hdscale.linalg.factorization.ratings import RatingBlock, Ratings, RatingSource
+from hdscale.linalg.factorization.solver import Outcome, Solver
 from hdscale.store.entries import transposed
 from hdscale.store.labels import locate, require_unique
 from hdscale.store.matrix import SparseMatrix

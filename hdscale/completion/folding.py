@@ -6,14 +6,14 @@ import dask.array
 import numpy as np
 import xarray as xr
 
+from hdscale.completion.kernels.ranking import solve_rows
 from hdscale.completion.model import Model, loading_bytes
 from hdscale.errors import InputError, listing
-from hdscale.factorization.ratings import norm_weights
-from hdscale.kernels.ranking import solve_rows
+from hdscale.execution.blocks import spans
+from hdscale.execution.budget import Budget
 from hdscale.linalg.bases import balance
+from hdscale.linalg.factorization.ratings import norm_weights
 from hdscale.linalg.runs import row_parts
-from hdscale.runtime.blocks import spans
-from hdscale.runtime.budget import Budget
 from hdscale.store.labels import joined, locate, require_unique
 from hdscale.store.matrix import Csr, SparseMatrix
 from hdscale.store.results import lazy

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from hdscale.errors import InputError, listing
-from hdscale.kernels.factors import pair_products
+from hdscale.linalg.kernels.sweeps import pair_products
 from hdscale.store.entries import batches
 from hdscale.store.labels import locate
 from hdscale.store.matrix import Matrix, SparseMatrix

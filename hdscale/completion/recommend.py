@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
+from hdscale.completion.kernels.ranking import top_columns
 from hdscale.completion.model import Model
-from hdscale.kernels.ranking import top_columns
+from hdscale.execution import progress
+from hdscale.execution.blocks import spans
+from hdscale.execution.executor import Runtime
 from hdscale.linalg.runs import offsets, ranges
-from hdscale.runtime import progress
-from hdscale.runtime.blocks import spans
-from hdscale.runtime.executor import Runtime
 from hdscale.store.labels import to_text
 from hdscale.store.matrix import Csr
 

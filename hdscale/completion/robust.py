@@ -10,8 +10,8 @@ import xarray as xr
 from hdscale.completion.fit import Completion, Options
 from hdscale.completion.folding import RowSolver, in_blocks
 from hdscale.errors import InputError
-from hdscale.factorization.factors import Factors
-from hdscale.runtime.executor import Runtime
+from hdscale.execution.executor import Runtime
+from hdscale.linalg.factorization.factors import Factors
 from hdscale.store.entries import restricted
 from hdscale.store.matrix import SparseMatrix
 from hdscale.store.results import lazy

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdscale.factorization.factors import Factors
-from hdscale.factorization.solver import Solver
-from hdscale.runtime import progress
+from hdscale.execution import progress
+from hdscale.linalg.factorization.factors import Factors
+from hdscale.linalg.factorization.solver import Solver
 
 # Penalties are powers of this, in units of the data's spread, so that rounding cannot move the choice.
 _GRID = 2 ** (1 / 8)

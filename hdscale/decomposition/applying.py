@@ -3,11 +3,11 @@
 import numpy as np
 import xarray as xr
 
+from hdscale.decomposition.kernels import huber, reweighting
 from hdscale.decomposition.passes import Loss, Point, RowState
 from hdscale.decomposition.splitting import Form, plan_result, split
 from hdscale.errors import InputError
-from hdscale.kernels import huber, reweighting
-from hdscale.runtime.executor import Runtime
+from hdscale.execution.executor import Runtime
 from hdscale.store.blocks import Block, row_blocks
 from hdscale.store.fingerprint import axis_keys, block_hash, fingerprint
 from hdscale.store.labels import locate

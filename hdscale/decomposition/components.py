@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from hdscale.execution.blocks import Blocks
+from hdscale.execution.executor import Runtime
 from hdscale.linalg.bases import leading_signs
 from hdscale.linalg.runs import row_parts
-from hdscale.runtime.blocks import Blocks
-from hdscale.runtime.executor import Runtime
 from hdscale.store.blocks import Block, dense_loaders
 from hdscale.store.matrix import DenseMatrix
 from hdscale.store.results import lazy

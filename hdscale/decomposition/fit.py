@@ -9,15 +9,15 @@ import xarray as xr
 
 from hdscale.decomposition import noise
 from hdscale.decomposition.iterate import Iterate, Problem
+from hdscale.decomposition.kernels import huber
 from hdscale.decomposition.noise import Penalties
 from hdscale.decomposition.schedule import Outcome, solve_exact, solve_noisy
 from hdscale.decomposition.splitting import Form, plan_result, split
 from hdscale.errors import HdscaleWarning, InputError
-from hdscale.kernels import huber
-from hdscale.kernels.simd import LANES, padded
+from hdscale.execution.executor import Runtime
+from hdscale.jit.vectors import LANES, padded
 from hdscale.linalg.bases import RandomVectors
 from hdscale.linalg.krylov import column_bytes
-from hdscale.runtime.executor import Runtime
 from hdscale.store.blocks import Block, row_blocks
 from hdscale.store.fingerprint import axis_keys, block_hash, fingerprint, order_mark
 from hdscale.store.matrix import DenseMatrix

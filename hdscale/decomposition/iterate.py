@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hdscale.decomposition import passes
+from hdscale.decomposition.kernels import huber
 from hdscale.decomposition.passes import Loss, Point
-from hdscale.kernels import huber
-from hdscale.kernels.simd import padded
+from hdscale.execution import progress
+from hdscale.execution.blocks import Blocks, State
+from hdscale.execution.checkpoint import Checkpoint
+from hdscale.execution.journal import Resumable, RowStates, move
+from hdscale.jit.vectors import padded
 from hdscale.linalg.bases import RandomVectors, orthonormal, thin_svd, whitener
 from hdscale.linalg.krylov import spectral_norm
 from hdscale.linalg.operators import Operator
-from hdscale.runtime import progress
-from hdscale.runtime.blocks import Blocks, State
-from hdscale.runtime.checkpoint import Checkpoint
-from hdscale.runtime.journal import Resumable, RowStates, move
 
 _SPARE = 6
 _GLANCE = ("fresh", "values", "spectrum", "sums", "saturated", "stride")

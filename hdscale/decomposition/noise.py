@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import erfc
 
 from hdscale.decomposition.iterate import Iterate
+from hdscale.decomposition.kernels.huber import CLIPPED_SQUARES, INNER_SQUARES
 from hdscale.decomposition.schedule import SHRINK
-from hdscale.kernels.huber import CLIPPED_SQUARES, INNER_SQUARES
 
 # An entry is an outlier beyond this many standard deviations of the noise.
 CUTOFF = 3.0

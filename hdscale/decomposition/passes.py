@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from hdscale.kernels import huber
-from hdscale.kernels.simd import aligned_zeros, in_lanes
+from hdscale.decomposition.kernels import huber
+from hdscale.jit.vectors import aligned_zeros, in_lanes
 from hdscale.linalg.operators import DensePiece, tile_rows
 from hdscale.store.blocks import Block
 

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hdscale.decomposition import passes
+from hdscale.decomposition.kernels import huber
 from hdscale.decomposition.passes import Loss, Point, RowState
-from hdscale.kernels import huber
+from hdscale.execution.blocks import Blocks, State
+from hdscale.execution.budget import Budget
 from hdscale.linalg.bases import leading_signs
 from hdscale.linalg.runs import offsets, row_parts
-from hdscale.runtime.blocks import Blocks, State
-from hdscale.runtime.budget import Budget
 from hdscale.store.blocks import Block
 from hdscale.store.entries import transposed
 from hdscale.store.matrix import DenseMatrix, SparseMatrix

@@ -7,12 +7,12 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from hdscale.completion.fit import Completion
+from hdscale.execution import progress
 from hdscale.experiments import charts
 from hdscale.experiments.completion import observe, penalty, unit_matrix
 from hdscale.experiments.curves import straight_line
 from hdscale.experiments.fitter import Fitter
 from hdscale.experiments.trials import Trials
-from hdscale.runtime import progress
 
 TRIALS = 5, 2
 # Rounding leaves about 1e-13. A curve is judged from the end of its start down to a little above that.

@@ -10,21 +10,21 @@ import numpy as np
 import scipy.sparse
 import xarray as xr
 
-from hdscale.api.completion import complete
-from hdscale.api.decomposition import decompose
-from hdscale.api.graphs import latent_graph, select_graph
 from hdscale.completion import fit as completion
+from hdscale.completion.api import complete
 from hdscale.decomposition import fit as decomposition
+from hdscale.decomposition.api import decompose
 from hdscale.decomposition.components import centred, principal_components
+from hdscale.execution.budget import Budget
+from hdscale.execution.checkpoint import Checkpoint
+from hdscale.execution.executor import Calls, Runtime
 from hdscale.graph import latent, study
+from hdscale.graph.api import latent_graph, select_graph
 from hdscale.graph.edges import Edges, symmetrise
 from hdscale.graph.neighborhoods import NOT_CONVERGED
 from hdscale.linalg.svd import leading_triplets
 from hdscale.readers.arrays import dense_matrix, sparse_matrix
 from hdscale.readers.options import ReadOptions
-from hdscale.runtime.budget import Budget
-from hdscale.runtime.checkpoint import Checkpoint
-from hdscale.runtime.executor import Calls, Runtime
 
 _TOL = 1e-4
 

@@ -5,7 +5,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import ndtri
 
 from hdscale.experiments.models import SWEEPS, Truth
-from hdscale.kernels.sampling import gibbs_sweeps
+from hdscale.inference.kernels.sampling import gibbs_sweeps
 
 MOST_SWEEPS = 64 * SWEEPS
 _CHAINS = 2000

@@ -5,19 +5,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from hdscale.api.graphs import select_graph
-from hdscale.api.job import Size, as_result, working
 from hdscale.errors import InputError, check_choice, check_count, check_number, listing
+from hdscale.execution.executor import Runtime
+from hdscale.execution.running import restarting
 from hdscale.experiments import charts, power_result
 from hdscale.experiments.fitter import Fitter, defaults
 from hdscale.experiments.mixing import MOST_SWEEPS, mixing_sweeps, needs_gibbs
 from hdscale.experiments.models import SWEEPS, Fitted, Planned, Truth
 from hdscale.experiments.search import LEAST, Search
 from hdscale.experiments.trials import Trials
+from hdscale.graph.api import select_graph
 from hdscale.graph.edges import RULES
 from hdscale.graph.study import PENALTIES
-from hdscale.runtime.executor import Runtime
-from hdscale.runtime.running import restarting
+from hdscale.jobs import Size, as_result, working
 from hdscale.store.ownership import check_target
 from hdscale.store.results import write_result
 

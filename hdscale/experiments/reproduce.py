@@ -5,8 +5,8 @@ from typing import Any
 
 import xarray as xr
 
-from hdscale.api.job import Size, working
 from hdscale.errors import InputError, check_choice, check_count
+from hdscale.execution.running import restarting
 from hdscale.experiments import (
     charts,
     completion,
@@ -19,7 +19,7 @@ from hdscale.experiments import (
     senate,
 )
 from hdscale.experiments.trials import Trials
-from hdscale.runtime.running import restarting
+from hdscale.jobs import Size, working
 from hdscale.store.ownership import check_target
 from hdscale.store.results import write_result
 

@@ -8,13 +8,13 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from hdscale.errors import InputError, listing
+from hdscale.execution.checkpoint import digest
+from hdscale.execution.executor import Runtime
 from hdscale.experiments import charts
 from hdscale.experiments.fitter import Fitter, weight_matrix
 from hdscale.experiments.trials import Trials
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.source import as_matrix
-from hdscale.runtime.checkpoint import digest
-from hdscale.runtime.executor import Runtime
 
 TRIALS = 1, 1
 _ABSENCES = ("nay", "missing")

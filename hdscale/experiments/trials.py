@@ -9,10 +9,10 @@ import numpy as np
 import xarray as xr
 
 from hdscale.errors import ConvergenceWarning
+from hdscale.execution import progress
+from hdscale.execution.checkpoint import digest
+from hdscale.execution.executor import Runtime
 from hdscale.experiments.fitter import Fitter
-from hdscale.runtime import progress
-from hdscale.runtime.checkpoint import digest
-from hdscale.runtime.executor import Runtime
 from hdscale.store.results import make_result
 
 # `trial(fitter, generator, case, *common)` returns its measurements by name.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from hdscale.execution.blocks import Blocks
 from hdscale.graph.survey import Coding
-from hdscale.runtime.blocks import Blocks
 from hdscale.store.blocks import Block
 
 _ROWS_AT_ONCE = 4096

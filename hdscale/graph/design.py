@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from hdscale.errors import InputError
+from hdscale.execution.blocks import Blocks
+from hdscale.execution.executor import Runtime
 from hdscale.graph.correlation import correlations
+from hdscale.graph.kernels.columns import signatures
 from hdscale.graph.survey import Coding, Survey, choose_coding, survey_block
 from hdscale.graph.weighting import TASK_ROW_BYTES
-from hdscale.kernels.columns import signatures
-from hdscale.kernels.layout import transpose_into
-from hdscale.kernels.simd import LANES, aligned_zeros, padded
-from hdscale.runtime.blocks import Blocks
-from hdscale.runtime.executor import Runtime
+from hdscale.jit.vectors import LANES, aligned_zeros, padded
 from hdscale.store.blocks import Block, dense_loaders
 from hdscale.store.fingerprint import axis_keys, fingerprint, order_mark
+from hdscale.store.kernels.layout import transpose_into
 from hdscale.store.matrix import Matrix
 
 TILE_ROWS = 8192

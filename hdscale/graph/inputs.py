@@ -8,10 +8,10 @@ import pandas as pd
 from scipy.special import ndtri
 
 from hdscale.errors import InputError
+from hdscale.execution.blocks import Blocks
+from hdscale.execution.executor import Runtime
 from hdscale.graph.design import TILE_ROWS, Design, from_correlations
 from hdscale.graph.survey import Coding
-from hdscale.runtime.blocks import Blocks
-from hdscale.runtime.executor import Runtime
 from hdscale.store.blocks import Block, dense_loaders
 from hdscale.store.fingerprint import axis_keys, block_hash, fingerprint, order_mark
 from hdscale.store.matrix import DenseMatrix, Matrix

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from hdscale.errors import HdscaleWarning, InputError, listing
+from hdscale.execution.executor import Runtime
 from hdscale.graph.correlation import correlations
 from hdscale.graph.design import Design, surveyed
 from hdscale.graph.inputs import correlation_design, given_correlations, normal_scores
@@ -15,7 +16,6 @@ from hdscale.graph.latent_solver import LatentSolver, Point
 from hdscale.graph.study import node_coords, strongest_first
 from hdscale.graph.survey import Coding
 from hdscale.linalg.bases import RandomVectors, leading_signs, thin_svd
-from hdscale.runtime.executor import Runtime
 from hdscale.store.fingerprint import fingerprint
 from hdscale.store.labels import keys, plain_values
 from hdscale.store.matrix import Matrix

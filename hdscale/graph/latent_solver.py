@@ -16,13 +16,13 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import blas, lapack
 
-from hdscale.kernels.precision import proximal_step, secant
+from hdscale.execution import progress
+from hdscale.execution.checkpoint import Checkpoint
+from hdscale.execution.executor import Runtime
+from hdscale.execution.journal import Resumable, RowStates, move
+from hdscale.graph.kernels.precision import proximal_step, secant
 from hdscale.linalg.bases import RandomVectors
 from hdscale.linalg.krylov import refine
-from hdscale.runtime import progress
-from hdscale.runtime.checkpoint import Checkpoint
-from hdscale.runtime.executor import Runtime
-from hdscale.runtime.journal import Resumable, RowStates, move
 
 _SPARE, _EIGEN_PASSES, _MEMORY = 6, 30, 10
 

@@ -11,11 +11,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from hdscale.graph.kernels.filling import fill
 from hdscale.graph.path import Points, collect
 from hdscale.graph.problems import INTERCEPT, Problems
 from hdscale.graph.sample import Sample
-from hdscale.kernels.filling import fill
-from hdscale.kernels.simd import aligned_zeros, padded
+from hdscale.jit.vectors import aligned_zeros, padded
 from hdscale.linalg.runs import offsets, ranges
 
 _EM_STEPS, _EM_TOLERANCE = 12, 2e-3

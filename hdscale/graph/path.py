@@ -10,11 +10,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hdscale.graph.kernels import regression, screening
+from hdscale.graph.kernels.losses import null_intercepts
 from hdscale.graph.problems import INTERCEPT, Problems, Solved
 from hdscale.graph.sample import Sample
-from hdscale.kernels import regression, screening
-from hdscale.kernels.losses import null_intercepts
-from hdscale.kernels.simd import aligned_zeros
+from hdscale.jit.vectors import aligned_zeros
+from hdscale.linalg.kernels.gram import RUN
 from hdscale.linalg.runs import offsets, ranges
 
 # Automatic paths start where the first neighbour enters and fall by this ratio, to a thousandth at most.
@@ -179,7 +180,7 @@ class PathSolver:
         problems, sample = self.problems, self.sample
         width = sample.design.shape[1]
         gradient, inner = np.zeros((len(problems), width), np.float32), np.zeros((len(problems), len(points), 2))
-        buffers, kept = problems.buffers(), aligned_zeros((2, regression.RUN), np.float32)
+        buffers, kept = problems.buffers(), aligned_zeros((2, RUN), np.float32)
         for tile, weights in sample.tiles():
             residuals = np.empty((len(problems), tile.shape[1]), np.float32)
             regression.residuals(

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hdscale.graph.kernels import newton, regression
+from hdscale.graph.kernels.losses import SQUARES
 from hdscale.graph.sample import Sample
-from hdscale.kernels import newton, regression
-from hdscale.kernels.losses import SQUARES
-from hdscale.kernels.simd import aligned_zeros
+from hdscale.jit.vectors import aligned_zeros
+from hdscale.linalg.kernels.gram import RUN, WORK_ROWS
 from hdscale.linalg.runs import offsets, ranges
 
 INTERCEPT = -1
@@ -84,7 +85,7 @@ class Problems:
     def buffers(self) -> tuple[np.ndarray, np.ndarray]:
         """Scratch space for the regression kernels, which use up to five rows past a problem's last."""
         rows = int(self.sizes.max(initial=1)) + 5
-        space = aligned_zeros((rows + regression.WORK_ROWS, regression.RUN), np.float32)
+        space = aligned_zeros((rows + WORK_ROWS, RUN), np.float32)
         return space[:rows], space[rows:]
 
     def solve(

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from hdscale.graph.design import TILE_ROWS, Design
+from hdscale.graph.kernels.columns import weighted_moments
+from hdscale.graph.kernels.regression import Columns
 from hdscale.graph.survey import RARE
-from hdscale.kernels.columns import weighted_moments
-from hdscale.kernels.regression import Columns
 
 _ONES = np.ones(TILE_ROWS, np.float32)
 

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from hdscale.errors import HdscaleWarning, InputError, listing
+from hdscale.execution.executor import Runtime
 from hdscale.graph.design import build_design
 from hdscale.graph.factors import resolve_factors
 from hdscale.graph.inputs import correlation_design, given_correlations, normal_scores
@@ -16,7 +17,6 @@ from hdscale.graph.neighborhoods import Settings
 from hdscale.graph.resampling import stars
 from hdscale.graph.tasks import Tasks
 from hdscale.graph.weighting import Rows
-from hdscale.runtime.executor import Runtime
 from hdscale.store.labels import keys, plain_values
 from hdscale.store.matrix import Matrix
 from hdscale.store.results import axis_coords, make_result

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdscale.errors import InputError, listing
-from hdscale.kernels.columns import encode_levels, extremes, power_sums, standardise, tally
-from hdscale.kernels.losses import FAMILIES
+from hdscale.graph.kernels.columns import encode_levels, extremes, power_sums, standardise, tally
+from hdscale.graph.kernels.losses import FAMILIES
 from hdscale.store.fingerprint import block_hash
 
 # A level seen this rarely says nothing of dependence, and its regression is separable.

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from hdscale.execution import progress
+from hdscale.execution.executor import Runtime
 from hdscale.graph.design import Design
 from hdscale.graph.neighborhoods import Regressions, Settings, fit_nodes, largest_penalty
 from hdscale.graph.sample import Sample
 from hdscale.graph.weighting import TASK_ROW_BYTES, Everything, Recipe, Rows
-from hdscale.runtime import progress
-from hdscale.runtime.executor import Runtime
 
 FOLDS = 10
 # Beyond this many nodes the matrix product gains nothing more, unless the data must be read again for each block.

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hdscale.execution.blocks import Blocks
+from hdscale.execution.executor import Runtime
+from hdscale.execution.progress import report
 from hdscale.inference.evidence import Batch
-from hdscale.kernels.messages import FIGURES
-from hdscale.kernels.simd import LANES
-from hdscale.runtime.blocks import Blocks
-from hdscale.runtime.executor import Runtime
-from hdscale.runtime.progress import report
+from hdscale.inference.kernels.messages import FIGURES
+from hdscale.jit.vectors import LANES
 from hdscale.store.blocks import Block
 from hdscale.store.fingerprint import block_hash, fingerprint
 from hdscale.store.results import by_rows

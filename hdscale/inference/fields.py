@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse
 
-from hdscale.kernels.sampling import gibbs_sweeps
+from hdscale.inference.kernels.sampling import gibbs_sweeps
 
 # Each candidate is judged on up to this many values, drawn by this many Gibbs sweeps.
 _DRAWN_VALUES, _SWEEPS = 2**21, 40

@@ -14,6 +14,8 @@ import scipy.sparse
 import xarray as xr
 
 from hdscale.errors import HdscaleWarning, InputError, listing
+from hdscale.execution.blocks import Blocks
+from hdscale.execution.executor import Runtime
 from hdscale.inference.batches import blocks_of, cut, hash_block
 from hdscale.inference.constructors import pairwise_model
 from hdscale.inference.evidence import labelled_batch
@@ -21,8 +23,6 @@ from hdscale.inference.fields import matching_fields
 from hdscale.inference.gaussian import standardised
 from hdscale.inference.models import couplings_of
 from hdscale.inference.sensors import Levels
-from hdscale.runtime.blocks import Blocks
-from hdscale.runtime.executor import Runtime
 from hdscale.store.blocks import Block
 from hdscale.store.fingerprint import fingerprint
 from hdscale.store.locations import is_place

@@ -7,10 +7,10 @@ import numpy as np
 import scipy.sparse
 
 from hdscale.inference.graph import Axes, FactorGraph, table_sizes
-from hdscale.kernels.lanes import FLOOR
-from hdscale.kernels.loopy import Sweeps
-from hdscale.kernels.messages import PAIR, RAMP, Layout
-from hdscale.kernels.trees import Forest
+from hdscale.inference.kernels.lanes import FLOOR
+from hdscale.inference.kernels.loopy import Sweeps
+from hdscale.inference.kernels.messages import PAIR, RAMP, Layout
+from hdscale.inference.kernels.trees import Forest
 from hdscale.linalg.runs import offsets
 
 # A table's trailing axes form one block of up to this many entries.

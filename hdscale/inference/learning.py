@@ -9,12 +9,12 @@ import scipy.sparse
 import xarray as xr
 
 from hdscale.errors import InputError
+from hdscale.execution.blocks import Blocks
+from hdscale.execution.executor import Runtime
 from hdscale.inference.batches import cut
 from hdscale.inference.constructors import chain
 from hdscale.inference.evidence import Batch
 from hdscale.inference.sensors import as_symbols
-from hdscale.runtime.blocks import Blocks
-from hdscale.runtime.executor import Runtime
 from hdscale.store.matrix import Matrix
 
 EMISSIONS = ("auto", "symbols", "binary", "gaussian")

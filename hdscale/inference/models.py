@@ -14,10 +14,10 @@ import scipy.sparse
 import xarray as xr
 
 from hdscale.errors import InputError
+from hdscale.execution.checkpoint import digest
 from hdscale.inference.graph import FactorGraph, table_sizes, unconnected, with_pairs, with_tables
 from hdscale.inference.sensors import log_of
 from hdscale.linalg.runs import offsets
-from hdscale.runtime.checkpoint import digest
 from hdscale.store.results import make_result
 
 # A marginal is padded to the most states of any variable, and NumPy has only so many axes.

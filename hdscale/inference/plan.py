@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from hdscale.errors import InputError
+from hdscale.execution.budget import Budget
 from hdscale.inference.elimination import elimination_order, junction_tree
 from hdscale.inference.graph import FactorGraph, conditioned, tabulated
+from hdscale.inference.kernels import loopy, parity, trees
+from hdscale.inference.kernels.lanes import work_array
+from hdscale.inference.kernels.messages import ERROR, SWEEPS, Answers, Cases, Layout
 from hdscale.inference.layout import as_forest, as_sweeps, lay_out
-from hdscale.kernels import loopy, parity, trees
-from hdscale.kernels.lanes import work_array
-from hdscale.kernels.messages import ERROR, SWEEPS, Answers, Cases, Layout
-from hdscale.kernels.simd import LANES
-from hdscale.runtime.budget import Budget
+from hdscale.jit.vectors import LANES
 
 TASKS, METHODS = ("marginals", "map"), ("auto", "exact", "loopy")
 # Elimination is automatic up to this many table entries for one case and for the whole batch, or if it costs no more

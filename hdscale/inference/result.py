@@ -8,11 +8,11 @@ import numpy as np
 import xarray as xr
 
 from hdscale.errors import InputError
+from hdscale.execution.executor import Runtime
 from hdscale.inference.batches import cut
 from hdscale.inference.evidence import Batch, labelled_batch
 from hdscale.inference.models import labels_of, states_of
 from hdscale.inference.sensors import Levels, as_symbols
-from hdscale.runtime.executor import Runtime
 from hdscale.store.matrix import Matrix
 from hdscale.store.results import axis_coords, make_result
 

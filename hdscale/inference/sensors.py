@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from hdscale.errors import InputError
-from hdscale.kernels.messages import Cases
+from hdscale.inference.kernels.messages import Cases
 
 
 @dataclass(frozen=True)

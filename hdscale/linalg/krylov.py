@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdscale.kernels.simd import LANES, padded
+from hdscale.jit.vectors import LANES, padded
 from hdscale.linalg.bases import orthonormal
 from hdscale.linalg.operators import Operator
 

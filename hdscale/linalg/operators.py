@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from hdscale.kernels import sparse
-from hdscale.kernels.dense import add_product
-from hdscale.kernels.simd import aligned_zeros, in_lanes
-from hdscale.runtime.blocks import Blocks, State
+from hdscale.execution.blocks import Blocks, State
+from hdscale.jit.vectors import aligned_zeros, in_lanes
+from hdscale.linalg.kernels import sparse
+from hdscale.linalg.kernels.dense import add_product
 from hdscale.store.matrix import Csr
 
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hdscale.errors import InputError
-from hdscale.kernels.simd import padded
+from hdscale.execution import progress
+from hdscale.execution.checkpoint import Checkpoint
+from hdscale.execution.executor import Runtime
+from hdscale.jit.vectors import padded
 from hdscale.linalg.bases import RandomVectors, leading_signs
 from hdscale.linalg.krylov import Ritz, column_bytes, refine, rounding
 from hdscale.linalg.operators import DensePiece, Operator, Piece, PlusLowRank, SparsePiece, tile_rows
-from hdscale.runtime import progress
-from hdscale.runtime.checkpoint import Checkpoint
-from hdscale.runtime.executor import Runtime
 from hdscale.store.blocks import Block, row_blocks
 from hdscale.store.entries import transposed
 from hdscale.store.fingerprint import axis_keys, block_hash, fingerprint, order_mark

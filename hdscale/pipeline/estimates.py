@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from dask.utils import parse_bytes
 
 from hdscale.completion.fit import default_max_rank
+from hdscale.execution.budget import MIB, free_memory
 from hdscale.pipeline.extents import Extent, extent_of
 from hdscale.pipeline.spec import Step
 from hdscale.pipeline.steps import KINDS
-from hdscale.runtime.budget import MIB, free_memory
 from hdscale.store.folder import kind_of
 
 # The interpreter, the libraries and the compiled kernels.

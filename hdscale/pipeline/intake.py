@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from hdscale.api.ingest import changing, options_for, untaken
-from hdscale.api.job import read_input
 from hdscale.errors import InputError, StoreError
+from hdscale.jobs import read_input
+from hdscale.matrices.ingestion import changing, options_for, untaken
 from hdscale.pipeline.dates import DatedPath
 from hdscale.pipeline.spec import Step
 from hdscale.readers.options import ReadOptions

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
-from hdscale.api.ingest import changing
 from hdscale.errors import Busy, InputError, StoreError, check_count, listing
+from hdscale.matrices.ingestion import changing
 from hdscale.pipeline.gates import require_converged
 from hdscale.pipeline.releases import INVENTORY, MANIFEST, RELEASES, Manifest, Releases, releases_in
 from hdscale.readers.provenance import original

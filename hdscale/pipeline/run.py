@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from hdscale.api.stores import info
 from hdscale.errors import ConvergenceWarning, GateFailed, HdscaleError, InputError, StoreError
+from hdscale.execution.checkpoint import digest
+from hdscale.execution.clusters import connected
 from hdscale.pipeline.gates import require_converged
 from hdscale.pipeline.intake import Intake
 from hdscale.pipeline.planning import problems, unmade
@@ -16,8 +17,7 @@ from hdscale.pipeline.record import Record, ending, reported
 from hdscale.pipeline.spec import Pipeline, Step
 from hdscale.pipeline.state import State, signature
 from hdscale.pipeline.steps import KINDS, PRECEDENTS
-from hdscale.runtime.checkpoint import digest
-from hdscale.runtime.clusters import connected
+from hdscale.results.stores import info
 from hdscale.store.identity import whole_identity
 
 Entry = dict[str, Any]

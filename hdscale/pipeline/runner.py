@@ -6,12 +6,12 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from hdscale.errors import HdscaleError, InputError, exit_status
+from hdscale.execution.clusters import read_config
 from hdscale.pipeline.planning import plan
 from hdscale.pipeline.record import Record, ending
 from hdscale.pipeline.run import Run
 from hdscale.pipeline.spec import read_pipeline
 from hdscale.pipeline.state import State
-from hdscale.runtime.clusters import read_config
 from hdscale.store.locations import located, make_folder, reaching
 from hdscale.store.locks import locked
 

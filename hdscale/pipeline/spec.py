@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from hdscale.errors import InputError, listing
+from hdscale.execution.documents import Document, Keys, Strict, read_document
 from hdscale.pipeline.dates import DatedPath, date_marker
 from hdscale.pipeline.steps import INPUTS, KINDS, PRECEDENTS, options_model
-from hdscale.runtime.documents import Document, Keys, Strict, read_document
 
 _REFERENCE = re.compile(r"\$\$|\$\{([^{}]*)\}|\$\{")
 _DATE = re.compile(r"date([-+]\d{1,5})?(?::(.+))?")

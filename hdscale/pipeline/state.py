@@ -8,10 +8,10 @@ from typing import Any
 
 from hdscale import __version__
 from hdscale.errors import StoreError, redacted
+from hdscale.execution.checkpoint import digest
 from hdscale.pipeline.spec import Step, texts
 from hdscale.pipeline.steps import PRECEDENTS
 from hdscale.readers.rollcalls import beside
-from hdscale.runtime.checkpoint import digest
 from hdscale.store.contents import read_contents
 from hdscale.store.folder import attributes_of, is_sealed, verify
 from hdscale.store.identity import identity

@@ -10,8 +10,8 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 from pydantic import BeforeValidator, create_model
 
+from hdscale.execution.documents import Strict
 from hdscale.readers.options import ReadOptions
-from hdscale.runtime.documents import Strict
 
 
 class Kind(NamedTuple):
@@ -91,7 +91,7 @@ def _parameters(function: Callable[..., Any]) -> Iterator[tuple[str, Any, bool]]
     """Each option's name and type, and whether it is required."""
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD and name == "options":
-            from hdscale.api.graph_study import opened
+            from hdscale.graph.arguments import opened
 
             yield from _parameters(opened)
         elif parameter.kind is parameter.VAR_KEYWORD:

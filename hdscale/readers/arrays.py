@@ -8,8 +8,8 @@ import scipy.sparse
 import xarray as xr
 
 from hdscale.errors import InputError, listing
+from hdscale.execution.executor import Runtime
 from hdscale.readers.options import ReadOptions
-from hdscale.runtime.executor import Runtime
 from hdscale.store.entries import BATCH, Batch, Entries
 from hdscale.store.labels import attribute_name, axis, plain_values
 from hdscale.store.matrix import DIMS, DenseMatrix, SparseMatrix

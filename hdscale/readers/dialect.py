@@ -13,9 +13,9 @@ from functools import reduce
 import numpy as np
 
 from hdscale.errors import InputError
+from hdscale.execution.budget import Budget
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.table import require_width
-from hdscale.runtime.budget import Budget
 
 BLANKS = " "
 # Where two split the lines equally well the earlier wins: a comma may be a decimal mark, and a blank part of a name.

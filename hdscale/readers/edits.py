@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from hdscale.errors import InputError, listing
+from hdscale.execution.executor import Runtime
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.table import matching
-from hdscale.runtime.executor import Runtime
 from hdscale.store.entries import BATCH, Batch, Entries, batches
 from hdscale.store.matrix import DenseMatrix, Matrix, SparseMatrix
 from hdscale.store.spool import Spool

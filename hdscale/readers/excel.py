@@ -9,11 +9,11 @@ from typing import Any
 import pyarrow as pa
 
 from hdscale.errors import InputError, listing
+from hdscale.execution.budget import Budget
 from hdscale.readers.files import open_zip
 from hdscale.readers.header import find_header, headed_table
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.table import HEAD_ROWS, Part, Table, part_rows, plain_name
-from hdscale.runtime.budget import Budget
 
 # Bytes of memory for each byte of a workbook's contents, while it is parsed.
 _GROWTH = {".xlsx": 3, ".xlsm": 3, ".ods": 3, ".xlsb": 8, ".xls": 12}

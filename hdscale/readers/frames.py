@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from hdscale.errors import InputError
+from hdscale.execution.executor import Runtime
 from hdscale.readers.arrays import dense_matrix
 from hdscale.readers.column_names import is_id_name, is_label_name
 from hdscale.readers.edits import edited
@@ -18,7 +19,6 @@ from hdscale.readers.layouts import layout_of, read_tables
 from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
 from hdscale.readers.roles import names_ids
 from hdscale.readers.table import HEAD_ROWS, INDEX, Part, Table, frame_table, plain_name
-from hdscale.runtime.executor import Runtime
 from hdscale.store.labels import as_labels, axis
 from hdscale.store.matrix import DenseMatrix, Matrix
 

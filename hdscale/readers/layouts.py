@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import chain
 
 from hdscale.errors import InputError, listing
+from hdscale.execution.executor import Runtime
 from hdscale.readers.edits import selected
 from hdscale.readers.long import read_long
 from hdscale.readers.options import VOTE_OPTIONS, ReadOptions
@@ -12,7 +13,6 @@ from hdscale.readers.roles import could_be_long, long_roles, unused_columns
 from hdscale.readers.rollcalls import is_voteview, read_voteview
 from hdscale.readers.table import Table
 from hdscale.readers.wide import read_wide
-from hdscale.runtime.executor import Runtime
 from hdscale.store.matrix import Matrix
 
 

@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hdscale.errors import InputError, listing
+from hdscale.execution.budget import Budget
+from hdscale.execution.executor import Runtime
 from hdscale.readers.cells import Where, is_text, recoding
 from hdscale.readers.edits import entries_where
 from hdscale.readers.options import ReadOptions
@@ -19,8 +21,6 @@ from hdscale.readers.table import Part, Table, plain_name
 from hdscale.readers.times import Dates, quick_times
 from hdscale.readers.values import Values, in_column
 from hdscale.readers.vocabulary import Vocabulary
-from hdscale.runtime.budget import Budget
-from hdscale.runtime.executor import Runtime
 from hdscale.store.entries import Batch, Entries, narrowed
 from hdscale.store.labels import as_labels, axis
 from hdscale.store.matrix import SparseMatrix

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from hdscale.errors import InputError
+from hdscale.execution.executor import Runtime
 from hdscale.readers.arrays import absent_meaning, dense_matrix, numbered_axes
 from hdscale.readers.dialect import BLANKS
 from hdscale.readers.edits import entries_where
@@ -18,7 +19,6 @@ from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
 from hdscale.readers.table import Part, Table
 from hdscale.readers.text import body_parts, pieces
 from hdscale.readers.values import Values
-from hdscale.runtime.executor import Runtime
 from hdscale.store.entries import Batch, Entries
 from hdscale.store.matrix import DenseMatrix, Matrix
 from hdscale.store.spool import Spool

@@ -10,10 +10,10 @@ import numpy as np
 import xarray as xr
 
 from hdscale.errors import InputError, optional
+from hdscale.execution.executor import Runtime
 from hdscale.readers.arrays import chosen_array, labelled_matrix
 from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
 from hdscale.readers.stores import open_dataset
-from hdscale.runtime.executor import Runtime
 from hdscale.store.matrix import DenseMatrix
 
 

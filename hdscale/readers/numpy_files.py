@@ -14,10 +14,10 @@ import scipy.sparse
 import xarray as xr
 
 from hdscale.errors import InputError, listing
+from hdscale.execution.executor import Runtime
 from hdscale.readers.arrays import array_matrix, check_array, dense_matrix, labelled_matrix, sparse_matrix
 from hdscale.readers.files import open_zip
 from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
-from hdscale.runtime.executor import Runtime
 from hdscale.store.matrix import DenseMatrix, Matrix
 from hdscale.store.spool import FileArray
 

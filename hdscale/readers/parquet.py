@@ -8,9 +8,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from hdscale.errors import InputError
+from hdscale.execution.budget import Budget
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.table import HEAD_ROWS, INDEX, Part, Table, part_rows, plain_cells, row_of
-from hdscale.runtime.budget import Budget
 
 
 @contextmanager

@@ -13,11 +13,11 @@ import pandas as pd
 import pyarrow as pa
 
 from hdscale.errors import listing
+from hdscale.execution.executor import Runtime
 from hdscale.readers.layouts import layout_of, read_tables
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.roles import header_roles, named_roles
 from hdscale.readers.table import Part, Table, plain_name
-from hdscale.runtime.executor import Runtime
 from hdscale.store.file_names import Partition
 from hdscale.store.labels import attribute_name, axis
 from hdscale.store.matrix import Matrix

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from hdscale.errors import HdscaleError, InputError, redacted
+from hdscale.execution.checkpoint import digest
 from hdscale.readers.files import PACKED, open_bytes
 from hdscale.readers.options import ReadOptions
-from hdscale.runtime.checkpoint import digest
 from hdscale.store.contents import SourceFile
 from hdscale.store.identity import whole_identity
 from hdscale.store.listing import InputFile, input_files

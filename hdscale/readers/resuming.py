@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from hdscale.execution.checkpoint import Stream
+from hdscale.execution.executor import Runtime
 from hdscale.readers.table import Part, Table
-from hdscale.runtime.checkpoint import Stream
-from hdscale.runtime.executor import Runtime
 
 
 class Learner(Protocol):

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hdscale.errors import InputError
+from hdscale.execution.executor import Runtime
 from hdscale.readers.cells import Where
 from hdscale.readers.files import PACKED
 from hdscale.readers.long import LongReader
@@ -21,7 +22,6 @@ from hdscale.readers.table import Part, Table, plain_name
 from hdscale.readers.text import pieces, text_table
 from hdscale.readers.times import to_times
 from hdscale.readers.values import in_column
-from hdscale.runtime.executor import Runtime
 from hdscale.store.labels import axis
 from hdscale.store.matrix import DenseMatrix
 from hdscale.store.remote import local_copy

@@ -7,11 +7,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hdscale.execution.budget import Budget
 from hdscale.readers.cells import MISSING, is_text
 from hdscale.readers.table import HEAD_ROWS, joined_chunks
 from hdscale.readers.times import DAY_AND_MONTH, to_times
 from hdscale.readers.wide_roles import WideRoles
-from hdscale.runtime.budget import Budget
 from hdscale.store.labels import TEXT, attribute_name, axis
 
 

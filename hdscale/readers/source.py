@@ -12,6 +12,10 @@ import scipy.sparse
 import xarray as xr
 
 from hdscale.errors import InputError
+from hdscale.execution.budget import Budget
+from hdscale.execution.checkpoint import Checkpoint, digest
+from hdscale.execution.executor import Runtime
+from hdscale.execution.progress import report
 from hdscale.readers.arrays import array_matrix, labelled_matrix, sparse_matrix
 from hdscale.readers.edits import edited
 from hdscale.readers.excel import excel_table
@@ -29,10 +33,6 @@ from hdscale.readers.stores import read_zarr
 from hdscale.readers.table import Table
 from hdscale.readers.text import text_table
 from hdscale.readers.video import FRAME_SUFFIXES, read_frames
-from hdscale.runtime.budget import Budget
-from hdscale.runtime.checkpoint import Checkpoint, digest
-from hdscale.runtime.executor import Runtime
-from hdscale.runtime.progress import report
 from hdscale.store.entries import transposed
 from hdscale.store.identity import files_identity
 from hdscale.store.labels import all_distinct, axis

@@ -6,9 +6,9 @@ from typing import Any
 import xarray as xr
 
 from hdscale.errors import InputError, StoreError
+from hdscale.execution.executor import Runtime
 from hdscale.readers.arrays import array_matrix, labelled_matrix
 from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
-from hdscale.runtime.executor import Runtime
 from hdscale.store.folder import kind_of
 from hdscale.store.locations import is_url
 from hdscale.store.matrix import DenseMatrix, Matrix

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hdscale.errors import InputError, listing
-from hdscale.runtime.budget import Budget
-from hdscale.runtime.executor import Runtime
-from hdscale.runtime.progress import report
+from hdscale.execution.budget import Budget
+from hdscale.execution.executor import Runtime
+from hdscale.execution.progress import report
 
 _PART_CELLS = 2**20
 # About what a part takes while it is parsed, and what each of its columns adds.

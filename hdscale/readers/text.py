@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from hdscale.errors import InputError
+from hdscale.execution.budget import Budget
 from hdscale.readers.dialect import LONGEST_LINE, quoted_lines, records, single_delimiter, sniff, swallowing_line
 from hdscale.readers.files import inner_name, open_bytes
 from hdscale.readers.header import find_header, headed_table
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.table import HEAD_ROWS, Columns, Part, Table
-from hdscale.runtime.budget import Budget
 
 PART_BYTES = 2**22
 _HEAD_BYTES = 2**23

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from hdscale.errors import InputError, optional
+from hdscale.execution.executor import Runtime
+from hdscale.execution.progress import report
 from hdscale.readers.arrays import dense_matrix
 from hdscale.readers.cut_off import is_cut_off
 from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
 from hdscale.readers.tiff import TIFF_SUFFIXES, tiff_frames
-from hdscale.runtime.executor import Runtime
-from hdscale.runtime.progress import report
 from hdscale.store.matrix import DenseMatrix
 from hdscale.store.spool import Spool
 

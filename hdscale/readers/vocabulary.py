@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hdscale.kernels.vocabulary import intern
-from hdscale.runtime.budget import release_freed_memory
+from hdscale.execution.budget import release_freed_memory
+from hdscale.readers.kernels.vocabulary import intern
 from hdscale.store.labels import as_labels, locate, read_only, text_buffers, text_labels, to_text
 
 # The table of hashes is doubled when this share of it is taken.

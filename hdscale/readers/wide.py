@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hdscale.errors import InputError, listing
+from hdscale.execution.executor import Runtime
 from hdscale.readers.cells import MISSING, NUMBER, is_text
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.resuming import Reading
@@ -19,7 +20,6 @@ from hdscale.readers.row_labels import RowLabels, packed, tidy_labels
 from hdscale.readers.table import INDEX, Part, Table, plain_name, require_width
 from hdscale.readers.values import Values
 from hdscale.readers.wide_roles import WideRoles, id_or_variable, wide_roles
-from hdscale.runtime.executor import Runtime
 from hdscale.store.entries import narrowed
 from hdscale.store.labels import axis
 from hdscale.store.matrix import DenseMatrix

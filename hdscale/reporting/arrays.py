@@ -9,9 +9,9 @@ import pyarrow as pa
 import xarray as xr
 
 from hdscale.errors import InputError
+from hdscale.execution.progress import report
 from hdscale.reporting.files import TABLE_SUFFIXES, replacing, write_tables
 from hdscale.reporting.video import VIDEO_CODECS, write_video
-from hdscale.runtime.progress import report
 
 ARRAY_SUFFIXES = (".npy", *TABLE_SUFFIXES, *VIDEO_CODECS)
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from hdscale.errors import InputError, listing, naming
-from hdscale.runtime.scratch import scratch_folder
+from hdscale.execution.scratch import scratch_folder
 from hdscale.store.locations import located, reaching, remove, sync
 from hdscale.store.ownership import check_apart
 from hdscale.store.permissions import copy_permissions

@@ -3,7 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from hdscale.reporting import graph_summary, inference_summary
+from hdscale.graph import summary as graph_summary
+from hdscale.inference import summary as inference_summary
 
 _FIGURES = {"gap": "duality gap", "kkt": "KKT residual", "residual": "relative residual"}
 

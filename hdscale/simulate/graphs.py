@@ -8,10 +8,10 @@ import scipy.sparse
 import xarray as xr
 
 from hdscale.errors import InputError, check_choice, check_count, check_number
+from hdscale.execution.budget import require_memory
+from hdscale.execution.executor import allotted_cpus
+from hdscale.execution.running import running
 from hdscale.inference.fitted import as_joint
-from hdscale.runtime.budget import require_memory
-from hdscale.runtime.executor import allotted_cpus
-from hdscale.runtime.running import running
 from hdscale.simulate.output import Simulation, deliver, dense_rows
 from hdscale.simulate.spins import as_ising, sampler
 from hdscale.store.labels import axis

@@ -6,13 +6,13 @@ import numpy as np
 import xarray as xr
 
 from hdscale.errors import InputError, check_choice, check_count, check_number
-from hdscale.kernels.factors import pair_products
-from hdscale.kernels.sampling import distinct_draws
+from hdscale.execution.blocks import spans
+from hdscale.execution.budget import require_memory
+from hdscale.execution.progress import report
+from hdscale.execution.running import running
+from hdscale.inference.kernels.sampling import distinct_draws
+from hdscale.linalg.kernels.sweeps import pair_products
 from hdscale.linalg.runs import offsets
-from hdscale.runtime.blocks import spans
-from hdscale.runtime.budget import require_memory
-from hdscale.runtime.progress import report
-from hdscale.runtime.running import running
 from hdscale.simulate.output import Simulation, deliver, dense_rows
 from hdscale.store.labels import axis
 from hdscale.store.matrix import Csr, SparseMatrix, as_scipy

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from hdscale.runtime.budget import Budget
-from hdscale.runtime.progress import report
-from hdscale.runtime.running import running
+from hdscale.execution.budget import Budget
+from hdscale.execution.progress import report
+from hdscale.execution.running import running
 from hdscale.store.labels import axis
 from hdscale.store.matrix import DenseMatrix, Matrix
 from hdscale.store.matrix_store import read_matrix

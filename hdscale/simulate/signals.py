@@ -8,11 +8,11 @@ import numpy as np
 import xarray as xr
 
 from hdscale.errors import InputError, check_count, check_number
+from hdscale.execution.budget import require_memory
+from hdscale.execution.running import running
 from hdscale.inference.fitted import as_joint
 from hdscale.inference.models import shape_of
 from hdscale.linalg.runs import offsets
-from hdscale.runtime.budget import require_memory
-from hdscale.runtime.running import running
 from hdscale.simulate.output import Simulation, deliver, dense_rows
 from hdscale.store.labels import axis
 from hdscale.store.matrix import DenseMatrix

@@ -9,9 +9,9 @@ import xarray as xr
 
 from hdscale.errors import InputError
 from hdscale.inference.graph import unconnected, with_pairs
+from hdscale.inference.kernels.sampling import gibbs_sweeps, tree_draws
 from hdscale.inference.layout import as_forest
 from hdscale.inference.models import shape_of, unroll
-from hdscale.kernels.sampling import gibbs_sweeps, tree_draws
 
 # Given a generator and a number of samples, their spins as nodes by samples.
 Sampler = Callable[[np.random.Generator, int], np.ndarray]

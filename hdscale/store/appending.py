@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from hdscale.errors import InputError
-from hdscale.runtime.executor import Runtime
+from hdscale.execution.executor import Runtime
 from hdscale.store.arrays import require_labels
 from hdscale.store.contents import Contents, Part, SourceFile, read_contents
 from hdscale.store.draft import Draft, write_empty, write_root

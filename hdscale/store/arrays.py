@@ -16,8 +16,8 @@ import pandas as pd
 import pyarrow as pa
 
 from hdscale.errors import StoreError
-from hdscale.kernels.texts import pack_texts, unpack_texts
-from hdscale.runtime.budget import Budget
+from hdscale.execution.budget import Budget
+from hdscale.store.kernels.texts import pack_texts, unpack_texts
 from hdscale.store.labels import FEW_LABELS, as_labels, text_buffers, text_labels, to_text
 from hdscale.store.locations import read_file, read_files, write_files
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from hdscale.runtime.blocks import Blocks, Loaders, spans
-from hdscale.runtime.executor import Runtime
+from hdscale.execution.blocks import Blocks, Loaders, spans
+from hdscale.execution.executor import Runtime
 from hdscale.store.matrix import Matrix, SparseMatrix
 
 # Less work than this is not worth a task of its own; more than this gains nothing.

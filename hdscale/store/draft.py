@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hdscale.runtime.checkpoint import Checkpoint
+from hdscale.execution.checkpoint import Checkpoint
 from hdscale.store.arrays import array_document, storable_times, tile_shape, write_labels, write_rows
 from hdscale.store.folder import FIRST_FORMAT, FORMAT_VERSION, checksum
 from hdscale.store.labels import FEW_LABELS, TEXT

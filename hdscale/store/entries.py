@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from hdscale.kernels.layout import counting_order, keep_latest
-from hdscale.runtime.blocks import spans
-from hdscale.runtime.executor import Runtime
-from hdscale.runtime.progress import report
-from hdscale.runtime.scratch import Spilled
+from hdscale.execution.blocks import spans
+from hdscale.execution.executor import Runtime
+from hdscale.execution.progress import report
+from hdscale.execution.scratch import Spilled
+from hdscale.store.kernels.layout import counting_order, keep_latest
 from hdscale.store.matrix import DenseMatrix, SparseMatrix
 from hdscale.store.spool import Spool
 

@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 import pandas as pd
 
-from hdscale.kernels.hashing import hash_dense, hash_sparse
+from hdscale.store.kernels.hashing import hash_dense, hash_sparse
 from hdscale.store.labels import keys
 from hdscale.store.matrix import Csr, Matrix
 

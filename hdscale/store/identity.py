@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Sequence
 from typing import Any
 
-from hdscale.runtime.checkpoint import digest
+from hdscale.execution.checkpoint import digest
 from hdscale.store.folder import attributes_of
 from hdscale.store.listing import InputFile, input_files, stamps_under
 from hdscale.store.locations import is_web, reaching, resolved

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hdscale.errors import InputError, listing
-from hdscale.kernels.hashing import hash_texts
+from hdscale.store.kernels.hashing import hash_texts
 
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 # The most text that is put into one of Arrow's hash tables, which take about three times their content.

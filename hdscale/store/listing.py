@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hdscale.errors import InputError, listing, redacted
-from hdscale.runtime.scratch import scratch_folder
+from hdscale.execution.scratch import scratch_folder
 from hdscale.store.file_names import (
     STORE_MARKERS,
     Name,

@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from hdscale.errors import NO_ROOM, HdscaleError, InputError, naming, optional, redacted
-from hdscale.runtime.executor import allotted_cpus
+from hdscale.execution.executor import allotted_cpus
 from hdscale.store.permissions import copy_permissions
 
 # Names the published release: a link on a file system, and in object storage a file that holds its path.

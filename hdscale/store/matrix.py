@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from hdscale.kernels.layout import row_major
-from hdscale.runtime.blocks import spans
+from hdscale.execution.blocks import spans
+from hdscale.store.kernels.layout import row_major
 
 ABSENT = ("missing", "zero")
 DIMS = ("row", "column")

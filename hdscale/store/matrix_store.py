@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from hdscale.errors import InputError, StoreError
-from hdscale.runtime.budget import Budget
-from hdscale.runtime.progress import report
+from hdscale.execution.budget import Budget
+from hdscale.execution.progress import report
 from hdscale.store.arrays import tile_shape, write_rows
 from hdscale.store.contents import SourceFile
 from hdscale.store.draft import Draft, building

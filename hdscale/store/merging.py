@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from hdscale.errors import StoreError
-from hdscale.kernels.layout import keep_latest
-from hdscale.runtime.blocks import spans
-from hdscale.runtime.executor import Runtime
-from hdscale.runtime.progress import report
+from hdscale.execution.blocks import spans
+from hdscale.execution.executor import Runtime
+from hdscale.execution.progress import report
 from hdscale.store.arrays import StoredArray, require_labels
 from hdscale.store.contents import Contents, Part, read_contents
 from hdscale.store.entries import BATCH, Batch, Entries, batches
 from hdscale.store.folder import Folder, attributes_of
+from hdscale.store.kernels.layout import keep_latest
 from hdscale.store.labels import axis
 from hdscale.store.locations import resolved
 from hdscale.store.matrix import Csr, Labelled, Matrix, SparseMatrix, densify

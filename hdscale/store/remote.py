@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from hdscale.errors import HdscaleError, InputError, redacted
-from hdscale.runtime.scratch import scratch_folder
+from hdscale.execution.scratch import scratch_folder
 from hdscale.store.locations import is_url, is_web, located, reaching, resolved
 
 # A request fails when a web server has sent nothing for this many seconds, however long the whole download takes.

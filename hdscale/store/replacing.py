@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from hdscale.errors import InputError, StoreError
-from hdscale.runtime.budget import Budget
-from hdscale.runtime.executor import Runtime
+from hdscale.execution.budget import Budget
+from hdscale.execution.executor import Runtime
 from hdscale.store.blocks import Block, row_blocks
 from hdscale.store.contents import SourceFile, source_files
 from hdscale.store.fingerprint import axis_keys, block_hash, fingerprint

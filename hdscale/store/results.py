@@ -11,7 +11,7 @@ import xarray as xr
 
 from hdscale import __version__
 from hdscale.errors import InputError
-from hdscale.runtime.budget import Budget
+from hdscale.execution.budget import Budget
 from hdscale.store.arrays import StoredArray, require_labels, storable_times
 from hdscale.store.draft import building
 from hdscale.store.folder import FIRST_FORMAT, Folder, attributes_of, check_format, is_sealed

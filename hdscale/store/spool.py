@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hdscale.runtime.scratch import scratch_file
+from hdscale.execution.scratch import scratch_file
 
 
 class FileArray:

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 import xarray as xr
 
-from hdscale.runtime.executor import Runtime
+from hdscale.execution.executor import Runtime
 from hdscale.store.labels import axis
 from hdscale.store.locations import resolved
 from hdscale.store.matrix import DIMS, DenseMatrix, Matrix, SparseMatrix, as_scipy

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from hdscale.runtime.budget import Budget
-from hdscale.runtime.checkpoint import digest
+from hdscale.execution.budget import Budget
+from hdscale.execution.checkpoint import digest
 from hdscale.store.appending import Appender
 from hdscale.store.contents import Reason, SourceFile, Withdrawal
 from hdscale.store.folder import kind_of

@@ -11,7 +11,7 @@ from types import MappingProxyType
 from typing import Any
 
 from hdscale.errors import HdscaleError, InputError, Restart
-from hdscale.runtime.checkpoint import Checkpoint
+from hdscale.execution.checkpoint import Checkpoint
 from hdscale.store.locations import (
     copy_files,
     files_under,

@@ -1,1 +1,0 @@
-"""The public functions: each checks its options, turns its input into a matrix, and runs one method."""

@@ -1,0 +1,1 @@
+"""The compiled loops that rank columns and fit single rows."""

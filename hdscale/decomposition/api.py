@@ -1,0 +1,141 @@
+"""Low rank plus sparse, and what is built on it."""
+
+from typing import Any
+
+import xarray as xr
+
+from hdscale.completion.fit import Options as RatingOptions
+from hdscale.completion.fit import default_max_rank, default_tol
+from hdscale.completion.robust import fit_robust
+from hdscale.decomposition.applying import apply_fit
+from hdscale.decomposition.components import centred, principal_components
+from hdscale.decomposition.fit import SPARSITIES, Options, fit_decomposition
+from hdscale.decomposition.parts import low_rank_array, sparse_array
+from hdscale.errors import InputError, check_choice, check_count, check_number, number_or_auto
+from hdscale.execution.executor import Runtime
+from hdscale.execution.running import restarting
+from hdscale.jobs import Size, as_result, finish, job
+from hdscale.store.entries import densified
+from hdscale.store.matrix import DenseMatrix, Matrix, SparseMatrix
+
+
+@restarting
+def decompose(
+    data: Any,
+    *,
+    sparsity: str = "entries",
+    penalty: str | float = "auto",
+    sparse_penalty: str | float = "auto",
+    spikiness: float | None = None,
+    exact: bool = False,
+    refit: bool | None = None,
+    max_rank: int | None = None,
+    tol: float | None = None,
+    max_iter: int = 5000,
+    out: Any = None,
+    memory_limit: Size = None,
+    seed: int = 0,
+    **reading: Any,
+) -> xr.Dataset:
+    """Split a matrix Y into a low-rank part L and a sparse part S.
+
+    Minimises `|Y - L - S|_F^2 / 2 + penalty * |L|_nuclear + sparse_penalty * R(S)` over the observed entries.
+
+    On sparse ratings it takes `complete`'s loss, offsets and weighting, and weights each group's norm by the root of
+    its count. The result is then a completion, refitted without the flagged rows or columns, with a score for each.
+
+    Args:
+        data: Samples along the first dimension; any further dimensions are flattened. NaN is missing.
+        sparsity: R sums the absolute "entries", or the Euclidean norms of the "columns" or "rows".
+        penalty, sparse_penalty: Numbers in the data's units, or "auto" to set them from an estimate of the noise.
+        spikiness: Bound L's entries by `spikiness / sqrt(d1 d2)`, or each group's norm by `spikiness / sqrt(groups)`.
+        exact: Minimise `|L|_nuclear + sparse_penalty * R(S)` with `L + S = Y` instead.
+        refit: Afterwards fit L again at its rank without shrinkage. The default does so if both penalties are
+            automatic.
+        max_rank: By default as much as the memory limit allows.
+        tol, max_iter: The relative duality gap to reach (1e-4, or 1e-5 if exact and by entries), and the most passes
+            over the data.
+    """
+    check_choice("sparsity", sparsity, SPARSITIES)
+    nuclear, sparse = number_or_auto("penalty", penalty), number_or_auto("sparse_penalty", sparse_penalty)
+    if refit and (exact or spikiness):
+        raise InputError("refit cannot be combined with exact or spikiness")
+    options = Options(
+        sparsity,
+        nuclear,
+        sparse,
+        spikiness if spikiness is None else check_number("spikiness", spikiness),
+        bool(exact),
+        not (nuclear or sparse or exact or spikiness) if refit is None else bool(refit),
+        max_rank if max_rank is None else check_count("max_rank", max_rank),
+        (1e-5 if exact and sparsity == "entries" else 1e-4) if tol is None else check_number("tol", tol),
+        check_count("max_iter", max_iter),
+        check_count("seed", seed, least=0),
+    )
+    with job("decompose", data, out, memory_limit, reading) as (matrix, runtime):
+        if isinstance(matrix, SparseMatrix) and matrix.absent == "missing":
+            if exact or spikiness:
+                raise InputError("exact and spikiness need a dense table, not sparse ratings")
+            limits = max_rank or default_max_rank(matrix.entries), tol or default_tol(matrix.entries), max_iter
+            rated = RatingOptions(nuclear, 0.5, True, 3.0, *limits, "factors", "random", seed)
+            fit = fit_robust(matrix, runtime, rated, sparsity, sparse, refit is not False)
+        else:
+            fit = fit_decomposition(_dense(matrix, runtime), runtime, options)
+        runtime.local.return_freed_memory()
+        return finish(fit, out)
+
+
+@restarting
+def apply_background(fit: Any, data: Any, *, out: Any = None, memory_limit: Size = None, **reading: Any) -> xr.Dataset:
+    """Split new rows, such as later frames, by a decomposition's fitted components, in one read and with no refit."""
+    result = as_result(fit, "decomposition")
+    with job("apply", data, out, memory_limit, reading) as (matrix, runtime):
+        return finish(apply_fit(result, _dense(matrix, runtime), runtime), out)
+
+
+@restarting
+def robust_pca(
+    data: Any,
+    *,
+    sparsity: str = "rows",
+    max_rank: int | None = None,
+    max_iter: int = 5000,
+    out: Any = None,
+    memory_limit: Size = None,
+    seed: int = 0,
+    **reading: Any,
+) -> xr.Dataset:
+    """Principal components that a few corrupted "rows", or scattered corrupted "entries", cannot turn.
+
+    They are those of the low-rank part of `decompose`, with automatic penalties, on the data less its columns' medians.
+    Returns `components`, `explained_variance`, `explained_variance_ratio`, `scores`, `mean`, and each row's `outlier`
+    flag.
+    """
+    check_choice("sparsity", sparsity, ("rows", "entries"))
+    limits = (
+        max_rank if max_rank is None else check_count("max_rank", max_rank),
+        1e-4,
+        check_count("max_iter", max_iter),
+    )
+    options = Options(sparsity, None, None, None, False, True, *limits, check_count("seed", seed, least=0))
+    with job("decompose", data, out, memory_limit, reading) as (matrix, runtime):
+        shifted, medians = centred(_dense(matrix, runtime), runtime)
+        fit = fit_decomposition(shifted, runtime, options)
+        del shifted
+        runtime.recount()
+        runtime.local.budget.require(2 * fit["v"].nbytes, f"the components of {fit.sizes['column']:,} columns")
+        return finish(principal_components(fit, medians), out)
+
+
+def _dense(matrix: Matrix, runtime: Runtime) -> DenseMatrix:
+    return densified(matrix, runtime.local) if isinstance(matrix, SparseMatrix) else matrix
+
+
+def low_rank(fit: Any) -> xr.DataArray:
+    """The low-rank part of a decomposition, as a lazy array in the input's shape."""
+    return low_rank_array(as_result(fit, "decomposition"))
+
+
+def sparse_part(fit: Any) -> xr.DataArray:
+    """The sparse part of a decomposition, as a lazy array in the input's shape."""
+    return sparse_array(as_result(fit, "decomposition"))

@@ -1,0 +1,60 @@
+"""A Dask client from a scheduler's address or a small YAML file. A cluster that is started here is closed here."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import dask
+
+from hdscale.errors import HdscaleError, InputError, listing, redacted
+from hdscale.execution.clusters.config import Config
+from hdscale.execution.clusters.direct import Local, Scheduler
+from hdscale.execution.clusters.jobqueue import Pbs, Slurm
+from hdscale.execution.clusters.kubernetes import Kubernetes
+from hdscale.execution.documents import read_document
+
+KINDS: dict[str, type[Config]] = {
+    "local": Local,
+    "scheduler": Scheduler,
+    "slurm": Slurm,
+    "pbs": Pbs,
+    "kubernetes": Kubernetes,
+}
+# Seconds that a job waits for the rest of its workers once it has the first.
+_STRAGGLERS = 20
+
+
+def read_config(cluster: Any) -> Config:
+    if not Path(cluster).is_file():
+        if ":" not in str(cluster):
+            raise InputError(
+                f"--cluster must be a YAML file or an address such as tcp://host:8786, but {cluster} does not exist"
+            )
+        return Scheduler(address=cluster)
+    document = read_document(cluster)
+    values = dict(document.content)
+    if str(kind := values.pop("kind", None)) not in KINDS:
+        document.fail(("kind",), f"kind must be one of {listing(KINDS)}, not {kind!r}")
+    return document.typed(KINDS[kind], (), values)
+
+
+@contextmanager
+def connected(cluster: Any) -> Iterator[Any]:
+    """The active client for the duration."""
+    config = read_config(cluster)
+    from hdscale.execution.workers import wait_for_workers
+
+    with ExitStack() as stack:
+        if config.worker_timeout:
+            stack.enter_context(dask.config.set({"hdscale.worker-timeout": config.worker_timeout}))
+        try:
+            client = config.connect(stack)
+        except HdscaleError:
+            raise
+        except (ValueError, TypeError) as error:
+            raise InputError(redacted(f"the cluster {cluster} cannot be used: {error}")) from None
+        except (OSError, RuntimeError) as error:
+            raise HdscaleError(redacted(f"the cluster {cluster} cannot be reached: {error}")) from None
+        wait_for_workers(client, config.expected_workers, _STRAGGLERS)
+        yield client

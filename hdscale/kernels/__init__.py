@@ -1,1 +1,0 @@
-"""Numba kernels: plain arrays in and out, one thread each, the GIL released."""

@@ -1,0 +1,1 @@
+"""The compiled loops of matrix products and of the sparse factor solver."""

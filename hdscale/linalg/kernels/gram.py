@@ -1,0 +1,36 @@
+"""The weighted Gram matrix of a few columns, which is the Hessian of a small regression."""
+
+import numpy as np
+
+from hdscale.jit.compiling import helper
+from hdscale.jit.vectors import LANES, load, splat, store, total
+
+# The samples handled at a time, so that a regression's columns stay in the first-level cache.
+RUN = 512
+# The rows of the work array, which has a column for each sample of a run. A loss reads the linear predictor (ETA), the
+# response and the weight, and writes minus its slope and its weighted curvature. The rows from SCALED on are scratch.
+ETA, RESPONSE, WEIGHT, RESIDUAL, CURVATURE, SCALED = range(6)
+WORK_ROWS = 8
+
+
+@helper
+def add_products(columns: np.ndarray, count: int, work: np.ndarray, size: int, out: np.ndarray) -> None:
+    """Add the curvature-weighted inner products of the first `count` columns to the lower triangle of `out`."""
+    for a in range(0, count, 2):
+        for i in range(0, size, LANES):
+            curvature = load(work, CURVATURE * RUN + i)
+            store(work, SCALED * RUN + i, curvature * load(columns, a * RUN + i))
+            store(work, (SCALED + 1) * RUN + i, curvature * load(columns, (a + 1) * RUN + i))
+        for b in range(0, a + 2, 4):
+            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(work, 0)
+            for i in range(0, size, LANES):
+                p, q = load(work, SCALED * RUN + i), load(work, (SCALED + 1) * RUN + i)
+                at = b * RUN + i
+                x0, x1 = load(columns, at), load(columns, at + RUN)
+                x2, x3 = load(columns, at + 2 * RUN), load(columns, at + 3 * RUN)
+                s0, s1, s2, s3 = s0 + p * x0, s1 + p * x1, s2 + p * x2, s3 + p * x3
+                s4, s5, s6, s7 = s4 + q * x0, s5 + q * x1, s6 + q * x2, s7 + q * x3
+            sums = (total(s0), total(s1), total(s2), total(s3), total(s4), total(s5), total(s6), total(s7))
+            for k in range(8):
+                if b + k % 4 <= a + k // 4 < count:
+                    out[(a + k // 4) * count + b + k % 4] += sums[k]

@@ -1,0 +1,1 @@
+"""The public functions that make and open stored matrices."""

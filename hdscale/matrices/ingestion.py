@@ -1,0 +1,111 @@
+"""Making a store, and adding to one."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from hdscale.errors import InputError, listing
+from hdscale.execution.executor import Runtime
+from hdscale.jobs import Size, read_input, working
+from hdscale.readers.options import ReadOptions
+from hdscale.readers.provenance import Recorded, check_unchanged, new_files, recording
+from hdscale.readers.source import list_files
+from hdscale.store.appending import Appender
+from hdscale.store.contents import Contents, Withdrawal
+from hdscale.store.folder import kind_of
+from hdscale.store.listing import InputFile, names_file
+from hdscale.store.locations import is_place
+from hdscale.store.matrix import SparseMatrix
+from hdscale.store.matrix_store import write_matrix
+from hdscale.store.ownership import check_target
+from hdscale.store.replacing import loses_nothing
+from hdscale.store.withdrawing import ENTRIES, place_beside, restore, shown_beside
+from hdscale.store.workspace import claimed
+
+
+@contextmanager
+def changing(out: Any, memory_limit: Size = None) -> Iterator[tuple[Appender, Runtime]]:
+    """Lock a sparse store, which need not exist yet, to add parts to it or take them out."""
+    check_target(out, matrix=True, replacing=False)
+    with claimed(out) as workspace, working(out, memory_limit) as runtime:
+        yield Appender(workspace, runtime.local), runtime.local
+
+
+def options_for(contents: Contents, out: Any, reading: Mapping[str, Any]) -> ReadOptions:
+    """The reading options for an append. The store has settled what an absent entry means."""
+    if not contents.parts:
+        return ReadOptions.parse("ingest", reading)
+    if reading.get("absent") == contents.absent:
+        return ReadOptions.parse("ingest", reading)
+    if reading.get("absent") is not None:
+        raise InputError(f"in {out} an absent entry is {contents.absent}, not {reading['absent']}")
+    return ReadOptions.parse("append", {**reading, "absent": contents.absent})
+
+
+def untaken(
+    files: Sequence[InputFile], contents: Contents, path: Any, options: ReadOptions, again: Sequence[Withdrawal] = ()
+) -> list[Recorded]:
+    """The files that the store neither holds nor has set aside, but for those to be tried `again`."""
+    barred = [one for one in contents.withdrawn if one not in again]
+    return new_files(files, [*contents.files, *(file for one in barred for file in one.files)], path, options)
+
+
+def append_files(source: Any, path: Any, reading: Mapping[str, Any], runtime: Runtime) -> list[str]:
+    """Returns notes on what was appended and what was left out."""
+    with claimed(path) as workspace:
+        store = Appender(workspace, runtime.local)
+    options, listed = options_for(store.contents, path, reading), list_files(source)
+    copies = _copies_set_aside(listed, store.contents, path, options)
+    notes = restore(store, set(copies.values()), pending=True)
+    files = [file for file in listed if file not in copies]
+    # Where the copy has been deleted, naming the file itself is the way to take it back.
+    is_named = len(listed) == 1 and is_place(source) and names_file(source, listed[0])
+    gone = [one for one in store.contents.withdrawn if is_named and not (path.parent / one.folder).exists()]
+    new = untaken(files, store.contents, path, options, gone)
+    taken = [file for file, _ in new]
+    notes += _left_out(set(files) - set(taken), store.contents, path, options)
+    if new or not listed:
+        matrix, records = read_input(taken or source, options, runtime), [record for _, record in new]
+        check_unchanged(taken)
+        if kind_of(path):
+            store.append(matrix, records)
+            store.commit()
+        else:
+            write_matrix(matrix, path, runtime.local.budget, records)
+        notes = [*store.contents.notes, *notes] if store.contents.parts else [*matrix.notes, *notes]
+    return notes
+
+
+def _copies_set_aside(
+    files: list[InputFile], contents: Contents, path: Any, options: ReadOptions
+) -> dict[InputFile, str]:
+    """Those of the files that the store itself set aside and that are unchanged, each with the id of its part."""
+    folders, copies = {place_beside(path, one.folder): one for one in contents.withdrawn}, {}
+    for file in files:
+        if one := folders.get(getattr(file.place, "parent", None)):
+            is_unchanged = file.place.name == ENTRIES or not new_files([file], one.files, path, options)
+            copies |= {file: one.id} if is_unchanged else {}
+    return copies
+
+
+def _left_out(files: set[InputFile], contents: Contents, path: Any, options: ReadOptions) -> list[str]:
+    notes, aside = [], {file.digest: one.folder for one in contents.withdrawn for file in one.files}
+    for file, record in new_files(files, contents.files, path, options) if aside else ():
+        if record.digest in aside:
+            files = files - {file}
+            folder = shown_beside(path, aside[record.digest])
+            notes.append(f"{file} was left out, because it was set aside; to take it back, append its copy in {folder}")
+    if files:
+        names = listing(sorted(str(file)[-40:] for file in files))
+        notes.append(f"{len(files):,} file(s) were left out, because the store holds their content already: {names}")
+    return notes
+
+
+def replace_store(source: Any, out: Any, path: Any, options: ReadOptions, overwrite: bool, runtime: Runtime) -> None:
+    files = list_files(source)
+    with recording(files, path, options) as recorded:
+        matrix = read_input(files or source, options, runtime)
+        records = recorded(isinstance(matrix, SparseMatrix))
+    if kind_of(path) and not overwrite and not loses_nothing(path, matrix, records, runtime.local):
+        raise InputError(f"{out} holds other data; add to it with --append, or replace it with --overwrite")
+    write_matrix(matrix, path, runtime.local.budget, records)

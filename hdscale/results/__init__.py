@@ -1,0 +1,1 @@
+"""The public functions that take any result: open, summarise, export and report."""

@@ -1,0 +1,1 @@
+"""The compiled loops that hash and reorder entries."""

@@ -1,0 +1,115 @@
+"""What the experiments stand on: fits inside tasks, trials, and the arithmetic of curves."""
+
+import dask
+import numpy as np
+import pytest
+import xarray as xr
+from distributed import Client, LocalCluster, get_task_stream
+from scipy.stats import binomtest
+
+import hdscale
+from hdscale.execution.executor import Runtime
+from hdscale.experiments import completion, curves
+from hdscale.experiments.fitter import Fitter, product, weight_matrix
+from hdscale.experiments.trials import Trials
+from hdscale.jobs import working
+
+
+def test_fits_in_a_task_are_those_of_the_public_functions(monkeypatch):
+    random, fitter = np.random.default_rng(0), Fitter(2**28)
+    spins = hdscale.simulate.ising(6000, 20).data.values
+    table = random.normal(size=(80, 2)) @ random.normal(size=(2, 20)) + 0.3 * random.normal(size=(80, 20))
+    observed = completion.observe(random, completion.unit_matrix(random, 20, 2), 900)
+    graph, latent, pca = hdscale.select_graph(spins), hdscale.latent_graph(table), hdscale.robust_pca(table)
+    filled = hdscale.complete(observed, repeats="all", penalty=6, weighting=0, offsets=False)
+    split = hdscale.decompose(table, penalty=5, sparse_penalty=0.6)
+
+    monkeypatch.setattr(dask.threaded, "get", lambda *_, **__: pytest.fail("a fit started tasks of its own"))
+    weights = weight_matrix(fitter.select_graph(spins), 20)
+    assert np.count_nonzero(weights) == 2 * graph.sizes["edge"]
+    np.testing.assert_allclose(weights[graph["source"], graph["target"]], graph["weight"], atol=1e-4)
+    np.testing.assert_allclose(fitter.latent_graph(table)["loadings"], latent["loadings"], atol=1e-4)
+    np.testing.assert_allclose(fitter.robust_pca(table)["components"], pca["components"], atol=1e-4)
+    np.testing.assert_allclose(product(fitter.complete(observed, penalty=6)), product(filled), atol=1e-3)
+    np.testing.assert_allclose(
+        product(fitter.decompose(table, penalty=5, sparse_penalty=0.6)), product(split), atol=1e-3
+    )
+    first = np.linalg.svd(table - table.mean(axis=0))[2][0]
+    assert abs(fitter.first_component(table) @ first) == pytest.approx(1, abs=1e-6)
+    assert fitter.proofs == [True] * 6
+
+
+def test_a_cluster_runs_one_task_a_batch_and_gives_the_same_trials():
+    local = hdscale.reproduce("hidden-variables", quick=True, trials=2)
+    loopback = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=2, processes=False, **loopback) as cluster,
+        Client(cluster),
+        get_task_stream() as stream,
+    ):
+        remote = hdscale.reproduce("hidden-variables", quick=True, trials=2)
+    xr.testing.assert_allclose(remote, local, atol=1e-6)
+    # The runtime begins with one task of its own.
+    assert len(stream.data) == 1 + local.sizes["samples"] < local.attrs["fits"]
+
+
+def draws(_, generator, case):
+    return {"value": generator.random()}
+
+
+def test_a_trial_depends_only_on_its_seed_case_and_number():
+    def run(count, seed, cases, per_task):
+        return Trials(Runtime(), count, seed).run(draws, cases, per_task=per_task)["value"]
+
+    many = run(7, 0, ["a", "b"], 3)
+    assert len(np.unique(many)) == 14
+    np.testing.assert_array_equal(run(4, 0, ["b"], 1)[0], many[1, :4])
+    assert not np.isin(run(7, 1, ["a", "b"], 3), many).any()
+
+
+def test_an_interrupted_run_goes_on_from_its_trials(tmp_path):
+    made, stop = [], [40]
+
+    def trial(fitter, generator, case):
+        if len(made) == stop[0]:
+            raise KeyboardInterrupt
+        made.append(case)
+        return draws(fitter, generator, case)
+
+    def run():
+        with dask.config.set(num_workers=1), working(tmp_path / "out.zarr", None) as runtime:
+            return Trials(runtime, 50, 0).run(trial, ["a"])["value"]
+
+    with pytest.raises(KeyboardInterrupt):
+        run()
+    stop[0] = -1
+    np.testing.assert_array_equal(run(), Trials(Runtime(), 50, 0).run(draws, ["a"])["value"])
+    assert len(made) == 50
+
+
+def test_an_uncertified_fit_is_kept_and_reported():
+    def trial(fitter, generator, steps):
+        observed = completion.observe(generator, completion.unit_matrix(generator, 20, 2), 300)
+        return {"gap": fitter.complete(observed, penalty=1, max_iter=steps).attrs["gap"]}
+
+    trials = Trials(Runtime(), 2, 0)
+    found = xr.Dataset({"gap": (("case", "trial"), trials.run(trial, [2, 1000])["gap"])}, attrs={"summary": []})
+    with pytest.warns(hdscale.ConvergenceWarning, match="2 of 4 fits"):
+        result = trials.result("experiment", found, {})
+    assert not result.attrs["converged"] and (result["gap"] > 1e-4).values.tolist() == [[True] * 2, [False] * 2]
+
+
+@pytest.mark.parametrize(("hits", "count"), [(0, 10), (7, 20), (100, 100)])
+def test_intervals_of_a_chance_are_wilsons(hits, count):
+    _, *found = curves.interval(xr.DataArray(np.arange(count) < hits, dims="trial"))
+    np.testing.assert_allclose(found, binomtest(hits, count).proportion_ci(method="wilson"), atol=1e-12)
+
+
+def test_crossings_interpolate_and_never_extrapolate():
+    sizes = np.array([10, 100, 1000, 10_000])
+    assert curves.crossing(sizes, [0, 0.25, 0.75, 1], 0.5) == pytest.approx(10**2.5)
+    assert curves.crossing(sizes, [4, 3, 1, 0], 2.5, rising=False) == pytest.approx(10**2.25)
+    assert curves.crossing(sizes, [0, 0.6, 0.2, 0.9], 0.5) == pytest.approx(10**3.2)
+    assert np.isnan(
+        [curves.crossing(sizes, [0, 0.1, 0.2, 0.3], 0.5), curves.crossing(sizes, [0.6, 1, 1, 1], 0.5)]
+    ).all()
