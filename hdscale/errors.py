@@ -4,6 +4,9 @@ import errno
 import math
 import os
 import re
+import sys
+import traceback
+import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -45,6 +48,13 @@ class HdscaleWarning(UserWarning):
 
 class ConvergenceWarning(HdscaleWarning):
     """A fit stopped before it met its tolerance."""
+
+
+def warn(message: str, category: type[Warning] = HdscaleWarning) -> None:
+    """Warn at the line of the user's program that called hdscale, however deep the cause is."""
+    frames = enumerate(traceback.walk_stack(sys._getframe()), start=1)
+    outside = (level for level, (frame, _) in frames if frame.f_globals.get("__name__", "").split(".")[0] != "hdscale")
+    warnings.warn(message, category, stacklevel=next(outside, 1))
 
 
 def exit_status(error: BaseException) -> int:

@@ -1,6 +1,5 @@
 """The steps that every public function shares."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -9,10 +8,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from hdscale.errors import ConvergenceWarning, InputError
+from hdscale.declarations.results import ResultKind
+from hdscale.declarations.shared import Data, Location, Result, Size
+from hdscale.errors import ConvergenceWarning, InputError, warn
 from hdscale.execution.executor import Runtime
 from hdscale.execution.running import running
-from hdscale.readers.options import ReadOptions
+from hdscale.readers.options import ANY_MATRIX, Purpose, ReadOptions
 from hdscale.readers.source import as_matrix
 from hdscale.reporting.summary import verdict
 from hdscale.store.labels import as_labels
@@ -23,32 +24,26 @@ from hdscale.store.results import read_result, write_result
 from hdscale.store.spool import FileArray
 from hdscale.store.workspace import claimed
 
-Size = int | str | None
-
 
 @contextmanager
-def job(
-    name: str, data: Any, out: Any, memory_limit: Size, reading: Mapping[str, Any]
+def start_job(
+    data: Data,
+    out: Location | None,
+    memory_limit: Size | None,
+    reading: Mapping[str, Any],
+    purpose: Purpose = ANY_MATRIX,
 ) -> Iterator[tuple[Matrix, Runtime]]:
-    """Refuse a bad destination before any work, then give the input as a matrix and the runtime to fit it on.
-
-    The destination is locked meanwhile, and the runtime keeps its checkpoints beside it.
-    """
-    options = ReadOptions.parse(name, reading)
+    """Refuse a bad destination before any work, then give the input as a matrix and the runtime to fit it on."""
+    options = ReadOptions.parse(reading, purpose)
     if out is not None:
         check_target(out, matrix=False, inputs=(data,))
-    with working(out, memory_limit) as runtime:
+    with open_runtime(out, memory_limit) as runtime:
         yield read_input(data, options, runtime), runtime
 
 
-def read_input(data: Any, options: ReadOptions, runtime: Runtime) -> Matrix:
-    matrix = as_matrix(data, options, runtime)
-    runtime.recount()
-    return settled(matrix, runtime, by_columns=options.job in ("decompose", "svd"))
-
-
 @contextmanager
-def working(out: Any, memory_limit: Size) -> Iterator[Runtime]:
+def open_runtime(out: Location | None, memory_limit: Size | None) -> Iterator[Runtime]:
+    """Lock the destination, if there is one, and give a runtime that keeps its checkpoints beside it."""
     with (
         nullcontext() if out is None else claimed(out) as workspace,
         running(memory_limit, workspace.checkpoint if workspace else None) as runtime,
@@ -56,15 +51,22 @@ def working(out: Any, memory_limit: Size) -> Iterator[Runtime]:
         yield runtime
 
 
-def settled(matrix: Matrix, runtime: Runtime, by_columns: bool) -> Matrix:
-    """Compute a Dask array once if it is small, or if reading it in strips would compute its chunks over and over."""
+def read_input(data: Data, options: ReadOptions, runtime: Runtime) -> Matrix:
+    """Turn any input into a matrix, and take the memory that it holds out of the runtime's budget."""
+    matrix = as_matrix(data, options, runtime)
+    runtime.recount()
+    return _compute_dask_array(matrix, runtime, options.purpose.reads_along_longer_side)
+
+
+def _compute_dask_array(matrix: Matrix, runtime: Runtime, along_longer_side: bool) -> Matrix:
+    """Compute a Dask array once if it is small, or if reading it in blocks would compute its chunks over and over."""
     array = getattr(matrix, "array", None)
     if not (isinstance(matrix, DenseMatrix) and hasattr(array, "dask")):
         return matrix
     array, budget = matrix.array, runtime.local.budget
     if budget.small(array.nbytes):
         return replace(matrix, array=np.asarray(array.compute()))
-    along = int(array.shape[1] > array.shape[0]) if by_columns else int(matrix.transposed)
+    along = int(array.shape[1] > array.shape[0]) if along_longer_side else int(matrix.transposed)
     if max(array.chunks[along]) * array.shape[1 - along] * array.itemsize <= 2 * runtime.budget.per_task:
         return matrix
     copy = FileArray(array.shape, array.dtype)
@@ -74,27 +76,28 @@ def settled(matrix: Matrix, runtime: Runtime, by_columns: bool) -> Matrix:
     return replace(matrix, array=copy)
 
 
-def finish(result: xr.Dataset, out: Any) -> xr.Dataset:
+def finish_job(result: xr.Dataset, out: Location | None) -> xr.Dataset:
+    """Write the result if there is a destination, and warn if it did not converge."""
     if out is not None:
         write_result(result, out)
         # Lazy variables read from the input or from scratch files, which may not last as long as the output.
         if lazy := [name for name, variable in result.data_vars.items() if variable.chunks]:
             result = result.assign(read_result(out, lazy_labels=True)[lazy].data_vars)
     if not result.attrs["converged"]:
-        warnings.warn(verdict(result), ConvergenceWarning, stacklevel=4)
+        warn(verdict(result), ConvergenceWarning)
     return result
 
 
-def as_result(fit: Any, *kinds: str, memory_limit: Size = None) -> xr.Dataset:
+def as_result(fit: Result, *kinds: ResultKind | str, memory_limit: Size | None = None) -> xr.Dataset:
     """A result given as a Dataset or a path, if it is of one of these kinds."""
-    result = fit
+    names = [str(kind) for kind in kinds]
+    result: Any = fit
     if is_place(fit):
         result = read_result(located(fit), budget=None if memory_limit is None else Runtime(memory_limit).budget)
     kind = result.attrs.get("kind") if isinstance(result, xr.Dataset) else None
-    if kind is None or (kinds and kind not in kinds):
-        raise InputError(
-            f"expected a {' or '.join(kinds)} result, not {f'a {kind} result' if kind else type(fit).__name__}"
-        )
+    if kind is None or (names and kind not in names):
+        found = f"a {kind} result" if kind else type(fit).__name__
+        raise InputError(f"expected a {' or '.join(names) or 'fitted'} result, not {found}")
     # `info` leaves long axes unread.
     for dim in (dim for dim in result.dims if dim in result.coords and dim not in result.xindexes):
         result = result.assign_coords({dim: as_labels(result[dim].values)})

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 from hdscale.execution.executor import Runtime
-from hdscale.readers.options import ReadOptions
+from hdscale.readers.options import ANY_MATRIX, ReadOptions
 from hdscale.readers.source import as_matrix
 
 
-def matrix_of(data, job="ingest", **options):
-    return as_matrix(data, ReadOptions.parse(job, options), Runtime())
+def matrix_of(data, purpose=ANY_MATRIX, **options):
+    return as_matrix(data, ReadOptions.parse(options, purpose), Runtime())
 
 
 def table_of(data, **options):

@@ -1,4 +1,4 @@
-"""The manual is true: its examples run, its links resolve, and its list of commands is the program's."""
+"""The manual is true: its examples run, its links resolve, and its reference is the program's."""
 
 import os
 import re
@@ -6,15 +6,14 @@ import shlex
 import shutil
 import subprocess
 import sys
-from operator import attrgetter
 from pathlib import Path
 
-import click
 import pytest
 from click.testing import CliRunner
 
-import hdscale
+from hdscale.catalogue import PACKAGES
 from hdscale.cli import main
+from hdscale.cli.reference import write_page
 from tests.examples import SIMULATED
 
 ROOT = Path(__file__).parents[1]
@@ -95,26 +94,7 @@ def test_the_readme_links_to_every_page():
     assert {page.resolve() for page in PAGES[1:]} <= {to for to, _ in links(PAGES[0])}
 
 
-def commands(group=main, prefix=""):
-    for name, command in group.commands.items():
-        if isinstance(command, click.Group):
-            yield from commands(command, f"{name} ")
-        else:
-            yield prefix + name, command
-
-
-def flags(command):
-    return {max(p.opts, key=lambda flag: flag.startswith("--")) for p in command.params if isinstance(p, click.Option)}
-
-
-def test_the_reference_has_every_command_with_its_arguments_function_and_options():
-    own, shared = (ROOT / "docs" / "commands.md").read_text().split("## Shared options")
-    rows = re.findall(r"^\| `([a-z -]+?)((?: \[?[A-Z]\S*)*)` \| `([\w.]+)` \|(.*)", own, re.MULTILINE)
-    everywhere, actual = set(re.findall(r"`(--[a-z-]+)`", shared)), dict(commands())
-    assert sorted(name for name, *_ in rows) == sorted(actual)
-    assert everywhere <= set().union(*map(flags, actual.values()))
-    for name, arguments, function, rest in rows:
-        command, listed = actual[name], set(re.findall(r"`(--[a-z-]+)`", rest))
-        assert arguments.split() == command.collect_usage_pieces(click.Context(command))[1:], name
-        assert callable(attrgetter(function)(hdscale)), name
-        assert flags(command) - everywhere <= listed <= flags(command), name
+@pytest.mark.parametrize("package", PACKAGES)
+def test_the_reference_is_what_the_declarations_give(package):
+    page = ROOT / "docs" / "reference" / f"{package}.md"
+    assert page.read_text() == write_page(package), "run python -m hdscale.cli.reference docs/reference"

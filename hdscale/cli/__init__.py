@@ -2,43 +2,31 @@
 
 import atexit
 import gc
-from collections.abc import Sequence
+import pkgutil
+from importlib import import_module
 
 import click
 
 from hdscale import __version__
-from hdscale.cli import (
-    completion,
-    decomposition,
-    experiments,
-    graphs,
-    inference,
-    pipelines,
-    reports,
-    simulation,
-    stores,
-)
+from hdscale.catalogue import PACKAGES, all_functions, functions_of
+from hdscale.cli.commands import DeclaredCommand
 from hdscale.cli.running import OneLineErrors
 
-SECTIONS: dict[str, Sequence[click.Command]] = {
-    "Graphs": graphs.COMMANDS,
-    "Completion": completion.COMMANDS,
-    "Decomposition": decomposition.COMMANDS,
-    "Stores and results": (*stores.COMMANDS, *reports.COMMANDS),
-    "Batch jobs": pipelines.COMMANDS,
-    "Inference": inference.COMMANDS,
-    "Simulation and theory": (*simulation.COMMANDS, *experiments.COMMANDS),
-}
 
-
-class _InSections(OneLineErrors):
+class _CommandsInSections(OneLineErrors):
     def format_commands(self, _: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, commands in SECTIONS.items():
+        width = max(len(function.command) for function in all_functions())
+        for package, title in PACKAGES.items():
+            functions = [function for function in functions_of(package) if function.command and function.is_command]
+            if not functions:
+                continue
             with formatter.section(title):
-                formatter.write_dl([(f"{one.name:17}", one.get_short_help_str(200)) for one in commands])
+                formatter.write_dl([(function.command.ljust(width), function.purpose) for function in functions])
 
 
-@click.group(cls=_InSections, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=_CommandsInSections, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
 @click.version_option(__version__, prog_name="hdscale")
 def main() -> None:
     """Find structure in data too large for memory: graphs, missing entries, and low rank plus sparse.
@@ -48,9 +36,23 @@ def main() -> None:
     """
 
 
-for _commands in SECTIONS.values():
-    for _command in _commands:
+def _add_commands() -> None:
+    """A command whose name has two words, such as `simulate ising`, goes in a group named by the first."""
+    groups: dict[str, click.Group] = {"": main}
+    for function in all_functions():
+        if function.command and function.is_command:
+            name = function.command.rpartition(" ")[0]
+            if name not in groups:
+                groups[name] = click.Group(name)
+                main.add_command(groups[name])
+            groups[name].add_command(DeclaredCommand(function))
+
+
+# TRANSITIONAL: the hand-written commands that have no declaration yet.
+for _module in pkgutil.iter_modules(__path__):
+    for _command in getattr(import_module(f"hdscale.cli.{_module.name}"), "COMMANDS", ()):
         main.add_command(_command)
+_add_commands()
 
 
 def launch() -> None:

@@ -27,18 +27,6 @@ def decompose(data: tuple[str, ...], **given: Any) -> None:
 
 
 @click.command()
-@options.data
-@option("-k --k", int, "Number of singular values.", required=True)
-@option("--warm-start", "RESULT", "Earlier result whose vectors to begin from.")
-@option("--tol", float, "Relative residual to reach in every triplet. [1e-4]")
-@option("--max-iter", int, "Most passes over the data. [200]")
-@options.combine(options.running, options.reading)
-def svd(data: tuple[str, ...], **given: Any) -> None:
-    """Find the largest singular values and their vectors."""
-    fit("partial_svd", options.sources(data), **given)
-
-
-@click.command()
 @click.argument("result")
 @options.combine(options.data, options.out, options.memory, options.cluster, options.quiet, options.reading)
 def apply_background(result: str, data: tuple[str, ...], **given: Any) -> None:
@@ -57,4 +45,4 @@ def robust_pca(data: tuple[str, ...], **given: Any) -> None:
     fit("robust_pca", options.sources(data), **given)
 
 
-COMMANDS = (decompose, apply_background, robust_pca, svd)
+COMMANDS = (decompose, apply_background, robust_pca)

@@ -6,10 +6,15 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from functools import partial
+from pkgutil import resolve_name
 from typing import Any, NoReturn
 
 import click
 
+import hdscale
+from hdscale.declarations.functions import Function
+from hdscale.declarations.values import Output
 from hdscale.errors import ConvergenceWarning, HdscaleError, HdscaleWarning, described, exit_status, redacted
 
 BAD_INPUT, NOT_CONVERGED = 2, 3
@@ -94,12 +99,28 @@ def say(lines: Iterable[str], out: str | None = None) -> None:
 
 def fit(name: str, *arguments: Any, **options: Any) -> None:
     """Run the public function `name`, print its summary, and exit with status 3 if it did not converge."""
-    import hdscale
-
     result = call(getattr(hdscale, name), *arguments, **options)
     say(
         hdscale.summarise(result) + ([] if options.get("out") else ["Nothing was saved; give -o to keep the result."]),
         options.get("out"),
     )
     if not result.attrs.get("converged", True):
+        sys.exit(NOT_CONVERGED)
+
+
+def run_command(function: Function, /, **given: Any) -> None:
+    """Call the function, print what it found and wrote, and exit with status 3 if it did not converge."""
+    if function.command_name:
+        target = partial(resolve_name(f"hdscale.{function.command_name}"), say)
+        if "cluster" in function.options:
+            target = partial(target, cluster=given.pop("cluster"))
+        has_converged = call(target, **given)
+    else:
+        result = call(function.load(), **given)
+        lines = [] if result is None else (function.describe or hdscale.summarise)(result)
+        if "out" in given and not given["out"]:
+            lines.append("Nothing was saved; give -o to keep the result.")
+        say(lines, ", ".join(given[name] for name in function.names_of_type(Output) if given.get(name)))
+        has_converged = getattr(result, "attrs", {}).get("converged", True)
+    if not has_converged:
         sys.exit(NOT_CONVERGED)

@@ -7,18 +7,7 @@ import click
 import hdscale
 from hdscale.cli import options
 from hdscale.cli.options import option
-from hdscale.cli.running import call, fit, say
-
-
-@click.command()
-@options.data
-@option("-o --out", "PATH", "Zarr store to write.", required=True)
-@option("--append", bool, "Add the entries to the sparse store at --out, less any file that it has taken before.")
-@option("--overwrite", bool, "Replace the store at --out even if it holds other data.")
-@options.combine(options.memory, options.quiet, options.reading, options.timed, options.votes)
-def ingest(data: tuple[str, ...], **given: Any) -> None:
-    """Read files once into a Zarr store, which later commands read much faster."""
-    fit("ingest", options.sources(data), **given)
+from hdscale.cli.running import call, say
 
 
 @click.command()
@@ -45,4 +34,4 @@ def export(result: str, **given: Any) -> None:
     say([], given["out"])
 
 
-COMMANDS = (ingest, info, export)
+COMMANDS = (info, export)

@@ -1,20 +1,28 @@
-"""Low rank plus sparse, and what is built on it."""
+"""The public functions of this package."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import Any, Unpack
 
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from hdscale.completion.fit import Options as RatingOptions
 from hdscale.completion.fit import default_max_rank, default_tol
 from hdscale.completion.robust import fit_robust
+from hdscale.declarations.public import public
+from hdscale.declarations.shared import Data, Location, Result, Size
 from hdscale.decomposition.applying import apply_fit
 from hdscale.decomposition.components import centred, principal_components
 from hdscale.decomposition.fit import SPARSITIES, Options, fit_decomposition
+from hdscale.decomposition.options import PARTIAL_SVD, SvdOptions
 from hdscale.decomposition.parts import low_rank_array, sparse_array
+from hdscale.decomposition.svd import fit_svd
 from hdscale.errors import InputError, check_choice, check_count, check_number, number_or_auto
 from hdscale.execution.executor import Runtime
 from hdscale.execution.running import restarting
-from hdscale.jobs import Size, as_result, finish, job
+from hdscale.jobs import as_result, finish_job, start_job
+from hdscale.readers.options import Purpose, Reading
 from hdscale.store.entries import densified
 from hdscale.store.matrix import DenseMatrix, Matrix, SparseMatrix
 
@@ -33,7 +41,7 @@ def decompose(
     tol: float | None = None,
     max_iter: int = 5000,
     out: Any = None,
-    memory_limit: Size = None,
+    memory_limit: Size | None = None,
     seed: int = 0,
     **reading: Any,
 ) -> xr.Dataset:
@@ -72,7 +80,7 @@ def decompose(
         check_count("max_iter", max_iter),
         check_count("seed", seed, least=0),
     )
-    with job("decompose", data, out, memory_limit, reading) as (matrix, runtime):
+    with start_job(data, out, memory_limit, reading, Purpose(reads_along_longer_side=True)) as (matrix, runtime):
         if isinstance(matrix, SparseMatrix) and matrix.absent == "missing":
             if exact or spikiness:
                 raise InputError("exact and spikiness need a dense table, not sparse ratings")
@@ -82,15 +90,17 @@ def decompose(
         else:
             fit = fit_decomposition(_dense(matrix, runtime), runtime, options)
         runtime.local.return_freed_memory()
-        return finish(fit, out)
+        return finish_job(fit, out)
 
 
 @restarting
-def apply_background(fit: Any, data: Any, *, out: Any = None, memory_limit: Size = None, **reading: Any) -> xr.Dataset:
+def apply_background(
+    fit: Any, data: Any, *, out: Any = None, memory_limit: Size | None = None, **reading: Any
+) -> xr.Dataset:
     """Split new rows, such as later frames, by a decomposition's fitted components, in one read and with no refit."""
     result = as_result(fit, "decomposition")
-    with job("apply", data, out, memory_limit, reading) as (matrix, runtime):
-        return finish(apply_fit(result, _dense(matrix, runtime), runtime), out)
+    with start_job(data, out, memory_limit, reading) as (matrix, runtime):
+        return finish_job(apply_fit(result, _dense(matrix, runtime), runtime), out)
 
 
 @restarting
@@ -101,7 +111,7 @@ def robust_pca(
     max_rank: int | None = None,
     max_iter: int = 5000,
     out: Any = None,
-    memory_limit: Size = None,
+    memory_limit: Size | None = None,
     seed: int = 0,
     **reading: Any,
 ) -> xr.Dataset:
@@ -118,13 +128,13 @@ def robust_pca(
         check_count("max_iter", max_iter),
     )
     options = Options(sparsity, None, None, None, False, True, *limits, check_count("seed", seed, least=0))
-    with job("decompose", data, out, memory_limit, reading) as (matrix, runtime):
+    with start_job(data, out, memory_limit, reading, Purpose(reads_along_longer_side=True)) as (matrix, runtime):
         shifted, medians = centred(_dense(matrix, runtime), runtime)
         fit = fit_decomposition(shifted, runtime, options)
         del shifted
         runtime.recount()
         runtime.local.budget.require(2 * fit["v"].nbytes, f"the components of {fit.sizes['column']:,} columns")
-        return finish(principal_components(fit, medians), out)
+        return finish_job(principal_components(fit, medians), out)
 
 
 def _dense(matrix: Matrix, runtime: Runtime) -> DenseMatrix:
@@ -139,3 +149,37 @@ def low_rank(fit: Any) -> xr.DataArray:
 def sparse_part(fit: Any) -> xr.DataArray:
     """The sparse part of a decomposition, as a lazy array in the input's shape."""
     return sparse_array(as_result(fit, "decomposition"))
+
+
+@public(PARTIAL_SVD)
+@restarting
+def partial_svd(
+    data: Data,
+    k: int,
+    *,
+    plus: tuple[ArrayLike, ArrayLike] | None = None,
+    warm_start: Result | None = None,
+    tol: float = 1e-4,
+    max_iter: int = 200,
+    out: Location | None = None,
+    memory_limit: Size | None = None,
+    seed: int = 0,
+    **reading: Unpack[Reading],
+) -> xr.Dataset:
+    """Find the `k` largest singular values and their vectors, by a randomized block Krylov method.
+
+    It stops when `|A v - s u|` and `|A' u - s v|` are at most `tol * s` for every component.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import hdscale
+    >>> svd = hdscale.partial_svd(np.diag([5.0, 3.0, 1.0]), k=2)
+    >>> svd["s"].values.round(3).tolist()
+    [5.0, 3.0]
+    """
+    options = SvdOptions.from_arguments(locals())
+    earlier = None if warm_start is None else as_result(warm_start, "svd", "completion", "decomposition")
+    purpose = Purpose(absent_in_arrays="zero", reads_along_longer_side=True)
+    with start_job(data, out, memory_limit, reading, purpose) as (matrix, runtime):
+        return finish_job(fit_svd(matrix, runtime, options, plus, earlier), out)

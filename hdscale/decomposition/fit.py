@@ -1,6 +1,5 @@
 """From a dense matrix to a fitted, labelled decomposition."""
 
-import warnings
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -13,7 +12,7 @@ from hdscale.decomposition.kernels import huber
 from hdscale.decomposition.noise import Penalties
 from hdscale.decomposition.schedule import Outcome, solve_exact, solve_noisy
 from hdscale.decomposition.splitting import Form, plan_result, split
-from hdscale.errors import HdscaleWarning, InputError
+from hdscale.errors import InputError, warn
 from hdscale.execution.executor import Runtime
 from hdscale.jit.vectors import LANES, padded
 from hdscale.linalg.bases import RandomVectors
@@ -155,5 +154,5 @@ def _trivial(rank: int, outliers: int, problem: Problem) -> list[str]:
         )
     else:
         return []
-    warnings.warn(note, HdscaleWarning, stacklevel=5)
+    warn(note)
     return [note]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from hdscale.declarations.shared import Size
 from hdscale.errors import InputError, check_choice, check_count, check_number, listing
 from hdscale.execution.executor import Runtime
 from hdscale.execution.running import restarting
@@ -17,7 +18,7 @@ from hdscale.experiments.trials import Trials
 from hdscale.graph.api import select_graph
 from hdscale.graph.edges import RULES
 from hdscale.graph.study import PENALTIES
-from hdscale.jobs import Size, as_result, working
+from hdscale.jobs import as_result, open_runtime
 from hdscale.store.ownership import check_target
 from hdscale.store.results import write_result
 
@@ -57,7 +58,7 @@ def power(
     figure: Any = None,
     overwrite: bool = False,
     out: Any = None,
-    memory_limit: Size = None,
+    memory_limit: Size | None = None,
     seed: int = 0,
 ) -> xr.Dataset:
     """The number of samples at which `select_graph` recovers a planned or a fitted graph with the chance `rate`.
@@ -89,7 +90,7 @@ def power(
     if out is not None:
         check_target(out, matrix=False, inputs=(fit,))
     path = charts.figure_path(figure, overwrite, (fit, out))
-    with working(out, memory_limit) as runtime:
+    with open_runtime(out, memory_limit) as runtime:
         running, measured, about = Trials(runtime, count, seed), [], model.described()
         _require(runtime, about, LEAST)
         example = model.truth(generator)

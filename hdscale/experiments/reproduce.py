@@ -5,6 +5,7 @@ from typing import Any
 
 import xarray as xr
 
+from hdscale.declarations.shared import Size
 from hdscale.errors import InputError, check_choice, check_count
 from hdscale.execution.running import restarting
 from hdscale.experiments import (
@@ -19,7 +20,7 @@ from hdscale.experiments import (
     senate,
 )
 from hdscale.experiments.trials import Trials
-from hdscale.jobs import Size, working
+from hdscale.jobs import open_runtime
 from hdscale.store.ownership import check_target
 from hdscale.store.results import write_result
 
@@ -46,7 +47,7 @@ def reproduce(
     figure: Any = None,
     overwrite: bool = False,
     out: Any = None,
-    memory_limit: Size = None,
+    memory_limit: Size | None = None,
     seed: int = 0,
 ) -> xr.Dataset:
     """Run one of the theory's experiments with hdscale's solvers, and return every trial's measurements.
@@ -65,7 +66,7 @@ def reproduce(
     _check_inputs(name, data, trials)
     count = experiment.TRIALS[bool(quick)] if trials is None else check_count("trials", trials, least=2)
     path = destinations(out, figure, overwrite, data)
-    with working(out, memory_limit) as runtime:
+    with open_runtime(out, memory_limit) as runtime:
         running = Trials(runtime, count, seed)
         found = experiment.run(running, quick, *([] if data is None else [senate.read_votes(data, runtime)]))
         result = running.result("experiment", found, {"experiment": name, "quick": bool(quick)})

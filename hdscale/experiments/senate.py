@@ -13,7 +13,7 @@ from hdscale.execution.executor import Runtime
 from hdscale.experiments import charts
 from hdscale.experiments.fitter import Fitter, weight_matrix
 from hdscale.experiments.trials import Trials
-from hdscale.readers.options import ReadOptions
+from hdscale.readers.options import Purpose, ReadOptions
 from hdscale.readers.source import as_matrix
 
 TRIALS = 1, 1
@@ -23,7 +23,9 @@ _QUICK_STRIDE, _MOST = 3, 0.5
 
 def read_votes(data: Any, runtime: Runtime) -> xr.DataArray:
     """Bills by senators: 1 for yea, -1 for nay and NaN for neither."""
-    matrix = as_matrix(data, ReadOptions(layout="wide", optional_attributes=("missing_votes",)), runtime)
+    matrix = as_matrix(
+        data, ReadOptions(layout="wide", purpose=Purpose(optional_attributes=("missing_votes",))), runtime
+    )
     votes = matrix.dense(slice(0, matrix.shape[0]))().astype(np.float32)
     votes[votes == 0] = np.nan
     if len(others := np.unique(votes[abs(abs(votes) - 1) > 0])):

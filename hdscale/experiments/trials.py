@@ -1,6 +1,5 @@
 """Independent trials as Dask tasks, and the result that they add up to."""
 
-import warnings
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from hdscale.errors import ConvergenceWarning
+from hdscale.errors import ConvergenceWarning, warn
 from hdscale.execution import progress
 from hdscale.execution.checkpoint import digest
 from hdscale.execution.executor import Runtime
@@ -61,7 +60,7 @@ class Trials:
             verdict = (
                 f"{self.uncertified:,} of {self.fits:,} fits were not certified optimal; they count as they ended."
             )
-            warnings.warn(verdict, ConvergenceWarning, stacklevel=4)
+            warn(verdict, ConvergenceWarning)
         attributes |= {
             "fits": self.fits,
             "uncertified": self.uncertified,

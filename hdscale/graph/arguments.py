@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hdscale.declarations.shared import Size
 from hdscale.errors import InputError, check_choice, check_count, check_number
 from hdscale.graph.edges import RULES
 from hdscale.graph.inputs import TRANSFORMS
 from hdscale.graph.kernels.losses import FAMILIES
 from hdscale.graph.study import PENALTIES, Options, Study
-from hdscale.jobs import Size, job
+from hdscale.jobs import start_job
 from hdscale.readers.annotations import pair_table, row_values, with_attributes
+from hdscale.readers.options import Purpose
 from hdscale.store.matrix import Matrix
 
 Penalty = str | float | Sequence[float]
@@ -24,7 +26,7 @@ Penalty = str | float | Sequence[float]
 def opened(
     data: Any,
     out: Any,
-    memory_limit: Size,
+    memory_limit: Size | None,
     covariate: Any,
     /,
     *,
@@ -69,8 +71,8 @@ def opened(
     )
     if tol < 5e-7:
         raise InputError(f"tol must be at least 5e-7, which is what float32 products can prove, not {tol:g}")
-    reading["optional_attributes"] = [name for name in (covariate, weights) if isinstance(name, str)]
-    with job("graph", data, out, memory_limit, reading) as (matrix, runtime):
+    purpose = Purpose(optional_attributes=[name for name in (covariate, weights) if isinstance(name, str)])
+    with start_job(data, out, memory_limit, reading, purpose) as (matrix, runtime):
         matrix = matrix if nodes is None else with_attributes(matrix, nodes, reading.get("encoding") or "utf-8")
         constraints = (
             ("required", required, 0.0),

@@ -1,13 +1,12 @@
 """A Gaussian graph with hidden common causes: from a table to its correlations, and from those to a labelled result."""
 
-import warnings
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from hdscale.errors import HdscaleWarning, InputError, listing
+from hdscale.errors import InputError, listing, warn
 from hdscale.execution.executor import Runtime
 from hdscale.graph.correlation import correlations
 from hdscale.graph.design import Design, surveyed
@@ -78,7 +77,7 @@ def fit_latent(moments: Moments, runtime: Runtime, options: Options) -> xr.Datas
             f"{len(labels) - len(usable):,} node(s) not estimable, being constant or nearly: "
             f"{listing(labels[~coding.usable], 20)}"
         )
-        warnings.warn(notes[-1], HdscaleWarning, stacklevel=3)
+        warn(notes[-1])
     samples = options.n_samples or matrix.shape[0]
     nodes = keys(matrix.columns.index)[usable]
     checkpoint = runtime.checkpoint.within(moments.fingerprint, nodes, samples, options)

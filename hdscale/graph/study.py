@@ -1,6 +1,5 @@
 """What every graph job starts with: the design on the workers, and the options turned into solver settings."""
 
-import warnings
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from hdscale.errors import HdscaleWarning, InputError, listing
+from hdscale.errors import InputError, listing, warn
 from hdscale.execution.executor import Runtime
 from hdscale.graph.design import build_design
 from hdscale.graph.factors import resolve_factors
@@ -107,7 +106,7 @@ class Study:
                 for name, label in zip(names[nodes], self.labels[nodes], strict=True)
             )
             self.notes.append(f"{nodes.sum():,} node(s) {what}: {listing(shown, 20)}")
-            warnings.warn(self.notes[-1], HdscaleWarning, stacklevel=4)
+            warn(self.notes[-1])
 
     def result(
         self, kind: str, variables: dict[str, Any], coords: dict[str, Any], figures: dict[str, Any]

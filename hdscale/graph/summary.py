@@ -2,6 +2,9 @@
 
 import xarray as xr
 
+from hdscale.graph.result import GRAPH, GRAPH_DIFFERENCE, GRAPH_OVER_TIME, LATENT_GRAPH
+from hdscale.reporting.summary import Summary
+
 _RULES = {
     "auto": "chosen for each node by half-refitted EBIC",
     "ebic": "chosen for each node by EBIC",
@@ -86,4 +89,9 @@ def _latent(fit: xr.Dataset) -> list[str]:
     return [_read(fit), hidden, *_found(fit, f"penalty {fit.attrs['penalty']:.3g}")]
 
 
-KINDS = {"graph": _graph, "graph over time": _over_time, "graph difference": _difference, "latent graph": _latent}
+SUMMARIES = {
+    GRAPH: Summary(_graph),
+    GRAPH_OVER_TIME: Summary(_over_time),
+    GRAPH_DIFFERENCE: Summary(_difference),
+    LATENT_GRAPH: Summary(_latent),
+}

@@ -10,13 +10,13 @@ import xarray as xr
 
 from hdscale.errors import InputError, listing
 from hdscale.execution.executor import Runtime
+from hdscale.inference.answers import inference_result
 from hdscale.inference.batches import solve
 from hdscale.inference.evidence import Batch, known_states
 from hdscale.inference.graph import clamped
 from hdscale.inference.kernels.messages import ERROR, LOWEST, SWEEPS, VALUE
 from hdscale.inference.models import labels_of, unroll
 from hdscale.inference.plan import Options, Plan, make_plan
-from hdscale.inference.result import inference_result
 from hdscale.inference.sensors import Sensor
 
 # Rows are turned into log likelihoods a few at a time, about this many numbers, so that those stay in cache.

@@ -1,7 +1,6 @@
 """How evidence lies: a mapping of some variables to their states, or a matrix of one case or of many."""
 
 import math
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from hdscale.errors import HdscaleWarning, InputError, listing
+from hdscale.errors import InputError, listing, warn
 from hdscale.inference.models import shape_of, states_of
 from hdscale.inference.sensors import Costs, Sensor, Symbols, sensor_of
 from hdscale.store.labels import axis, locate
@@ -87,7 +86,7 @@ def as_batch(model: xr.Dataset, matrix: Matrix, *, costs: bool, single: bool) ->
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, HdscaleWarning, stacklevel=2)
+    warn(message)
 
 
 def _arrangement(

@@ -4,7 +4,6 @@ Each node's intercept was fitted beside its own regression. The graph's weights 
 some are dropped, so the intercepts must be fitted again. Throughout, a missing neighbour counts as its node's mean.
 """
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,7 +12,7 @@ import numpy as np
 import scipy.sparse
 import xarray as xr
 
-from hdscale.errors import HdscaleWarning, InputError, listing
+from hdscale.errors import InputError, listing, warn
 from hdscale.execution.blocks import Blocks
 from hdscale.execution.executor import Runtime
 from hdscale.inference.batches import blocks_of, cut, hash_block
@@ -85,7 +84,7 @@ def _definite(source: np.ndarray, target: np.ndarray, weight: np.ndarray, nodes:
         f"the fitted precision matrix is not positive definite (its scaled form has the eigenvalue {1 - largest:.3g}), "
         f"so the partial correlations were multiplied by {_RADIUS / largest:.4g}"
     )
-    warnings.warn(note, HdscaleWarning, stacklevel=5)
+    warn(note)
     return weight * _RADIUS / largest, [note]
 
 
@@ -148,7 +147,7 @@ def _joint_alone(fit: xr.Dataset) -> xr.Dataset:
             f"the graph does not record which value is the rare one of {listing(fit['node'].values[rare])}, so both "
             "count as equally likely; give joint_model the data to learn that"
         )
-        warnings.warn(notes[0], HdscaleWarning, stacklevel=5)
+        warn(notes[0])
     return _with_fields(model, matching_fields(couplings_of(model), model["mean"].values, model["field"].values), notes)
 
 

@@ -13,13 +13,13 @@ import xarray as xr
 
 from hdscale.errors import InputError, listing
 from hdscale.execution.executor import Runtime
+from hdscale.inference.answers import inference_result
 from hdscale.inference.batches import solve
 from hdscale.inference.constructors import numbers
 from hdscale.inference.evidence import Batch, places_of
 from hdscale.inference.kernels.messages import ERROR, SWEEPS
 from hdscale.inference.models import couplings_of
 from hdscale.inference.plan import Options
-from hdscale.inference.result import inference_result
 from hdscale.store.labels import axis
 from hdscale.store.matrix import DenseMatrix
 

@@ -4,6 +4,8 @@ import numpy as np
 import xarray as xr
 
 from hdscale.inference.exports import answer_of
+from hdscale.inference.result import INFERENCE, MODEL, PSEUDO_LIKELIHOOD
+from hdscale.reporting.summary import Summary
 
 _NAMES = {
     "tables": "factor graph",
@@ -51,7 +53,7 @@ def _inference(fit: xr.Dataset) -> list[str]:
     if "error_rate" in attrs:
         cases = f", in {attrs['case_error_rate']:.2%} of the cases" * ("row" in fit.dims)
         lines.append(f"Against the truth, {attrs['error_rate']:.3%} of the variables are wrong{cases}.")
-    return [*lines, verdict(fit)]
+    return lines
 
 
 def _first_answers(fit: xr.Dataset, most: int = 5) -> list[str]:
@@ -102,4 +104,8 @@ def _pseudo_likelihood(fit: xr.Dataset) -> list[str]:
     ]
 
 
-KINDS = {"model": _model, "inference": _inference, "pseudo-likelihood": _pseudo_likelihood}
+SUMMARIES = {
+    MODEL: Summary(_model, verdict=None),
+    INFERENCE: Summary(_inference, verdict),
+    PSEUDO_LIKELIHOOD: Summary(_pseudo_likelihood, verdict=None),
+}

@@ -1,36 +1,60 @@
 """The public functions that make and open stored matrices."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal, Unpack, overload
 
 import xarray as xr
 
+from hdscale.declarations.public import public
+from hdscale.declarations.shared import Data, Location, Size
 from hdscale.errors import InputError
-from hdscale.jobs import Size, working
+from hdscale.jobs import open_runtime
 from hdscale.matrices.ingestion import append_files, replace_store
-from hdscale.readers.options import ReadOptions
+from hdscale.matrices.options import INGEST, OPEN_MATRIX
+from hdscale.readers.options import Reading, ReadOptions
 from hdscale.store.matrix import DenseMatrix
 from hdscale.store.merging import open_stored
 from hdscale.store.ownership import check_target
 from hdscale.store.views import as_dataarray, as_sparse_chunks
 
+if TYPE_CHECKING:
+    import dask.array
 
+
+@public(INGEST)
 def ingest(
-    source: Any, out: Any, *, append: bool = False, overwrite: bool = False, memory_limit: Size = None, **reading: Any
+    source: Data,
+    out: Location,
+    *,
+    append: bool = False,
+    overwrite: bool = False,
+    memory_limit: Size | None = None,
+    **reading: Unpack[Reading],
 ) -> xr.DataArray:
-    """Stream a file, several files or data in memory into a Zarr store, and open it.
+    """Stream files, or data in memory, into a Zarr store, and open it.
 
-    With `append`, the entries of a long table are added to the sparse store at `out`, if there is one. A pair that is
-    there already keeps its latest value, and a file that the store has taken before is left out, whatever its name.
-    Otherwise a store at `out` that holds other data is replaced only with `overwrite`. `reading` takes the options on
-    the manual's page on input.
+    When appending, a pair that the store holds already keeps its latest value, and a file that the store has taken
+    before is left out, whatever its name.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import hdscale
+    >>> ratings = pd.DataFrame({"user": ["ann", "ann", "bo"], "item": ["tea", "jam", "tea"], "rating": [5, 3, 4]})
+    >>> hdscale.ingest(ratings, "ratings.zarr").shape
+    (2, 2)
+    >>> later = pd.DataFrame({"user": ["cy"], "item": ["jam"], "rating": [1]})
+    >>> hdscale.ingest(later, "ratings.zarr", append=True).shape
+    (3, 2)
     """
     if append and overwrite:
         raise InputError("append adds to a store and overwrite replaces it; give only one of the two")
-    options = ReadOptions.parse("ingest", reading)
+    options = ReadOptions.parse(reading)
     path = check_target(out, matrix=True, inputs=(source,), replacing=not append)
     notes: list[str] = []
     # The old store is looked at under the lock, so that no other run's entries are lost.
-    with working(out, memory_limit) as runtime:
+    with open_runtime(out, memory_limit) as runtime:
         if append:
             notes = append_files(source, path, reading, runtime)
         else:
@@ -43,11 +67,23 @@ def ingest(
     return opened
 
 
-def open_matrix(path: Any, *, sparse: bool = False) -> Any:
-    """A stored matrix as a labelled DataArray over a Dask array; no values are read until they are needed.
+@overload
+def open_matrix(path: Location, *, sparse: Literal[False] = False) -> xr.DataArray: ...
+@overload
+def open_matrix(path: Location, *, sparse: Literal[True]) -> dask.array.Array: ...
+@public(OPEN_MATRIX)
+def open_matrix(path: Location, *, sparse: bool = False) -> xr.DataArray | dask.array.Array:
+    """Open a stored matrix as a labelled DataArray over a Dask array.
 
-    A sparse store's chunks are made dense as they are computed, with NaN or 0 for absent entries. With `sparse`,
-    the result is instead a bare Dask array of `scipy.sparse.csr_array` chunks.
+    A sparse store's chunks are made dense as they are computed, with NaN or 0 for the absent entries.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import hdscale
+    >>> _ = hdscale.ingest(np.arange(6.0).reshape(2, 3), "table.zarr")
+    >>> hdscale.open_matrix("table.zarr").mean("row").values.tolist()
+    [1.5, 2.5, 3.5]
     """
     matrix = open_stored(path, labels=not sparse)
     if not sparse:

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from hdscale.declarations.shared import Size
 from hdscale.errors import InputError, listing
 from hdscale.execution.executor import Runtime
-from hdscale.jobs import Size, read_input, working
-from hdscale.readers.options import ReadOptions
+from hdscale.jobs import open_runtime, read_input
+from hdscale.readers.options import Purpose, ReadOptions
 from hdscale.readers.provenance import Recorded, check_unchanged, new_files, recording
 from hdscale.readers.source import list_files
 from hdscale.store.appending import Appender
@@ -24,22 +25,20 @@ from hdscale.store.workspace import claimed
 
 
 @contextmanager
-def changing(out: Any, memory_limit: Size = None) -> Iterator[tuple[Appender, Runtime]]:
+def changing(out: Any, memory_limit: Size | None = None) -> Iterator[tuple[Appender, Runtime]]:
     """Lock a sparse store, which need not exist yet, to add parts to it or take them out."""
     check_target(out, matrix=True, replacing=False)
-    with claimed(out) as workspace, working(out, memory_limit) as runtime:
+    with claimed(out) as workspace, open_runtime(out, memory_limit) as runtime:
         yield Appender(workspace, runtime.local), runtime.local
 
 
 def options_for(contents: Contents, out: Any, reading: Mapping[str, Any]) -> ReadOptions:
     """The reading options for an append. The store has settled what an absent entry means."""
-    if not contents.parts:
-        return ReadOptions.parse("ingest", reading)
-    if reading.get("absent") == contents.absent:
-        return ReadOptions.parse("ingest", reading)
+    if not contents.parts or reading.get("absent") == contents.absent:
+        return ReadOptions.parse(reading)
     if reading.get("absent") is not None:
         raise InputError(f"in {out} an absent entry is {contents.absent}, not {reading['absent']}")
-    return ReadOptions.parse("append", {**reading, "absent": contents.absent})
+    return ReadOptions.parse({**reading, "absent": contents.absent}, Purpose(needs_values=contents.absent == "missing"))
 
 
 def untaken(

@@ -4,7 +4,7 @@ from typing import Any
 
 import xarray as xr
 
-from hdscale.completion.api_prediction import evaluate
+from hdscale.completion.api import evaluate
 from hdscale.errors import GateFailed, InputError, check_number, listing
 from hdscale.jobs import as_result
 from hdscale.reporting.summary import verdict

@@ -10,6 +10,8 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 from pydantic import BeforeValidator, create_model
 
+from hdscale.catalogue import all_functions
+from hdscale.declarations.values import Output
 from hdscale.execution.documents import Strict
 from hdscale.readers.options import ReadOptions
 
@@ -26,7 +28,7 @@ class Kind(NamedTuple):
         return getattr(import_module(f"hdscale{self.home and '.'}{self.home}"), self.function)
 
 
-KINDS = {
+_LEGACY = {
     "ingest": Kind("", "ingest"),
     "graph": Kind("", "select_graph", True),
     "latent-graph": Kind("", "latent_graph", True),
@@ -84,18 +86,19 @@ INPUTS = (
 )
 # These name an earlier release, which speeds or judges a step without defining its answer.
 PRECEDENTS = ("warm_start", "no_worse_than")
-_INTERNAL = ("job", "optional_attributes")
 
 
 def _parameters(function: Callable[..., Any]) -> Iterator[tuple[str, Any, bool]]:
     """Each option's name and type, and whether it is required."""
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD and name == "options":
-            from hdscale.graph.arguments import opened
-
-            yield from _parameters(opened)
+            yield from _parameters(import_module("hdscale.graph.arguments").opened)
         elif parameter.kind is parameter.VAR_KEYWORD:
-            yield from ((field.name, field.type, False) for field in fields(ReadOptions) if field.name not in _INTERNAL)
+            yield from (
+                (field.name, Any if field.name == "members" else field.type, False)
+                for field in fields(ReadOptions)
+                if field.name != "purpose"
+            )
         elif parameter.kind is not parameter.POSITIONAL_ONLY:
             yield name, parameter.annotation, parameter.default is parameter.empty
 
@@ -122,10 +125,30 @@ def _from_text(annotation: Any) -> Any:
 
 
 @cache
-def options_model(kind: str) -> type[Strict]:
+def _legacy_model(kind: str) -> type[Strict]:
     declared: dict[str, Any] = {}
-    for name, annotation, required in _parameters(KINDS[kind].load()):
+    for name, annotation, required in _parameters(_LEGACY[kind].load()):
         # A step that streams its answer to a file has nowhere else to put it.
         required |= name == "out" and (kind in ("predict", "recommend", "fill") or kind.startswith("simulate"))
         declared.setdefault(name, (_from_text(annotation), ... if required else None))
     return create_model("Options", __base__=Strict, **declared)
+
+
+# TRANSITIONAL: declared steps take the place of the old ones.
+_DECLARED = {one.command: one for one in all_functions() if one.command and one.is_step}
+KINDS = _LEGACY | {
+    name: Kind(*one.name.rpartition(".")[::2], one.uses_cluster, one.names_of_type(Output))
+    for name, one in _DECLARED.items()
+}
+
+
+@cache
+def options_model(kind: str) -> type[Strict]:
+    if kind not in _DECLARED:
+        return _legacy_model(kind)
+    function = _DECLARED[kind]
+    keys: dict[str, Any] = {}
+    for name, one in ((ReadOptions.declared if function.reading else {}) | function.options).items():
+        is_required = one.is_required or (name == "out" and function.must_write)
+        keys[name] = (Annotated[Any, BeforeValidator(one.type.parse)], ... if is_required else None)
+    return create_model("Options", __base__=Strict, **keys)

@@ -100,7 +100,7 @@ def numbered_axes(shape: tuple[int, ...], runtime: Runtime) -> tuple[pd.DataFram
 
 
 def absent_meaning(options: ReadOptions, all_ones: bool) -> str:
-    absent = options.absent or {"complete": "missing", "evaluate": "missing", "svd": "zero"}.get(options.job)
+    absent = options.absent or options.purpose.absent_in_arrays
     if absent is None and not all_ones:
         raise InputError(
             "what does an entry that the sparse array lacks mean? Say absent='missing' or absent='zero' (--absent)"

@@ -98,7 +98,7 @@ def _is_plain_array(frame: pd.DataFrame, options: ReadOptions) -> bool:
     """Whether the frame's numbers are the matrix as they stand, so that they need no copy."""
     if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(frame.dtypes)):
         return False
-    if options.optional_attributes or options.recode or options.drop or options.attributes or options.row:
+    if options.purpose.optional_attributes or options.recode or options.drop or options.attributes or options.row:
         return False
     names = list(map(str, frame.columns))
     # In a table of correlations or distances, a column named like an id is a variable like the others.

@@ -205,12 +205,16 @@ def _looks_long(table: Table, options: ReadOptions, roles: dict[str, int]) -> bo
         return False
     # Cells such as NA and None could be gaps or ids, and so count for neither.
     if has_mostly_words(second, recode) and not (
-        options.recode or options.attributes or options.optional_attributes or options.drop or _selects(table, options)
+        options.recode
+        or options.attributes
+        or options.purpose.optional_attributes
+        or options.drop
+        or _selects(table, options)
     ):
         return not is_measured(first)
     if not _begins_with_pairs(table) or not second:
         return False
-    return options.job in ("complete", "evaluate") or _is_stamped(table) or (options.absent is not None)
+    return options.purpose.expects_ratings or _is_stamped(table) or (options.absent is not None)
 
 
 def _is_stamped(table: Table) -> bool:
@@ -262,16 +266,16 @@ def _is_panel(table: Table, roles: Roles) -> bool:
 
 def absent_pair(table: Table, roles: Roles, options: ReadOptions) -> str:
     name = "" if roles.value is None else plain_name(table.names[roles.value])
-    if roles.value is None and options.absent == "missing" and options.job == "append":
+    if roles.value is None and options.purpose.needs_values:
         raise InputError(
             f"{table.source} has no column of values, only {listing(table.names)}; if each line does stand for "
             "the value 1, say --absent missing"
         )
     if options.absent:
         return options.absent
-    if roles.value is None or (name in _COUNTS and options.job not in ("complete", "evaluate")):
+    if roles.value is None or (name in _COUNTS and not options.purpose.expects_ratings):
         return "zero"
-    if name in _RATINGS or options.job in ("complete", "evaluate") or (not table.named and roles.time is not None):
+    if name in _RATINGS or options.purpose.expects_ratings or (not table.named and roles.time is not None):
         return "missing"
     if _is_panel(table, roles):
         return "missing"

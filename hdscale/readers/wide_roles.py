@@ -59,7 +59,7 @@ class WideRoles(NamedTuple):
 
 def wide_roles(table: Table, options: ReadOptions) -> WideRoles:
     names, recode = table.names, recoding(options)
-    wanted = [*options.attributes, *filter(table.has, options.optional_attributes)]
+    wanted = [*options.attributes, *filter(table.has, options.purpose.optional_attributes)]
     attributes = {name: table.position(name, "attribute") for name in wanted}
     taken = {*attributes.values(), *table.matching(options.drop, "drop")}
     idle = [at for at, name in enumerate(names) if not name and at not in taken and not any(table.head[at])]

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from hdscale.declarations.shared import Size
 from hdscale.errors import InputError, listing
 from hdscale.execution.executor import Runtime
-from hdscale.jobs import Size, as_result, job
+from hdscale.jobs import as_result, start_job
 from hdscale.matrices.api import open_matrix
 from hdscale.readers.annotations import with_attributes
 from hdscale.reporting.figures.catalogue import content
@@ -40,7 +41,7 @@ def report(
     around: Any = None,
     at: Any = None,
     data: Any = None,
-    memory_limit: Size = None,
+    memory_limit: Size | None = None,
     **reading: Any,
 ) -> None:
     """Write a result or a stored matrix as one self-contained page (.html), or one figure of it (.png, .svg, .pdf).
@@ -92,7 +93,7 @@ def subject_of(
     positions: Any = None,
     labels: bool = True,
     data: Any = None,
-    memory_limit: Size = None,
+    memory_limit: Size | None = None,
     **reading: Any,
 ) -> Iterator[Subject]:
     """What to draw. `data` can be read only inside the block."""
@@ -144,12 +145,12 @@ def _joined(table: pd.DataFrame, names: Any, encoding: str) -> pd.DataFrame:
 
 
 @contextmanager
-def _original(fit: xr.Dataset, data: Any, memory_limit: Size, reading: dict[str, Any]) -> Iterator[Matrix]:
+def _original(fit: xr.Dataset, data: Any, memory_limit: Size | None, reading: dict[str, Any]) -> Iterator[Matrix]:
     shape = (fit.sizes["row"], *fit.attrs["row_shape"])
     in_colour = any("colour frames" in note for note in fit.attrs["notes"])
     if in_colour and is_place(data) and not kind_of(data):
         reading = {"colour": True} | reading
-    with job("apply", data, None, memory_limit, reading) as (matrix, _):
+    with start_job(data, None, memory_limit, reading) as (matrix, _):
         own = (matrix.shape[0], *(getattr(matrix, "row_shape", ()) or matrix.shape[1:]))
         if own != shape:
             raise InputError(

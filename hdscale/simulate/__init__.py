@@ -1,18 +1,5 @@
 """Data with known truth. With `out`, they are streamed to a store, at any size."""
 
-from hdscale.simulate.graphs import gaussian, ising
-from hdscale.simulate.matrices import low_rank_sparse, ratings
-from hdscale.simulate.output import Simulation
-from hdscale.simulate.signals import picture, sequences, stereo, transmission
+import lazy_loader
 
-__all__ = [
-    "Simulation",
-    "gaussian",
-    "ising",
-    "low_rank_sparse",
-    "picture",
-    "ratings",
-    "sequences",
-    "stereo",
-    "transmission",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

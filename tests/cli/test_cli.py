@@ -1,9 +1,7 @@
-import inspect
 import os
 import re
 import subprocess
 import sys
-from dataclasses import fields
 from pathlib import Path
 
 import pandas as pd
@@ -12,7 +10,6 @@ from click.testing import CliRunner
 
 import hdscale
 from hdscale.cli import main
-from hdscale.readers.options import ReadOptions
 
 ROOT = Path(__file__).parents[2]
 
@@ -39,23 +36,6 @@ def test_help_imports_nothing_heavy():
         )
         assert done.stdout.startswith("Usage: hdscale")
         assert not re.search(r"\| +(dask|numba|numpy|xarray)$", done.stderr, re.MULTILINE)
-
-
-@pytest.mark.parametrize(
-    ("command", "function"),
-    [
-        ("graph", "select_graph"),
-        ("complete", "complete"),
-        ("decompose", "decompose"),
-        ("svd", "partial_svd"),
-        ("latent-graph", "latent_graph"),
-        ("robust-pca", "robust_pca"),
-    ],
-)
-def test_a_command_has_its_functions_options(command, function):
-    own = set(inspect.signature(getattr(hdscale, function)).parameters) - {"reading", "plus"}
-    offered = {parameter.name for parameter in main.commands[command].params}
-    assert own <= offered <= own | {field.name for field in fields(ReadOptions)} | {"cluster", "quiet"}
 
 
 def test_graphs(run):

@@ -12,7 +12,7 @@ from hdscale.execution.executor import Runtime
 from hdscale.experiments import completion, curves
 from hdscale.experiments.fitter import Fitter, product, weight_matrix
 from hdscale.experiments.trials import Trials
-from hdscale.jobs import working
+from hdscale.jobs import open_runtime
 
 
 def test_fits_in_a_task_are_those_of_the_public_functions(monkeypatch):
@@ -77,7 +77,7 @@ def test_an_interrupted_run_goes_on_from_its_trials(tmp_path):
         return draws(fitter, generator, case)
 
     def run():
-        with dask.config.set(num_workers=1), working(tmp_path / "out.zarr", None) as runtime:
+        with dask.config.set(num_workers=1), open_runtime(tmp_path / "out.zarr", None) as runtime:
             return Trials(runtime, 50, 0).run(trial, ["a"])["value"]
 
     with pytest.raises(KeyboardInterrupt):

@@ -17,7 +17,7 @@ import scipy.sparse
 import hdscale
 from hdscale.execution.executor import Runtime
 from hdscale.readers import text
-from hdscale.readers.options import ReadOptions
+from hdscale.readers.options import RATINGS, ReadOptions
 from hdscale.readers.source import as_matrix
 from tests.inputs import assert_same, matrix_of, saved, table_of
 
@@ -42,7 +42,7 @@ def test_matrix_market_as_scipy_writes_it(tmp_path, monkeypatch, starved, symmet
 def test_matrix_market_patterns_padding_and_stored_zeros(tmp_path):
     pattern = "%%MatrixMarket matrix coordinate pattern symmetric\r\n%\r\n\r\n 3  3\t2\r\n  2   1 \r\n\r\n3\t3"
     assert table_of(saved(tmp_path / "m.mtx", pattern)).values.tolist() == [[0, 1, 0], [1, 0, 0], [0, 0, 1]]
-    table = table_of(saved(tmp_path / "m.mtx", GENERAL + "2 2 4\n1 1 0\n2 2 1\n2 2 5\n1 2 nan\n"), job="complete")
+    table = table_of(saved(tmp_path / "m.mtx", GENERAL + "2 2 4\n1 1 0\n2 2 1\n2 2 5\n1 2 nan\n"), purpose=RATINGS)
     np.testing.assert_array_equal(table, [[0, np.nan], [np.nan, 5]])
     assert "1 lines with no value were left out; 1 entries repeat" in table.attrs["notes"]
     with pytest.raises(hdscale.InputError, match="--absent"):

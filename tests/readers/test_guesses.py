@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import hdscale
+from hdscale.readers.options import ANY_MATRIX, RATINGS
 from tests.inputs import assert_same, csv_table, saved, table_of
 
 ROWS = 240
@@ -53,12 +54,12 @@ def test_dates_that_lack_some_ids_leave_open_what_absent_means(read):
         read("date,shop,sales\n2024-01-01,a,1.5\n2024-01-02,b,2.5\n2024-01-03,a,1.5\n2024-01-03,c,3.5\n")
 
 
-@pytest.mark.parametrize("job", ["ingest", "complete", "graph"])
+@pytest.mark.parametrize("purpose", [ANY_MATRIX, RATINGS])
 @pytest.mark.parametrize("names", [slice(1, 4), slice(0, 4), slice(1, 6), slice(0, 7)], ids=str)
-def test_two_columns_named_like_ids_and_a_rating_are_long(read, names, job):
+def test_two_columns_named_like_ids_and_a_rating_are_long(read, names, purpose):
     expected = read(REVIEWS.iloc[:, 1:4].set_axis(["user", "item", "rating"], axis=1))
-    assert_same(read(REVIEWS.iloc[:, names], job=job), expected)
-    assert_same(table_of(REVIEWS.iloc[:, names], job=job), expected)
+    assert_same(read(REVIEWS.iloc[:, names], purpose=purpose), expected)
+    assert_same(table_of(REVIEWS.iloc[:, names], purpose=purpose), expected)
 
 
 def test_a_few_reviews_have_the_same_ids_as_many(read):

@@ -14,6 +14,7 @@ import pytest
 
 import hdscale
 from hdscale.readers import text
+from hdscale.readers.options import ANY_MATRIX, RATINGS
 from tests.inputs import assert_same, csv_table, matrix_of, saved, table_of
 
 ROWS = 40
@@ -149,19 +150,19 @@ def test_a_first_column_of_answers_is_not_taken_for_labels(read):
     assert_answers(read(table.assign(pain=np.repeat(list("abcd"), ROWS // 4))))
 
 
-@pytest.mark.parametrize("job", ["graph", "complete"])
+@pytest.mark.parametrize("purpose", [ANY_MATRIX, RATINGS])
 @pytest.mark.parametrize("first", ["id", "age"])
-def test_four_columns_with_words_in_the_second_are_wide(read, job, first):
+def test_four_columns_with_words_in_the_second_are_wide(read, purpose, first):
     ids = np.arange(ROWS) if first == "id" else np.arange(ROWS) // 2
     table = pd.DataFrame({first: ids, "sex": ["male", "female"] * (ROWS // 2), "bmi": 20, "score": ANSWERS["q1"]})
     with pytest.raises(hdscale.InputError, match=r"column 'sex': 'male' .*--recode"):
-        read(table, job=job)
-    assert list(read(table, job=job, recode={"male": 0, "female": 1}))[-3:] == ["sex", "bmi", "score"]
+        read(table, purpose=purpose)
+    assert list(read(table, purpose=purpose, recode={"male": 0, "female": 1}))[-3:] == ["sex", "bmi", "score"]
 
 
 def test_three_columns_with_an_id_and_a_few_answers_are_wide(read):
     with pytest.raises(hdscale.InputError, match=r"column 'pain'.*--recode"):
-        read(pd.DataFrame({"subject": range(ROWS), "pain": SEVERITY, "score": 1}), job="complete")
+        read(pd.DataFrame({"subject": range(ROWS), "pain": SEVERITY, "score": 1}), purpose=RATINGS)
 
 
 def test_four_columns_with_names_in_the_second_are_wide_and_lists_of_entries_stay_long(read):

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 import hdscale
 from hdscale.cli import main
 from hdscale.readers import dialect, text
+from hdscale.readers.options import RATINGS
 from tests.inputs import matrix_of, saved, table_of
 
 MILLION = 1_000_000
@@ -130,7 +131,7 @@ def test_three_columns_of_numbers_with_no_header_ask_for_the_layout(read):
     content = "".join(f"{at // 3},{at},2.5\n" for at in range(1, 13))
     with pytest.raises(hdscale.InputError, match="--layout long"):
         read(content)
-    assert (read(content, job="complete").shape, read(content, layout="wide").shape) == ((5, 12), (12, 3))
+    assert (read(content, purpose=RATINGS).shape, read(content, layout="wide").shape) == ((5, 12), (12, 3))
 
 
 def test_select_and_missing_in_a_wide_table(read):

@@ -1,11 +1,9 @@
 """A decomposition's data, low-rank part and sparse part, side by side."""
 
-import warnings
-
 import numpy as np
 import xarray as xr
 
-from hdscale.errors import HdscaleWarning
+from hdscale.errors import warn
 from hdscale.reporting.figures.charts import MOST_READ
 from hdscale.reporting.figures.content import Gallery, Panel
 from hdscale.reporting.figures.images import frame_scale, is_video, pixels, sparse_scale, table_scale
@@ -109,5 +107,5 @@ def _first(subject: Subject, whole: np.ndarray, low: np.ndarray, sparse: np.ndar
     bound = 2 * subject.fit.attrs["level"] + 0.01 * np.abs(low).max()
     if (np.abs(whole - low - sparse) > bound).mean() <= 0.01:
         return "Original", ""
-    warnings.warn(_OTHER_DATA, HdscaleWarning, stacklevel=2)
+    warn(_OTHER_DATA)
     return "Data given", f" Take care: {_OTHER_DATA}."

@@ -1,0 +1,53 @@
+# The public names. Editors and type checkers read this file, and `__init__.py` imports each name on its first use.
+
+from . import plot as plot
+from . import simulate as simulate
+from .completion.api import complete as complete
+from .completion.api import evaluate as evaluate
+from .completion.api import fill as fill
+from .completion.api import fold_in as fold_in
+from .completion.api import predict as predict
+from .completion.api import recommend as recommend
+from .decomposition.api import apply_background as apply_background
+from .decomposition.api import decompose as decompose
+from .decomposition.api import low_rank as low_rank
+from .decomposition.api import partial_svd as partial_svd
+from .decomposition.api import robust_pca as robust_pca
+from .decomposition.api import sparse_part as sparse_part
+from .errors import Busy as Busy
+from .errors import ConvergenceWarning as ConvergenceWarning
+from .errors import GateFailed as GateFailed
+from .errors import HdscaleError as HdscaleError
+from .errors import HdscaleWarning as HdscaleWarning
+from .errors import InputError as InputError
+from .errors import StoreError as StoreError
+from .experiments.power import power as power
+from .experiments.reproduce import reproduce as reproduce
+from .graph.api import compare_graphs as compare_graphs
+from .graph.api import describe_nodes as describe_nodes
+from .graph.api import graph_over_time as graph_over_time
+from .graph.api import latent_graph as latent_graph
+from .graph.api import select_graph as select_graph
+from .graph.api import to_networkx as to_networkx
+from .inference.api import chain_model as chain_model
+from .inference.api import code_model as code_model
+from .inference.api import grid_model as grid_model
+from .inference.api import infer as infer
+from .inference.api import ising_model as ising_model
+from .inference.api import joint_model as joint_model
+from .inference.api import learn_chain as learn_chain
+from .inference.api import pseudo_likelihood as pseudo_likelihood
+from .inference.api import read_model as read_model
+from .inference.api import stereo_costs as stereo_costs
+from .inference.api import table_model as table_model
+from .matrices.api import ingest as ingest
+from .matrices.api import open_matrix as open_matrix
+from .pipeline.publishing import rollback as rollback
+from .pipeline.runner import run_pipeline as run_pipeline
+from .reporting.summary import summarise as summarise
+from .results.export import export as export
+from .results.report import report as report
+from .results.stores import info as info
+from .results.stores import open_result as open_result
+
+__version__: str

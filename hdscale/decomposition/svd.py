@@ -1,0 +1,71 @@
+"""From a matrix to its labelled partial SVD."""
+
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from hdscale.decomposition.options import SvdOptions
+from hdscale.decomposition.result import SVD
+from hdscale.errors import InputError
+from hdscale.execution.executor import Runtime
+from hdscale.linalg.svd import Pair, leading_triplets
+from hdscale.store.datasets import build_result
+from hdscale.store.labels import locate
+from hdscale.store.matrix import Matrix, SparseMatrix
+from hdscale.store.results import axis_coords
+
+
+def fit_svd(
+    matrix: Matrix,
+    runtime: Runtime,
+    options: SvdOptions,
+    plus: tuple[ArrayLike, ArrayLike] | None,
+    earlier: xr.Dataset | None,
+) -> xr.Dataset:
+    """The SVD of `matrix`, with the product of the factors in `plus` added, begun from an `earlier` result."""
+    rows, columns = matrix.shape
+    if options.k > min(rows, columns):
+        raise InputError(f"k must be at most {min(rows, columns)} for a {rows} x {columns} matrix, not {options.k}")
+    start = None
+    if earlier is not None:
+        start = _align(earlier["u"], matrix.rows.index), _align(earlier["v"], matrix.columns.index)
+    added = None if plus is None else _check_factors(plus, matrix.shape)
+    found = leading_triplets(matrix, runtime, **asdict(options), plus=added, start=start)
+
+    notes = list(matrix.notes)
+    if isinstance(matrix, SparseMatrix) and matrix.absent == "missing":
+        notes.append("missing entries were counted as zero")
+    residual = found.history[-1]
+    has_converged = residual <= options.tol
+    return build_result(
+        SVD,
+        {
+            "u": found.u,
+            "s": found.s,
+            "v": found.v,
+            "residual": found.residual,
+            "history_residual": np.array(found.history),
+        },
+        axis_coords(matrix.rows, "row") | axis_coords(matrix.columns, "column"),
+        fingerprint=found.fingerprint,
+        notes=notes,
+        attributes=asdict(options) | {"residual": residual, "converged": has_converged, "certified": has_converged},
+    )
+
+
+def _align(vectors: xr.DataArray, labels: pd.Index) -> np.ndarray:
+    """The vectors' rows in the order of `labels`, with zeros for a label that they lack."""
+    positions = locate(vectors.indexes[vectors.dims[0]], labels)
+    return vectors.values[positions] * (positions >= 0)[:, None]
+
+
+def _check_factors(plus: tuple[ArrayLike, ArrayLike], shape: tuple[int, int]) -> Pair:
+    factors = [np.asarray(factor, float) for factor in plus]
+    factors = [factor[:, None] if factor.ndim == 1 else factor for factor in factors]
+    expected = [(size, factors[0].shape[-1]) for size in shape]
+    if [factor.shape for factor in factors] != expected or not all(np.isfinite(factor).all() for factor in factors):
+        raise InputError(f"plus must be two finite arrays of shapes ({shape[0]}, r) and ({shape[1]}, r)")
+    return factors[0], factors[1]

@@ -1,0 +1,11 @@
+"""The kinds of result that this package returns, with their variables and attributes."""
+
+from hdscale.declarations.results import ResultKind
+
+EXPERIMENT = ResultKind("experiment", "")
+POWER = ResultKind("power", "")
+
+KINDS = (
+    EXPERIMENT,
+    POWER,
+)

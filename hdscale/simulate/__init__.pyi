@@ -1,0 +1,9 @@
+from .graphs import gaussian as gaussian
+from .graphs import ising as ising
+from .matrices import low_rank_sparse as low_rank_sparse
+from .matrices import ratings as ratings
+from .output import Simulation as Simulation
+from .signals import picture as picture
+from .signals import sequences as sequences
+from .signals import stereo as stereo
+from .signals import transmission as transmission
