@@ -49,7 +49,7 @@ def _add_commands() -> None:
 
 
 # TRANSITIONAL: the hand-written commands that have no declaration yet.
-for _module in pkgutil.iter_modules(__path__):
+for _module in (one for one in pkgutil.iter_modules(__path__) if one.name != "reference"):
     for _command in getattr(import_module(f"hdscale.cli.{_module.name}"), "COMMANDS", ()):
         main.add_command(_command)
 _add_commands()

@@ -90,7 +90,7 @@ PRECEDENTS = ("warm_start", "no_worse_than")
 
 def _parameters(function: Callable[..., Any]) -> Iterator[tuple[str, Any, bool]]:
     """Each option's name and type, and whether it is required."""
-    for name, parameter in inspect.signature(function).parameters.items():
+    for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD and name == "options":
             yield from _parameters(import_module("hdscale.graph.arguments").opened)
         elif parameter.kind is parameter.VAR_KEYWORD:
