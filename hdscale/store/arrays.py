@@ -4,7 +4,7 @@ import itertools
 import json
 import socket
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -49,11 +49,13 @@ def storable_times(times: np.ndarray) -> np.ndarray:
     return times
 
 
-def array_document(shape: tuple[int, ...], dtype: Any, dims: tuple[str, ...], chunks: tuple[int, ...]) -> bytes:
+def array_document(
+    shape: tuple[int, ...], dtype: Any, dims: tuple[str, ...], chunks: tuple[int, ...], description: Mapping[str, Any]
+) -> bytes:
     """An array's Zarr metadata."""
     kind, stored = np.dtype(dtype).kind, _stored_dtype(np.dtype(dtype))
     text = kind in "OUT"
-    attributes = {"encoding-type": "string-array" if text else "array", "encoding-version": "0.2.0"}
+    attributes = {**description, "encoding-type": "string-array" if text else "array", "encoding-version": "0.2.0"}
     if kind == "M":
         attributes |= {"units": _TIME_UNITS[np.datetime_data(dtype)[0]], "calendar": "proleptic_gregorian"}
     blosc = {"typesize": 1 if text else stored.itemsize, "cname": "lz4", "clevel": 5, "shuffle": "shuffle"}
@@ -72,6 +74,12 @@ def array_document(shape: tuple[int, ...], dtype: Any, dims: tuple[str, ...], ch
         "dimension_names": dims,
     }
     return json.dumps(document, indent=1).encode()
+
+
+def without_encoding(attributes: Mapping[str, Any], dtype: np.dtype) -> dict[str, Any]:
+    """An array's attributes, less those that only say how it is stored."""
+    encoding = {"encoding-type", "encoding-version"} | ({"units", "calendar"} if dtype.kind == "M" else set())
+    return {name: value for name, value in attributes.items() if name not in encoding}
 
 
 def _stored_dtype(dtype: np.dtype) -> np.dtype:
@@ -130,6 +138,7 @@ class StoredArray:
         units, kind = metadata["attributes"].get("units"), metadata["data_type"]
         unit = next((unit for unit, text in _TIME_UNITS.items() if text == units), None)
         self.dtype = np.dtype(f"M8[{unit}]" if unit else object if kind == "string" else kind)
+        self.attrs = without_encoding(metadata["attributes"], self.dtype)
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -3,7 +3,7 @@
 import json
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -37,26 +37,34 @@ class Draft:
         write_files(self.path / name, {ROOT: lambda: _group_document(attributes)})
 
     def declare(
-        self, name: str, shape: tuple[int, ...], dtype: Any, dims: tuple[str, ...], chunks: tuple[int, ...]
+        self,
+        name: str,
+        shape: tuple[int, ...],
+        dtype: Any,
+        dims: tuple[str, ...],
+        chunks: tuple[int, ...],
+        description: Mapping[str, Any] | None = None,
     ) -> None:
-        document = array_document(shape, dtype, dims, chunks)
+        document = array_document(shape, dtype, dims, chunks, description or {})
         write_files(self.path / name, {ROOT: lambda: document})
         self._arrays[name] = zlib.crc32(document)
         self._has_coarse_times |= np.dtype(dtype).kind == "M" and np.dtype(dtype) != "M8[ns]"
 
-    def array(self, name: str, source: Any, dims: tuple[str, ...]) -> None:
+    def array(
+        self, name: str, source: Any, dims: tuple[str, ...], description: Mapping[str, Any] | None = None
+    ) -> None:
         """Copy anything that can be sliced along its first axis, a few chunks at a time."""
         if isinstance(source, pd.Index) and source.dtype == TEXT:
             if len(source) > FEW_LABELS:
                 chunks = tile_shape(source.shape, source.nbytes // len(source))
-                self.declare(name, source.shape, object, dims, chunks)
+                self.declare(name, source.shape, object, dims, chunks, description)
                 write_labels(self.path / name, chunks[0], source)
                 return
             source = source.to_numpy(object)
         elif source.dtype.kind == "M":
             source = storable_times(np.asarray(source))
         chunks = tile_shape(source.shape, source.dtype.itemsize)
-        self.declare(name, source.shape, source.dtype, dims, chunks)
+        self.declare(name, source.shape, source.dtype, dims, chunks, description)
         step = chunks[0] * (8 if chunks[1:] == source.shape[1:] else 1)
         for at in range(0, source.shape[0] if all(source.shape) else 0, step):
             part = source[at : at + step]

@@ -12,7 +12,7 @@ import xarray as xr
 from hdscale import __version__
 from hdscale.errors import InputError
 from hdscale.execution.budget import Budget
-from hdscale.store.arrays import StoredArray, require_labels, storable_times
+from hdscale.store.arrays import StoredArray, require_labels, storable_times, without_encoding
 from hdscale.store.draft import building
 from hdscale.store.folder import FIRST_FORMAT, Folder, attributes_of, check_format, is_sealed
 from hdscale.store.labels import TEXT, plain_values
@@ -77,7 +77,8 @@ def write_result(result: xr.Dataset, out: Any) -> None:
                 data = result.indexes[name]
             else:
                 data = variable.data if variable.chunks else np.asarray(variable.values)
-            draft.array(str(name), data, tuple(map(str, variable.dims)))
+            description = {key: np.asarray(value).tolist() for key, value in variable.attrs.items()}
+            draft.array(str(name), data, tuple(map(str, variable.dims)), description)
 
 
 def read_result(path: Any, *, lazy_labels: bool = False, budget: Budget | None = None) -> xr.Dataset:
@@ -94,9 +95,11 @@ def read_result(path: Any, *, lazy_labels: bool = False, budget: Budget | None =
     axes = {name: array for name, array in folder.arrays.items() if name in array.dims}
     require_labels(axes.values(), budget)
     unread = {name: array for name, array in axes.items() if lazy_labels and array.has_many_labels}
-    variables = {name: (array.dims, lazy(array)) for name, array in folder.arrays.items() if name not in axes}
+    variables = {
+        name: (array.dims, lazy(array), array.attrs) for name, array in folder.arrays.items() if name not in axes
+    }
     coords = {
-        name: array.labels() if array.dtype == object else array[:]
+        name: (name, array.labels() if array.dtype == object else array[:], array.attrs)
         for name, array in axes.items()
         if name not in unread
     }
@@ -108,7 +111,7 @@ def unread_labels(axes: Mapping[str, StoredArray], sizes: Mapping[Any, int]) -> 
     coords = {}
     for dim, array in axes.items():
         shape = (sizes.get(dim, len(array)),)
-        coords[dim] = (dim, by_rows(partial(_rows_of, array), shape, array.dtype, array.chunks[0]))
+        coords[dim] = (dim, by_rows(partial(_rows_of, array), shape, array.dtype, array.chunks[0]), array.attrs)
     return xr.Coordinates(coords, indexes={})
 
 
@@ -122,14 +125,15 @@ def _saved_by_xarray(path: Any) -> xr.Dataset | None:
     with reaching(place):
         # The coarsest unit that holds the times, since nanoseconds do not reach beyond the years 1678 to 2262.
         times = xr.coders.CFDatetimeCoder(time_unit="s")
-        copy = xr.open_zarr(str(place), consolidated=False, decode_times=times)
+        copy = xr.open_zarr(str(place), consolidated=False, decode_times=times, decode_timedelta=False)
     check_format(path, copy.attrs["hdscale_format"])
     variables = {}
     for name, variable in copy.variables.items():
         if variable.dtype.kind in "OUT":
-            variables[name] = (variable.dims, variable.values.astype(object))
+            data = variable.values.astype(object)
         elif variable.dtype.kind == "M":
-            variables[name] = (variable.dims, storable_times(variable.values))
+            data = storable_times(variable.values)
         else:
-            variables[name] = (variable.dims, variable.data if variable.nbytes > _EAGER_BYTES else variable.values)
+            data = variable.data if variable.nbytes > _EAGER_BYTES else variable.values
+        variables[name] = (variable.dims, data, without_encoding(variable.attrs, variable.dtype))
     return xr.Dataset(variables, attrs=copy.attrs).set_coords(list(copy.coords))
