@@ -1,46 +1,113 @@
-"""Choosing the runtime, and beginning again when the cluster changes under a job."""
+"""Choosing where a job runs, and starting it again when the cluster changes under it."""
 
 import gc
 import logging
 import sys
+import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from hdscale.errors import NO_ROOM, HdscaleError, Restart, naming
+from hdscale.errors import NO_ROOM, HdscaleError, HdscaleWarning, Restart, naming
+from hdscale.execution import progress
+from hdscale.execution.budget import Budget
 from hdscale.execution.checkpoint import Checkpoint, Pace
-from hdscale.execution.executor import Runtime
+from hdscale.execution.executor import Calls, Runtime
 from hdscale.execution.scratch import scratch_space
 from hdscale.execution.threads import allotted_io_threads, one_blas_thread
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 P = ParamSpec("P")
 T = TypeVar("T")
 # Attempts in a row that may end without having saved anything.
 MOST_FRUITLESS = 5
 
+# The bytes that a job may use, in a thread that is inside `within_task`.
+_task_memory: ContextVar[int | None] = ContextVar("task_memory", default=None)
+_filters_lock = threading.Lock()
 
-def _active_client() -> Any:
+
+@contextmanager
+def running(memory_limit: int | str | None = None, checkpoint: Checkpoint | None = None) -> Iterator[Runtime]:
+    """Give a runtime on the active Dask client's workers, or else on local threads, with one BLAS thread a task."""
+    free = _task_memory.get()
+    if free is not None:
+        yield _CallingThread(free)
+        return
+    # Writes to an output name their own file, so any other that runs out of room is to a scratch file.
+    with allotted_io_threads, one_blas_thread(), naming(scratch_space(), only=NO_ROOM):
+        if client := _find_active_client():
+            from hdscale.execution.workers import ClusterRuntime
+
+            yield ClusterRuntime(client, memory_limit, checkpoint)
+        else:
+            yield Runtime(memory_limit, checkpoint)
+
+
+@contextmanager
+def within_task(free: int) -> Iterator[None]:
+    """Let a Dask task call public functions, which then run in the task's own thread with `free` bytes of memory.
+
+    They start no tasks, use no cluster, show no progress and give no warnings. They also skip measuring memory and
+    limiting thread pools, which the job that owns the task has done, so that a small fit takes milliseconds.
+    """
+    _install_warning_filter()
+    token = _task_memory.set(free)
+    try:
+        with progress.listening(lambda _: None):
+            yield
+    finally:
+        _task_memory.reset(token)
+
+
+class _CallingThread(Runtime):
+    """A runtime that makes each call in turn, within a fixed budget."""
+
+    def __init__(self, free: int) -> None:
+        self.workers = 1
+        self.checkpoint = Checkpoint()
+        self.budget = Budget(free, threads=1)
+
+    def recount(self) -> None:
+        self.budget = Budget(self.budget.free, threads=1)
+
+    def return_freed_memory(self) -> None:
+        """Leave this to the job that owns the task."""
+
+    def start(self, function: Callable[..., Any], calls: Calls) -> list[Any]:
+        return [function(*call) for call in calls]
+
+
+class _MatchesWithinTask(type):
+    def __subclasscheck__(cls, category: type) -> bool:
+        return _task_memory.get() is not None and issubclass(category, HdscaleWarning)
+
+
+class _WarningWithinTask(Warning, metaclass=_MatchesWithinTask):
+    """As a filter's category, this matches hdscale's warnings, but only in a thread that is inside `within_task`."""
+
+
+def _install_warning_filter() -> None:
+    """Filters belong to the whole process, so `warnings.catch_warnings` in one task would undo another's."""
+    with _filters_lock:
+        if not warnings.filters or warnings.filters[0][2] is not _WarningWithinTask:
+            warnings.simplefilter("ignore", _WarningWithinTask)
+
+
+def _find_active_client() -> "Client | None":
+    # There can be no client unless `distributed` has been imported, and importing it is slow.
     if distributed := sys.modules.get("distributed"):
         try:
             return distributed.default_client()
         except ValueError:
             return None
     return None
-
-
-@contextmanager
-def running(memory_limit: int | str | None = None, checkpoint: Checkpoint | None = None) -> Iterator[Runtime]:
-    """The active client's workers if there is a client, else local threads; BLAS uses one thread a task."""
-    # Writes to an output name their own file, so any other that runs out of room is to a scratch file.
-    with allotted_io_threads, one_blas_thread(), naming(scratch_space(), only=NO_ROOM):
-        if client := _active_client():
-            from hdscale.execution.workers import ClusterRuntime
-
-            yield ClusterRuntime(client, memory_limit, checkpoint)
-        else:
-            yield Runtime(memory_limit, checkpoint)
 
 
 def restarting(function: Callable[P, T]) -> Callable[P, T]:

@@ -7,9 +7,10 @@ import scipy.sparse
 import xarray as xr
 from matplotlib.figure import Figure
 
+from hdscale.completion.api import complete
 from hdscale.experiments import charts
 from hdscale.experiments.curves import crossing_lines, with_crossings
-from hdscale.experiments.fitter import Fitter, product
+from hdscale.experiments.fits import low_rank_matrix
 from hdscale.experiments.trials import Trials
 
 TRIALS = 25, 3
@@ -38,13 +39,28 @@ def penalty(observed: scipy.sparse.coo_array) -> float:
     return float(NOISE * np.sqrt(observed.nnz * np.log(side) / side))
 
 
-def _completion_trials(fitter: Fitter, generator: np.random.Generator, case: tuple[Any, ...]) -> dict[str, Any]:
+def complete_plainly(observed: scipy.sparse.coo_array, **options: Any) -> xr.Dataset:
+    """The theory's estimator: the plain nuclear norm at its penalty, with no offsets and every repeat kept."""
+    return complete(
+        observed,
+        penalty=penalty(observed),
+        weighting=0,
+        offsets=False,
+        max_rank=min(observed.shape),
+        absent="missing",
+        repeats="all",
+        **options,
+    )
+
+
+def _completion_trials(generator: np.random.Generator, case: tuple[Any, ...]) -> dict[str, Any]:
     side, rank, nearly, sizes = case
-    truth, errors = unit_matrix(generator, side, rank, nearly), []
-    for size in sizes:
-        observed = observe(generator, truth, size)
-        errors.append(np.square(product(fitter.complete(observed, penalty=penalty(observed))) / side - truth).sum())
-    return {"error": errors}
+    truth = unit_matrix(generator, side, rank, nearly)
+    fits = [complete_plainly(observe(generator, truth, size), tol=1e-4) for size in sizes]
+    return {
+        "error": [np.square(low_rank_matrix(fit) / side - truth).sum() for fit in fits],
+        "certified": [fit.attrs["certified"] for fit in fits],
+    }
 
 
 def run(trials: Trials, quick: bool) -> xr.Dataset:

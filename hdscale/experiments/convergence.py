@@ -6,12 +6,10 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from hdscale.completion.fit import Completion
-from hdscale.execution import progress
 from hdscale.experiments import charts
-from hdscale.experiments.completion import observe, penalty, unit_matrix
+from hdscale.experiments.completion import complete_plainly, observe, unit_matrix
 from hdscale.experiments.curves import straight_line
-from hdscale.experiments.fitter import Fitter
+from hdscale.experiments.fits import low_rank_matrix
 from hdscale.experiments.trials import Trials
 
 TRIALS = 5, 2
@@ -19,28 +17,21 @@ TRIALS = 5, 2
 FLOOR, _START = 1e-12, 10
 # The gap that certifies the optimum, which is then polished as far as rounding allows.
 _TOL, _POLISH = 1e-12, 100
+# No fit meets this tolerance, so a solver that is given it takes every step that it is allowed.
+_UNREACHABLE = 1e-300
 
 
-def _iterate(begun: Completion) -> np.ndarray:
-    u, s, v, _ = begun.solver.factors.singular_form()
-    return (u * s) @ v.T / begun.gain
-
-
-def _convergence_trials(fitter: Fitter, generator: np.random.Generator, case: tuple[int, ...]) -> dict[str, Any]:
+def _convergence_trials(generator: np.random.Generator, case: tuple[int, ...]) -> dict[str, Any]:
     """The optimum comes from the other solver, so that the method is not measured against its own end."""
     side, rank, size, steps = case
     observed = observe(generator, unit_matrix(generator, side, rank), size)
-    reference = fitter.completion(observed, penalty=penalty(observed), tol=_TOL, max_iter=5000)
-    fitter.proofs.append(reference.solve().certified)
-    for _ in range(_POLISH):
-        reference.solver.sweep()
-    optimum = _iterate(reference)
-    # No gap meets a negative tolerance, so the method takes every step.
-    method = fitter.completion(observed, penalty=penalty(observed), method="proximal", tol=-1.0, max_iter=steps)
-    distances = []
-    with progress.listening(lambda _: distances.append(np.linalg.norm(_iterate(method) - optimum) / side)):
-        method.solve()
-    return {"log_distance": np.log10(distances)}
+    reference = complete_plainly(observed, tol=_TOL, max_iter=5000)
+    optimum = low_rank_matrix(complete_plainly(observed, tol=_UNREACHABLE, max_iter=_POLISH, warm_start=reference))
+    fit, distances = None, []
+    for _ in range(steps):
+        fit = complete_plainly(observed, method="proximal", tol=_UNREACHABLE, max_iter=1, warm_start=fit)
+        distances.append(np.linalg.norm(low_rank_matrix(fit) - optimum) / side)
+    return {"log_distance": np.log10(distances), "certified": [reference.attrs["certified"]]}
 
 
 def _fall(mean: np.ndarray) -> tuple[float, float, int]:

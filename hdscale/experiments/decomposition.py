@@ -6,11 +6,11 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from hdscale.decomposition.parts import sparse_array
+from hdscale.decomposition.api import decompose, sparse_part
 from hdscale.experiments import charts
 from hdscale.experiments.completion import unit_matrix
 from hdscale.experiments.curves import straight_line
-from hdscale.experiments.fitter import Fitter, product
+from hdscale.experiments.fits import low_rank_matrix
 from hdscale.experiments.trials import Trials
 
 TRIALS = 25, 4
@@ -47,22 +47,27 @@ def _penalties(case: Case) -> dict[str, float]:
     return {"penalty": 2.5 * NOISE * np.sqrt(case.side), "sparse_penalty": NOISE * level}
 
 
-def _split(fitter: Fitter, generator: np.random.Generator, case: Case) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _split(generator: np.random.Generator, case: Case) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
     """The observations, the two true parts and the two fitted ones."""
     truth = np.array(_truth(generator, case))
     observed = truth.sum(axis=0) + NOISE * generator.standard_normal(truth[0].shape)
-    fit = fitter.decompose(observed, sparsity=case.sparsity, **_penalties(case))
-    return observed, truth, np.array([product(fit), sparse_array(fit).data.compute(scheduler="synchronous")])
+    fit = decompose(observed, sparsity=case.sparsity, **_penalties(case))
+    return (
+        observed,
+        truth,
+        np.array([low_rank_matrix(fit), sparse_part(fit).data.compute(scheduler="synchronous")]),
+        fit.attrs["certified"],
+    )
 
 
-def _decomposition_trials(fitter: Fitter, generator: np.random.Generator, case: Case) -> dict[str, Any]:
-    _, truth, fitted = _split(fitter, generator, case)
-    return {"error": np.square(fitted - truth).sum()}
+def _decomposition_trials(generator: np.random.Generator, case: Case) -> dict[str, Any]:
+    _, truth, fitted, certified = _split(generator, case)
+    return {"error": np.square(fitted - truth).sum(), "certified": [certified]}
 
 
-def _pictures(fitter: Fitter, generator: np.random.Generator, case: Case) -> dict[str, Any]:
-    observed, _, fitted = _split(fitter, generator, case)
-    return {"picture": np.array([observed, *fitted, observed - fitted.sum(axis=0)])}
+def _pictures(generator: np.random.Generator, case: Case) -> dict[str, Any]:
+    observed, _, fitted, certified = _split(generator, case)
+    return {"picture": np.array([observed, *fitted, observed - fitted.sum(axis=0)]), "certified": [certified]}
 
 
 def _cases(side: int, steps: np.ndarray) -> np.ndarray:

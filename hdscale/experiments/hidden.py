@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from hdscale.experiments import charts
 from hdscale.experiments.curves import straight_line
-from hdscale.experiments.fitter import Fitter
 from hdscale.experiments.trials import Trials
+from hdscale.graph.api import latent_graph, select_graph
 
 TRIALS = 25, 3
 _NODES = 20
@@ -26,18 +26,20 @@ def _fitted_parts(fit: xr.Dataset) -> np.ndarray:
     return np.array([upper + upper.T + np.diag(fit["diagonal"].values), loadings @ loadings.T]) / np.outer(scale, scale)
 
 
-def _hidden_cause_trials(fitter: Fitter, generator: np.random.Generator, size: int) -> dict[str, Any]:
+def _hidden_cause_trials(generator: np.random.Generator, size: int) -> dict[str, Any]:
     """With `x = b z + noise`, all standard normal, the precision matrix is `I - b b' / (1 + b' b)`."""
     effect = np.linspace(0.5, 1, _NODES) * np.where(np.arange(_NODES) % 10 < 5, 1, -1)
     samples = generator.standard_normal((size, 1)) * effect + generator.standard_normal((size, _NODES))
     truth = np.array([np.eye(_NODES), np.outer(effect, effect) / (1 + effect @ effect)])
-    fit = fitter.latent_graph(samples)
+    fit = latent_graph(samples)
+    plain = select_graph(samples)
     parts = _fitted_parts(fit)
     return {
         "error": np.linalg.norm(parts - truth, axis=(1, 2)) / np.linalg.norm(truth, axis=(1, 2)),
-        "edges": [len(fitter.select_graph(samples).pair), fit.sizes["edge"]],
+        "edges": [plain.sizes["edge"], fit.sizes["edge"]],
         "factors": fit.sizes["factor"],
         "parts": parts,
+        "certified": [fit.attrs["certified"], plain.attrs["certified"]],
         "precision": np.linalg.inv(np.cov(samples.T)),
     }
 

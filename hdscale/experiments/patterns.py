@@ -7,8 +7,9 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from hdscale.experiments import charts, models
-from hdscale.experiments.fitter import Fitter, weight_matrix
+from hdscale.experiments.fits import edge_numbers, weight_matrix
 from hdscale.experiments.trials import Trials
+from hdscale.graph.api import select_graph
 
 TRIALS = 100, 4
 _NODES, _SHOWN = 12, 40
@@ -31,14 +32,15 @@ def draw_samples(generator: np.random.Generator, model: str, size: int) -> tuple
     return np.where(generator.random(chance.shape) < chance, 1, -1).astype(np.int8), ends
 
 
-def _pattern_trials(fitter: Fitter, generator: np.random.Generator, case: tuple[str, list[int]]) -> dict[str, Any]:
+def _pattern_trials(generator: np.random.Generator, case: tuple[str, list[int]]) -> dict[str, Any]:
     model, sizes = case
     samples, ends = draw_samples(generator, model, sizes[-1])
-    fits, pairs = [fitter.select_graph(samples[:size]) for size in sizes], ends[0] * _NODES + ends[1]
+    fits, pairs = [select_graph(samples[:size]) for size in sizes], ends[0] * _NODES + ends[1]
     return {
-        "missed": [len(np.setdiff1d(pairs, fit.pair)) for fit in fits],
-        "false": [len(np.setdiff1d(fit.pair, pairs)) for fit in fits],
-        "weight": weight_matrix(fits[-1], _NODES),
+        "missed": [len(np.setdiff1d(pairs, edge_numbers(fit))) for fit in fits],
+        "false": [len(np.setdiff1d(edge_numbers(fit), pairs)) for fit in fits],
+        "weight": weight_matrix(fits[-1]),
+        "certified": [fit.attrs["certified"] for fit in fits],
         "sample": samples[:_SHOWN],
     }
 

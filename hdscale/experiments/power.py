@@ -1,5 +1,6 @@
 """How many samples `select_graph` needs to recover a graph, found by simulation."""
 
+import inspect
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,14 +11,12 @@ from hdscale.errors import InputError, check_choice, check_count, check_number, 
 from hdscale.execution.executor import Runtime
 from hdscale.execution.running import restarting
 from hdscale.experiments import charts, power_result
-from hdscale.experiments.fitter import Fitter, defaults
+from hdscale.experiments.fits import edge_numbers
 from hdscale.experiments.mixing import MOST_SWEEPS, mixing_sweeps, needs_gibbs
 from hdscale.experiments.models import SWEEPS, Fitted, Planned, Truth
 from hdscale.experiments.search import LEAST, Search
 from hdscale.experiments.trials import Trials
 from hdscale.graph.api import select_graph
-from hdscale.graph.edges import RULES
-from hdscale.graph.study import PENALTIES
 from hdscale.jobs import as_result, open_runtime
 from hdscale.store.ownership import check_target
 from hdscale.store.results import write_result
@@ -114,7 +113,6 @@ def power(
 
 
 def _power_trials(
-    fitter: Fitter,
     generator: np.random.Generator,
     size: int,
     model: Planned | Fitted,
@@ -122,12 +120,17 @@ def _power_trials(
     fitting: dict[str, Any],
 ) -> dict[str, Any]:
     truth = model.truth(generator)
-    penalty = fitting["penalty"] if isinstance(fitting["penalty"], str) else (fitting["penalty"],)
-    found = fitter.select_graph(truth.draw(generator, size), family=truth.family, **fitting | {"penalty": penalty}).pair
+    fit = select_graph(truth.draw(generator, size), family=truth.family, **fitting)
+    found = edge_numbers(fit)
     wanted = truth.pairs[abs(truth.weights) >= goal.min_weight]
     recall = np.isin(wanted, found).mean() if len(wanted) else 1.0
     precision = np.isin(found, truth.pairs).mean() if len(found) else 1.0
-    return {"success": recall >= goal.recall and precision >= goal.precision, "recall": recall, "precision": precision}
+    return {
+        "success": recall >= goal.recall and precision >= goal.precision,
+        "recall": recall,
+        "precision": precision,
+        "certified": [fit.attrs["certified"]],
+    }
 
 
 def _model(fit: xr.Dataset | None, plan: dict[str, Any]) -> Planned | Fitted:
@@ -151,11 +154,12 @@ def _goal(recall: float | None, precision: float | None, exact: bool, min_weight
 
 def _fitting(fit: xr.Dataset | None, given: dict[str, Any]) -> dict[str, Any]:
     """The options of each trial's fit."""
-    usual = defaults(select_graph) if fit is None else fit.attrs
+    defaults = {name: one.default for name, one in inspect.signature(select_graph).parameters.items()}
+    usual = defaults if fit is None else fit.attrs
     own = {name: usual[name] if value is None else value for name, value in given.items()}
-    check_choice("rule", own["rule"], RULES)
+    check_choice("rule", own["rule"], ("and", "or"))
     if isinstance(own["penalty"], str):
-        check_choice("penalty, if not a number,", own["penalty"], PENALTIES)
+        check_choice("penalty, if not a number,", own["penalty"], ("auto", "ebic", "cv", "stars", "theory"))
     else:
         own["penalty"] = check_number("penalty", own["penalty"])
     own["gamma"] = check_number("gamma", own["gamma"], zero=True)

@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 
 from hdscale.experiments import charts, models
 from hdscale.experiments.curves import crossing_lines, with_crossings
-from hdscale.experiments.fitter import Fitter
+from hdscale.experiments.fits import weight_matrix
 from hdscale.experiments.trials import Trials
+from hdscale.graph.api import select_graph
 
 TRIALS = 100, 10
 # The largest of the p^2 / 2 gradients of pure noise is about 2 sqrt(log p / n), so a constant of 2 lets false edges in.
@@ -46,15 +47,19 @@ def _models(sizes: tuple[int, ...], weak: tuple[float, ...]) -> Iterator[Model]:
     yield from (Model("star", *star, _FIXED_WEIGHT, _FIXED_WEIGHT) for star in stars)
 
 
-def _recovery_trials(fitter: Fitter, generator: np.random.Generator, case: tuple[Model, list[int]]) -> dict[str, Any]:
+def _recovery_trials(generator: np.random.Generator, case: tuple[Model, list[int]]) -> dict[str, Any]:
     """One draw serves every size, by its first rows."""
     (graph, nodes, degree, weight, weakest), sizes = case
     ends = models.edges_of(graph, degree + 1 if graph == "star" else nodes, degree, generator)
     weights = np.append(weakest, np.full(ends.shape[1] - 1, weight)) * generator.choice([-1, 1], ends.shape[1])
     truth = models.Truth("ising", nodes, ends, weights)
     samples = truth.draw(generator, sizes[-1])
-    fits = [fitter.select_graph(samples[:size], penalty="theory", theory_constant=PENALTY_CONSTANT) for size in sizes]
-    return {"exact": [np.array_equal(fit.pair, truth.pairs) and (fit.weight * weights > 0).all() for fit in fits]}
+    fits = [select_graph(samples[:size], penalty="theory", theory_constant=PENALTY_CONSTANT) for size in sizes]
+    signs = np.sign(truth.couplings.toarray())
+    return {
+        "exact": [np.array_equal(np.sign(weight_matrix(fit)), signs) for fit in fits],
+        "certified": [fit.attrs["certified"] for fit in fits],
+    }
 
 
 def run(trials: Trials, quick: bool) -> xr.Dataset:

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
+from hdscale.decomposition.api import partial_svd, robust_pca
 from hdscale.experiments import charts
-from hdscale.experiments.fitter import Fitter
 from hdscale.experiments.trials import Trials
 
 TRIALS = 25, 3
@@ -17,18 +17,21 @@ _SPREADS = {"scattered": 2.0, "clustered": 0.5}
 _METHODS = ("ordinary", "robust")
 
 
-def _components(fitter: Fitter, generator: np.random.Generator, case: tuple[float, int]) -> dict[str, Any]:
+def _components(generator: np.random.Generator, case: tuple[float, int]) -> dict[str, Any]:
     """The true component is the first column, and the first rows are the corrupted ones."""
     spread, corrupted = case
     points = 0.5 * generator.standard_normal((_POINTS, _COLUMNS))
     points[:, 0] += 3 * generator.standard_normal(_POINTS)
     points[:corrupted] = spread * generator.standard_normal((corrupted, _COLUMNS))
     points[:corrupted, :2] += (8, 20)
-    axes = np.array([fitter.first_component(points), fitter.robust_pca(points)["components"].values[0]])
+    ordinary = partial_svd(points - points.mean(axis=0), k=1)
+    robust = robust_pca(points)
+    axes = np.array([ordinary["v"].values[:, 0], robust["components"].values[0]])
     return {
         "angle": np.degrees(np.arccos(np.minimum(abs(axes[:, 0]), 1))),
         "points": points[:, :2],
         "axes": axes[:, :2],
+        "certified": [ordinary.attrs["certified"], robust.attrs["certified"]],
     }
 
 

@@ -7,12 +7,14 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
+from hdscale.decomposition.api import partial_svd
 from hdscale.errors import InputError, listing
 from hdscale.execution.checkpoint import digest
 from hdscale.execution.executor import Runtime
 from hdscale.experiments import charts
-from hdscale.experiments.fitter import Fitter, weight_matrix
+from hdscale.experiments.fits import weight_matrix
 from hdscale.experiments.trials import Trials
+from hdscale.graph.api import select_graph
 from hdscale.readers.options import Purpose, ReadOptions
 from hdscale.readers.source import as_matrix
 
@@ -34,17 +36,19 @@ def read_votes(data: Any, runtime: Runtime) -> xr.DataArray:
     return xr.DataArray(votes, {"senator": names}, ("bill", "senator"))
 
 
-def _senate_fits(fitter: Fitter, _: np.random.Generator, absence: str, votes: np.ndarray) -> dict[str, Any]:
-    edges = fitter.select_graph(np.nan_to_num(votes, nan=-1) if absence == "nay" else votes)
-    return {"weight": weight_matrix(edges, votes.shape[1])}
+def _senate_fits(_: np.random.Generator, absence: str, votes: np.ndarray) -> dict[str, Any]:
+    fit = select_graph(np.nan_to_num(votes, nan=-1) if absence == "nay" else votes)
+    return {"weight": weight_matrix(fit), "certified": [fit.attrs["certified"]]}
 
 
-def _blocs(fitter: Fitter, _: np.random.Generator, __: None, votes: np.ndarray) -> dict[str, Any]:
+def _blocs(_: np.random.Generator, __: None, votes: np.ndarray) -> dict[str, Any]:
     """The file names no parties. The two sides of the first principal component of the dissents stand in for them."""
     cast = ~np.isnan(votes)
     mean = np.nansum(votes, axis=1, keepdims=True) / cast.sum(axis=1, keepdims=True).clip(1)
-    side = fitter.first_component(np.where(cast, votes - mean, 0)) > 0
-    return {"bloc": 1 + (side != (side.mean() > 0.5))}
+    dissents = np.where(cast, votes - mean, 0)
+    svd = partial_svd(dissents - dissents.mean(axis=0), k=1)
+    side = svd["v"].values[:, 0] > 0
+    return {"bloc": 1 + (side != (side.mean() > 0.5)), "certified": [svd.attrs["certified"]]}
 
 
 def run(trials: Trials, quick: bool, votes: xr.DataArray) -> xr.Dataset:

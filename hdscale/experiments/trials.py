@@ -11,10 +11,10 @@ from hdscale.errors import ConvergenceWarning, warn
 from hdscale.execution import progress
 from hdscale.execution.checkpoint import digest
 from hdscale.execution.executor import Runtime
-from hdscale.experiments.fitter import Fitter
+from hdscale.execution.running import within_task
 from hdscale.store.results import make_result
 
-# `trial(fitter, generator, case, *common)` returns its measurements by name.
+# `trial(generator, case, *common)` returns its measurements by name, and under "certified" a flag for each fit.
 Trial = Callable[..., Mapping[str, Any]]
 
 
@@ -80,9 +80,8 @@ def _stored(variables: Mapping[Any, xr.DataArray]) -> dict[str, Any]:
 
 def _batch(
     trial: Trial, common: tuple[Any, ...], seed: int, free: int, case: Any, numbers: range
-) -> tuple[list[Mapping[str, Any]], list[bool]]:
-    fitter, key = Fitter(free), zlib.crc32(repr(case).encode())
-    # The solvers' own steps would drown the count of trials.
-    with progress.listening(lambda _: None):
-        measured = [trial(fitter, np.random.default_rng([seed, key, number]), case, *common) for number in numbers]
-    return measured, fitter.proofs
+) -> tuple[list[dict[str, Any]], list[bool]]:
+    key = zlib.crc32(repr(case).encode())
+    with within_task(free):
+        measured = [dict(trial(np.random.default_rng([seed, key, number]), case, *common)) for number in numbers]
+    return measured, [flag for row in measured for flag in row.pop("certified")]

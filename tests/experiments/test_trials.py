@@ -1,5 +1,7 @@
 """What the experiments stand on: fits inside tasks, trials, and the arithmetic of curves."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import dask
 import numpy as np
 import pytest
@@ -8,35 +10,50 @@ from distributed import Client, LocalCluster, get_task_stream
 from scipy.stats import binomtest
 
 import hdscale
+from hdscale.execution import progress
 from hdscale.execution.executor import Runtime
+from hdscale.execution.running import within_task
 from hdscale.experiments import completion, curves
-from hdscale.experiments.fitter import Fitter, product, weight_matrix
+from hdscale.experiments.fits import low_rank_matrix
 from hdscale.experiments.trials import Trials
 from hdscale.jobs import open_runtime
 
+PLAIN = {"repeats": "all", "weighting": 0, "offsets": False}
 
-def test_fits_in_a_task_are_those_of_the_public_functions(monkeypatch):
-    random, fitter = np.random.default_rng(0), Fitter(2**28)
+
+def test_fits_within_a_task_are_the_same_but_start_no_tasks_and_show_no_progress(monkeypatch):
+    random = np.random.default_rng(0)
     spins = hdscale.simulate.ising(6000, 20).data.values
     table = random.normal(size=(80, 2)) @ random.normal(size=(2, 20)) + 0.3 * random.normal(size=(80, 20))
     observed = completion.observe(random, completion.unit_matrix(random, 20, 2), 900)
-    graph, latent, pca = hdscale.select_graph(spins), hdscale.latent_graph(table), hdscale.robust_pca(table)
-    filled = hdscale.complete(observed, repeats="all", penalty=6, weighting=0, offsets=False)
-    split = hdscale.decompose(table, penalty=5, sparse_penalty=0.6)
 
+    def fit_each():
+        return [
+            hdscale.select_graph(spins)["weight"],
+            hdscale.latent_graph(table)["loadings"],
+            hdscale.robust_pca(table)["components"],
+            hdscale.partial_svd(table, 1)["v"],
+            low_rank_matrix(hdscale.complete(observed, penalty=6, **PLAIN)) / 10,
+            low_rank_matrix(hdscale.decompose(table, penalty=5, sparse_penalty=0.6)) / 10,
+        ]
+
+    outside = fit_each()
     monkeypatch.setattr(dask.threaded, "get", lambda *_, **__: pytest.fail("a fit started tasks of its own"))
-    weights = weight_matrix(fitter.select_graph(spins), 20)
-    assert np.count_nonzero(weights) == 2 * graph.sizes["edge"]
-    np.testing.assert_allclose(weights[graph["source"], graph["target"]], graph["weight"], atol=1e-4)
-    np.testing.assert_allclose(fitter.latent_graph(table)["loadings"], latent["loadings"], atol=1e-4)
-    np.testing.assert_allclose(fitter.robust_pca(table)["components"], pca["components"], atol=1e-4)
-    np.testing.assert_allclose(product(fitter.complete(observed, penalty=6)), product(filled), atol=1e-3)
-    np.testing.assert_allclose(
-        product(fitter.decompose(table, penalty=5, sparse_penalty=0.6)), product(split), atol=1e-3
-    )
-    first = np.linalg.svd(table - table.mean(axis=0))[2][0]
-    assert abs(fitter.first_component(table) @ first) == pytest.approx(1, abs=1e-6)
-    assert fitter.proofs == [True] * 6
+    with progress.listening(lambda _: pytest.fail("a fit showed its progress")), within_task(2**28):
+        for inside, expected in zip(fit_each(), outside, strict=True):
+            np.testing.assert_allclose(inside, expected, atol=1e-4)
+
+
+def test_a_task_silences_only_its_own_threads_warnings():
+    def stop_early():
+        return hdscale.partial_svd(np.random.default_rng(0).normal(size=(200, 100)), 3, max_iter=1)
+
+    with within_task(2**28), ThreadPoolExecutor(1) as other_thread:
+        assert not stop_early().attrs["converged"]
+        # The tests' configuration turns the warning into an error.
+        assert isinstance(other_thread.submit(stop_early).exception(), hdscale.ConvergenceWarning)
+    with pytest.warns(hdscale.ConvergenceWarning):
+        stop_early()
 
 
 def test_a_cluster_runs_one_task_a_batch_and_gives_the_same_trials():
@@ -53,8 +70,8 @@ def test_a_cluster_runs_one_task_a_batch_and_gives_the_same_trials():
     assert len(stream.data) == 1 + local.sizes["samples"] < local.attrs["fits"]
 
 
-def draws(_, generator, case):
-    return {"value": generator.random()}
+def draws(generator, case):
+    return {"value": generator.random(), "certified": []}
 
 
 def test_a_trial_depends_only_on_its_seed_case_and_number():
@@ -70,11 +87,11 @@ def test_a_trial_depends_only_on_its_seed_case_and_number():
 def test_an_interrupted_run_goes_on_from_its_trials(tmp_path):
     made, stop = [], [40]
 
-    def trial(fitter, generator, case):
+    def trial(generator, case):
         if len(made) == stop[0]:
             raise KeyboardInterrupt
         made.append(case)
-        return draws(fitter, generator, case)
+        return draws(generator, case)
 
     def run():
         with dask.config.set(num_workers=1), open_runtime(tmp_path / "out.zarr", None) as runtime:
@@ -88,9 +105,10 @@ def test_an_interrupted_run_goes_on_from_its_trials(tmp_path):
 
 
 def test_an_uncertified_fit_is_kept_and_reported():
-    def trial(fitter, generator, steps):
+    def trial(generator, steps):
         observed = completion.observe(generator, completion.unit_matrix(generator, 20, 2), 300)
-        return {"gap": fitter.complete(observed, penalty=1, max_iter=steps).attrs["gap"]}
+        fit = hdscale.complete(observed, penalty=1, max_iter=steps, **PLAIN)
+        return {"gap": fit.attrs["gap"], "certified": [fit.attrs["certified"]]}
 
     trials = Trials(Runtime(), 2, 0)
     found = xr.Dataset({"gap": (("case", "trial"), trials.run(trial, [2, 1000])["gap"])}, attrs={"summary": []})
