@@ -11,15 +11,14 @@ from hdscale.errors import InputError
 from hdscale.execution.executor import Runtime
 from hdscale.jit.vectors import LANES, padded
 from hdscale.linalg import krylov
-from hdscale.linalg.bases import leading_signs
 from hdscale.linalg.factorization.factors import Factors
 from hdscale.linalg.factorization.proximal import ProximalSolver
 from hdscale.linalg.factorization.ratings import RatingBlock, Ratings, RatingSource
 from hdscale.linalg.factorization.solver import Outcome, Solver
-from hdscale.store.entries import transposed
+from hdscale.linalg.setup import SolverSetup, label_axes
 from hdscale.store.labels import locate, require_unique
 from hdscale.store.matrix import SparseMatrix
-from hdscale.store.results import axis_coords, lazy, make_result
+from hdscale.store.results import lazy, make_result
 
 METHODS = ("factors", "proximal")
 VALIDATIONS = ("random", "latest")
@@ -72,21 +71,20 @@ class Completion:
         if flipped is None:
             # The columns' factors travel and are worked on by the driver, so the shorter side should be the columns.
             flipped = matrix.shape[1] > 2 * matrix.shape[0] and matrix.shape[1] * 100 > matrix.entries
-        self.matrix, self.options, self.flipped = matrix, options, flipped
-        self.tall = tall = transposed(matrix, runtime.local) if flipped else matrix
+        self.matrix = matrix
+        self.options = options
+        self.setup = SolverSetup(matrix, runtime, transpose=flipped)
         dtype = np.dtype(np.float32 if options.tol > 2e-5 else np.float64)
-        self._local, rank = runtime.local, min(options.max_rank, *matrix.shape)
-        spill, row_bytes = _plan_memory(tall, runtime, dtype.itemsize, rank, earlier)
-        source = RatingSource(
-            tall, runtime, flipped=flipped, weighting=options.weighting, centre=options.offsets, row_bytes=row_bytes
-        )
+        rank = min(options.max_rank, *matrix.shape)
+        spill, row_bytes = _plan_memory(self.setup, dtype.itemsize, rank, earlier)
+        source = RatingSource(self.setup, weighting=options.weighting, centre=options.offsets, row_bytes=row_bytes)
 
         ratings = _split(source, options) if options.penalty is None else source.whole()
         if ratings.low == ratings.high == 1 and matrix.entries > 1:
             raise InputError("every value is 1, so this is a table of clicks or presences, not a ratings matrix")
         offset_penalty = options.offset_penalty if options.offsets else np.inf
         start = None if earlier is None else (earlier.attrs["fingerprint"], earlier["s"].values)
-        checkpoint = runtime.checkpoint.within(ratings.fingerprint, ratings.arrangement, options, start, purpose)
+        checkpoint = ratings.checkpoint.within(options, start, purpose)
         factors = Factors(ratings, offset_penalty, dtype.type, spill)
         self.solver = Solver(factors, options.max_rank, options.seed, checkpoint)
         self._variables: dict[str, Any] = {}
@@ -118,20 +116,19 @@ class Completion:
             factors *= root
             factors[~known] = 0
             sides.append((factors, offset))
-        (u, row_offset), (v, column_offset) = sides[::-1] if self.flipped else sides
+        (u, row_offset), (v, column_offset) = self.setup.orient(*sides)
         self.solver.make(Factors.start_from, u, row_offset, v, column_offset)
 
     def result(self, outcome: Outcome) -> xr.Dataset:
         factors, matrix, gain = self.solver.factors, self.matrix, self.gain
-        self._local.return_freed_memory()
+        self.setup.runtime.local.return_freed_memory()
         ratings, (u, s, v, row_offset) = factors.ratings, factors.singular_form()
         ratings.blocks.release()
         row_offset /= gain
-        sides = [(u, row_offset, np.diff(self.tall.indptr)), (v, factors.offset / gain, ratings.column_counts)]
-        (u, row_offset, row_count), (v, column_offset, column_count) = sides[::-1] if self.flipped else sides
-        signs = leading_signs(v)
+        u, v = self.setup.orient_factors(u, v)
+        row_offset, column_offset = self.setup.orient(row_offset, factors.offset / gain)
+        row_count, column_count = self.setup.orient(np.diff(self.setup.matrix.indptr), ratings.column_counts)
         for vectors, offset, counts in ((u, row_offset, row_count), (v, column_offset, column_count)):
-            vectors *= signs
             vectors[counts == 0] = 0
             offset *= counts > 0
         objective, stationarity, rank = np.array(self.solver.history[self._earlier :]).T
@@ -143,7 +140,7 @@ class Completion:
             "column_offset": ("column", column_offset),
             "row_count": ("row", row_count),
             "column_count": ("column", column_count),
-            "seen": ("entry", lazy(matrix.indices, self._local.budget.driver // 4)),
+            "seen": ("entry", lazy(matrix.indices, self.setup.runtime.local.budget.driver // 4)),
             "history_objective": ("iteration", objective / gain**2),
             "history_residual": ("iteration", stationarity),
             "history_rank": ("iteration", rank.astype(int)),
@@ -151,7 +148,7 @@ class Completion:
         figures = asdict(self.options) | outcome._asdict() | self._figures
         figures |= {"objective": outcome.objective / gain**2, "penalty": self.penalty}
         figures |= {"mean": ratings.scaling.mean, "low": ratings.low, "high": ratings.high}
-        coords = axis_coords(matrix.rows, "row") | axis_coords(matrix.columns, "column")
+        coords = label_axes(matrix)
         return make_result(
             "completion", variables | self._variables, coords, ratings.fingerprint, matrix.notes, figures
         )
@@ -170,15 +167,14 @@ class Completion:
         trained.blocks.release()
         self.solver.factors.move_to(source.whole())
         # The noise's spectral norm, which the penalty must match, grows with the root of the number of entries.
-        return float(curve.best / trained.scaling.gain * np.sqrt(self.tall.entries / trained.entries))
+        return float(curve.best / trained.scaling.gain * np.sqrt(self.matrix.entries / trained.entries))
 
 
 def _plan_memory(
-    tall: SparseMatrix, runtime: Runtime, itemsize: int, rank: int, earlier: xr.Dataset | None
+    setup: SolverSetup[SparseMatrix], itemsize: int, rank: int, earlier: xr.Dataset | None
 ) -> tuple[bool, int]:
     """Reserve what a fit needs. Returns whether the rows' state must wait on disk, and a task's bytes for each row."""
-    (rows, columns), factor_bytes = tall.shape, itemsize * padded(rank)
-    refusal = f"a model of rank {rank} for {rows:,} x {columns:,}", "lower --max-rank"
+    (rows, columns), factor_bytes = setup.matrix.shape, itemsize * padded(rank)
     # A row of the result has factors, an offset and a count; its label has a hash.
     per_row = itemsize * rank + 32
     if earlier is not None:
@@ -188,12 +184,16 @@ def _plan_memory(
     per_column = krylov.column_bytes(rank + LANES) + 4 * factor_bytes
     # The searches are over by the time that the result is gathered.
     gathering, searching = rows * per_row + columns * 4 * factor_bytes, rows * 16 + columns * per_column
-    runtime.local.budget.reserve(max(gathering, searching), *refusal)
-    # A lane holds its sum so far, a block's contribution, and the sum of those.
-    runtime.reserve_per_task(3 * factor_bytes * columns, *refusal)
+    setup.reserve_memory(
+        f"a model of rank {rank} for {rows:,} x {columns:,}",
+        "lower --max-rank",
+        driver_bytes=max(gathering, searching),
+        # A lane holds its sum so far, a block's contribution, and the sum of those.
+        task_bytes=3 * factor_bytes * columns,
+    )
     # A pass has each row's factors and offset, and their last moves, both as they were and as they become.
     state_bytes = 4 * (factor_bytes + 8)
-    spill = not runtime.budget.keep(state_bytes * rows + itemsize * tall.entries)
+    spill = not setup.runtime.budget.keep(state_bytes * rows + itemsize * setup.matrix.entries)
     return spill, state_bytes + 2 * factor_bytes
 
 

@@ -34,7 +34,7 @@ def fit_robust(
     groups = matrix.shape[dim == "column"]
     runtime.local.budget.reserve(_GROUP_BYTES * groups, f"scoring {groups:,} {dim}s")
     search = Completion(matrix, runtime, options, flipped=dim == "column", purpose=(sparsity, sparse_penalty, refit))
-    factors, penalty, counts = search.solver.factors, search.penalty, np.diff(search.tall.indptr)
+    factors, penalty, counts = search.solver.factors, search.penalty, np.diff(search.setup.matrix.indptr)
     search.penalty *= _CAUTION if options.penalty is None and refit else 1
     automatic, rated = sparse_penalty is None, np.maximum(counts, 1) * search.gain**2
     if sparse_penalty is None:

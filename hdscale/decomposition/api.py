@@ -7,18 +7,16 @@ from typing import Any, Unpack
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from hdscale.completion.fit import Options as RatingOptions
-from hdscale.completion.fit import default_max_rank, default_tol
-from hdscale.completion.robust import fit_robust
 from hdscale.declarations.public import public
 from hdscale.declarations.shared import Data, Location, Result, Size
 from hdscale.decomposition.applying import apply_fit
 from hdscale.decomposition.components import centred, principal_components
-from hdscale.decomposition.fit import SPARSITIES, Options, fit_decomposition
-from hdscale.decomposition.options import PARTIAL_SVD, SvdOptions
+from hdscale.decomposition.fit import fit_decomposition
+from hdscale.decomposition.options import PARTIAL_SVD, DecomposeOptions, SvdOptions
 from hdscale.decomposition.parts import low_rank_array, sparse_array
+from hdscale.decomposition.ratings import decompose_ratings
 from hdscale.decomposition.svd import fit_svd
-from hdscale.errors import InputError, check_choice, check_count, check_number, number_or_auto
+from hdscale.errors import check_choice, check_count
 from hdscale.execution.executor import Runtime
 from hdscale.execution.running import restarting
 from hdscale.jobs import as_result, finish_job, start_job
@@ -64,29 +62,13 @@ def decompose(
         tol, max_iter: The relative duality gap to reach (1e-4, or 1e-5 if exact and by entries), and the most passes
             over the data.
     """
-    check_choice("sparsity", sparsity, SPARSITIES)
-    nuclear, sparse = number_or_auto("penalty", penalty), number_or_auto("sparse_penalty", sparse_penalty)
-    if refit and (exact or spikiness):
-        raise InputError("refit cannot be combined with exact or spikiness")
-    options = Options(
-        sparsity,
-        nuclear,
-        sparse,
-        spikiness if spikiness is None else check_number("spikiness", spikiness),
-        bool(exact),
-        not (nuclear or sparse or exact or spikiness) if refit is None else bool(refit),
-        max_rank if max_rank is None else check_count("max_rank", max_rank),
-        (1e-5 if exact and sparsity == "entries" else 1e-4) if tol is None else check_number("tol", tol),
-        check_count("max_iter", max_iter),
-        check_count("seed", seed, least=0),
+    arguments = locals()
+    options = DecomposeOptions(
+        **{name: one.check(name, arguments[name]) for name, one in DecomposeOptions.declared.items()}
     )
     with start_job(data, out, memory_limit, reading, Purpose(reads_along_longer_side=True)) as (matrix, runtime):
         if isinstance(matrix, SparseMatrix) and matrix.absent == "missing":
-            if exact or spikiness:
-                raise InputError("exact and spikiness need a dense table, not sparse ratings")
-            limits = max_rank or default_max_rank(matrix.entries), tol or default_tol(matrix.entries), max_iter
-            rated = RatingOptions(nuclear, 0.5, True, 3.0, *limits, "factors", "random", seed)
-            fit = fit_robust(matrix, runtime, rated, sparsity, sparse, refit is not False)
+            fit = decompose_ratings(matrix, runtime, options)
         else:
             fit = fit_decomposition(_dense(matrix, runtime), runtime, options)
         runtime.local.return_freed_memory()
@@ -122,12 +104,12 @@ def robust_pca(
     flag.
     """
     check_choice("sparsity", sparsity, ("rows", "entries"))
-    limits = (
-        max_rank if max_rank is None else check_count("max_rank", max_rank),
-        1e-4,
-        check_count("max_iter", max_iter),
+    options = DecomposeOptions(
+        sparsity=sparsity,
+        max_rank=max_rank if max_rank is None else check_count("max_rank", max_rank),
+        max_iter=check_count("max_iter", max_iter),
+        seed=check_count("seed", seed, least=0),
     )
-    options = Options(sparsity, None, None, None, False, True, *limits, check_count("seed", seed, least=0))
     with start_job(data, out, memory_limit, reading, Purpose(reads_along_longer_side=True)) as (matrix, runtime):
         shifted, medians = centred(_dense(matrix, runtime), runtime)
         fit = fit_decomposition(shifted, runtime, options)

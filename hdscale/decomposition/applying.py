@@ -8,6 +8,7 @@ from hdscale.decomposition.passes import Loss, Point, RowState
 from hdscale.decomposition.splitting import Form, plan_result, split
 from hdscale.errors import InputError
 from hdscale.execution.executor import Runtime
+from hdscale.linalg.setup import SolverSetup
 from hdscale.store.blocks import Block, row_blocks
 from hdscale.store.fingerprint import axis_keys, block_hash, fingerprint
 from hdscale.store.labels import locate
@@ -38,8 +39,16 @@ def apply_fit(fit: xr.Dataset, matrix: DenseMatrix, runtime: Runtime) -> xr.Data
     state, (observed, shares, residuals) = blocks.update(
         _fit_rows, None, runs, loss, attrs["refit"], *axis_keys(matrix), spill=spill
     )
-    form = Form(whole=attrs["exact"] or attrs["refit"], flipped=False, signed=False, in_memory=in_memory)
-    variables = split(blocks, state, matrix, Point(np.eye(len(s)), v, v), s * loss.gain, loss, form)
+    form = Form(whole=attrs["exact"] or attrs["refit"], signed=False, in_memory=in_memory)
+    variables = split(
+        blocks,
+        state,
+        SolverSetup(matrix, runtime, transpose=False),
+        Point(np.eye(len(s)), v, v),
+        s * loss.gain,
+        loss,
+        form,
+    )
     worst = max(residuals)
     figures = {name: attrs.get(name) for name in _KEPT} | {"observed": observed, "residual": worst, "tol": TOLERANCE}
     figures |= {"converged": worst <= TOLERANCE, "certified": worst <= TOLERANCE, "applied": attrs["fingerprint"]}

@@ -1,6 +1,6 @@
 """From a dense matrix to a fitted, labelled decomposition."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from hdscale.decomposition import noise
 from hdscale.decomposition.iterate import Iterate, Problem
 from hdscale.decomposition.kernels import huber
 from hdscale.decomposition.noise import Penalties
+from hdscale.decomposition.options import DecomposeOptions
 from hdscale.decomposition.schedule import Outcome, solve_exact, solve_noisy
 from hdscale.decomposition.splitting import Form, plan_result, split
 from hdscale.errors import InputError, warn
@@ -17,26 +18,12 @@ from hdscale.execution.executor import Runtime
 from hdscale.jit.vectors import LANES, padded
 from hdscale.linalg.bases import RandomVectors
 from hdscale.linalg.krylov import column_bytes
-from hdscale.store.blocks import Block, row_blocks
-from hdscale.store.fingerprint import axis_keys, block_hash, fingerprint, order_mark
+from hdscale.linalg.setup import SolverSetup, label_axes
+from hdscale.store.blocks import Block
 from hdscale.store.matrix import DenseMatrix
-from hdscale.store.results import axis_coords, make_result
+from hdscale.store.results import make_result
 
-SPARSITIES = ("entries", "columns", "rows")
-
-
-@dataclass(frozen=True)
-class Options:
-    sparsity: str
-    penalty: float | None
-    sparse_penalty: float | None
-    spikiness: float | None
-    exact: bool
-    refit: bool
-    max_rank: int | None
-    tol: float
-    max_iter: int
-    seed: int
+Options = DecomposeOptions
 
 
 def fit_decomposition(matrix: DenseMatrix, runtime: Runtime, options: Options) -> xr.Dataset:
@@ -45,22 +32,22 @@ def fit_decomposition(matrix: DenseMatrix, runtime: Runtime, options: Options) -
         raise InputError(f"a decomposition needs at least 2 rows and 2 columns, not {rows} x {columns}")
     # Blocks run along the longer axis, unless groups must lie whole within them.
     flipped = options.sparsity == "columns" or (options.sparsity == "entries" and columns > rows)
-    tall = matrix.T if flipped else matrix
+    setup = SolverSetup(matrix, runtime, transpose=flipped)
     framed = bool(matrix.row_shape) or columns > rows
-    max_rank = _reserve_basis(tall.shape, runtime, options.max_rank)
-    in_memory = plan_result(tall.shape[0], max_rank, runtime.local.budget)
-    iterate, shares = _prepare(tall, runtime, options, max_rank, flipped, framed)
+    max_rank = _reserve_basis(setup, options.max_rank)
+    in_memory = plan_result(setup.matrix.shape[0], max_rank, runtime.local.budget)
+    iterate, fingerprint = _prepare(setup, options, max_rank, framed)
     gain = iterate.problem.gain
     penalties, outcome, figures = _solve(iterate, options, int(flipped) if framed else None)
     history = [(rank, gaps.exact if options.exact else gaps.noisy) for rank, gaps in iterate.history]
-    if options.refit:
+    if options.should_refit:
         noise.refit(iterate, penalties, len(iterate.history) + options.max_iter)
-    factor = 1.0 if options.refit else outcome.factor
+    factor = 1.0 if options.should_refit else outcome.factor
     point = iterate.point._replace(transform=iterate.point.transform * factor)
-    loss = iterate.loss(*penalties, options.tol)
-    whole = options.exact or options.refit
-    form = Form(whole=whole, flipped=flipped, signed=True, in_memory=in_memory)
-    variables = split(iterate.problem.blocks, iterate.state, tall, point, iterate.values * factor, loss, form)
+    loss = iterate.loss(*penalties, options.gap_tolerance)
+    whole = options.exact or options.should_refit
+    form = Form(whole=whole, signed=True, in_memory=in_memory)
+    variables = split(iterate.problem.blocks, iterate.state, setup, point, iterate.values * factor, loss, form)
     units = gain if options.exact else gain**2
     variables |= {
         "history_objective": ("iteration", np.array([bounds.primal for _, bounds in history]) / units),
@@ -71,65 +58,67 @@ def fit_decomposition(matrix: DenseMatrix, runtime: Runtime, options: Options) -
     figures |= {"objective": outcome.bounds.primal / units, "gap": gap, "observed": iterate.problem.observed}
     figures |= {
         "converged": outcome.converged,
-        "certified": outcome.converged and gap <= options.tol,
+        "certified": outcome.converged and gap <= options.gap_tolerance,
         "max_rank": iterate.problem.max_rank,
     }
     figures |= {
         "level": penalties.level / gain,
+        "refit": options.should_refit,
+        "tol": options.gap_tolerance,
         "dtype": str(matrix.dtype),
         "dims": matrix.dims,
         "row_shape": matrix.row_shape or (columns,),
     }
     notes = [*matrix.notes, *_trivial(iterate.rank, len(variables["sparse_value"][1]), iterate.problem)]
-    coords = axis_coords(matrix.rows, "row") | axis_coords(matrix.columns, "column")
-    return make_result("decomposition", variables, coords, fingerprint(shares), notes, asdict(options) | figures)
+    coords = label_axes(matrix)
+    return make_result("decomposition", variables, coords, fingerprint, notes, asdict(options) | figures)
 
 
-def _reserve_basis(shape: tuple[int, int], runtime: Runtime, max_rank: int | None) -> int:
+def _reserve_basis(setup: SolverSetup[DenseMatrix], max_rank: int | None) -> int:
     """Reserve the arrays along the columns, and return the rank cap that they are for."""
-    (rows, columns), budget = shape, runtime.local.budget
+    rows, columns = setup.matrix.shape
     # The driver holds the left factors once, and about twenty arrays as wide as the basis along the columns.
-    affordable = runtime.budget.driver // (8 * (rows + 20 * columns))
+    affordable = setup.runtime.budget.driver // (8 * (rows + 20 * columns))
     max_rank = min(max_rank or max(affordable, 16), rows, columns)
-    purpose, remedy = f"a low-rank part of rank {max_rank} over {columns:,} values", "lower --max-rank"
-    # However low the rank, the basis is a whole vector wide, and so is the search that proves the gap.
-    budget.reserve(columns * max(8 * 20 * max_rank, column_bytes(LANES)), purpose, remedy)
-    # A task has copies of that basis in both precisions, and a lane adds up products as wide.
-    runtime.reserve_per_task(48 * LANES * columns, purpose)
+    setup.reserve_memory(
+        f"a low-rank part of rank {max_rank} over {columns:,} values",
+        "lower --max-rank",
+        # However low the rank, the basis is a whole vector wide, and so is the search that proves the gap.
+        driver_bytes=columns * max(8 * 20 * max_rank, column_bytes(LANES)),
+        # A task has copies of that basis in both precisions, and a lane adds up products as wide.
+        task_bytes=48 * LANES * columns,
+    )
     return max_rank
 
 
-def _prepare(
-    tall: DenseMatrix, runtime: Runtime, options: Options, max_rank: int, flipped: bool, framed: bool
-) -> tuple[Iterate, int]:
-    (rows, columns), budget = tall.shape, runtime.budget
+def _prepare(setup: SolverSetup[DenseMatrix], options: Options, max_rank: int, framed: bool) -> tuple[Iterate, str]:
+    rows, columns = setup.matrix.shape
     width = padded(min(max_rank, 64) + 8)
-    spill = not budget.keep(40 * rows * width)
-    blocks = row_blocks(tall, runtime, row_bytes=48 * width)
-    row_keys, column_keys = axis_keys(tall, flipped)
-    observed, zeros, squares, shares = blocks.sum(_inspect, None, row_keys, column_keys)
+    spill = not setup.runtime.budget.keep(40 * rows * width)
+    first_pass = setup.read_blocks(_describe, row_bytes=48 * width)
+    observed, zeros, squares = first_pass.totals
     if not observed:
         raise InputError("every value is missing")
     if not np.isfinite(squares):
         raise InputError("the data hold infinite values; use NaN for missing")
     gain, grouped = np.sqrt(observed / squares) if squares else 1.0, options.sparsity != "entries"
     bound = options.spikiness and gain * options.spikiness / np.sqrt(rows if grouped else rows * columns)
-    problem = Problem(blocks, tall.shape, observed, zeros, gain, grouped, bound, max_rank, spill)
-    checkpoint = runtime.checkpoint.within(fingerprint(shares), order_mark(row_keys, column_keys), options, framed)
-    return Iterate(problem, RandomVectors(column_keys, options.seed), checkpoint), shares
+    problem = Problem(first_pass.blocks, (rows, columns), observed, zeros, gain, grouped, bound, max_rank, spill)
+    random = RandomVectors(first_pass.column_hashes, options.seed)
+    return Iterate(problem, random, first_pass.checkpoint.within(options, framed)), first_pass.fingerprint
 
 
-def _inspect(block: Block, _: None, row_keys: np.ndarray, column_keys: np.ndarray) -> tuple[Any, ...]:
-    return *huber.describe(block.values.reshape(-1)), block_hash(block.values, row_keys[block.rows], column_keys)
+def _describe(block: Block) -> tuple[int, int, float]:
+    return huber.describe(block.values.reshape(-1))
 
 
 def _solve(iterate: Iterate, options: Options, frames: int | None) -> tuple[Penalties, Outcome, dict[str, Any]]:
     """The solver's final penalties, how it ended, and the penalties in the data's units."""
-    problem, penalty, level = iterate.problem, options.penalty, options.sparse_penalty
+    problem, penalty, level = iterate.problem, options.given_penalty, options.given_sparse_penalty
     ratio, figures = noise.default_ratio(problem.shape, problem.grouped), {}
     if options.exact:
         weight = level / (penalty or 1) if level else ratio
-        outcome, last = solve_exact(iterate, weight, options.tol, options.max_iter)
+        outcome, last = solve_exact(iterate, weight, options.gap_tolerance, options.max_iter)
         return Penalties(last, weight * last), outcome, {"penalty": 1.0, "sparse_penalty": weight}
     if penalty or level:
         penalty = penalty or (level or 0) / ratio
@@ -140,7 +129,7 @@ def _solve(iterate: Iterate, options: Options, frames: int | None) -> tuple[Pena
     figures |= {"penalty": penalties.penalty / problem.gain, "sparse_penalty": penalties.level / problem.gain}
     # Penalties from an estimate that was cut short are not the ones asked for, however small their gap.
     cut_short = len(iterate.history) >= max(options.max_iter - 1, 1)
-    outcome = solve_noisy(iterate, *penalties, options.tol, options.max_iter)
+    outcome = solve_noisy(iterate, *penalties, options.gap_tolerance, options.max_iter)
     return penalties, outcome._replace(converged=outcome.converged and not cut_short), figures
 
 

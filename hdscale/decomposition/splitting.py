@@ -9,8 +9,8 @@ from hdscale.decomposition.kernels import huber
 from hdscale.decomposition.passes import Loss, Point, RowState
 from hdscale.execution.blocks import Blocks, State
 from hdscale.execution.budget import Budget
-from hdscale.linalg.bases import leading_signs
-from hdscale.linalg.runs import offsets, row_parts
+from hdscale.linalg.runs import offsets
+from hdscale.linalg.setup import SolverSetup
 from hdscale.store.blocks import Block
 from hdscale.store.entries import transposed
 from hdscale.store.matrix import DenseMatrix, SparseMatrix
@@ -24,13 +24,11 @@ _RANKING_BYTES = 28
 class Form(NamedTuple):
     """How to give a decomposition.
 
-    With `whole`, an outlier is its entire residual; otherwise it is shrunk, as the objective has it. `flipped` says
-    that the blocks' rows are the data's columns, and `signed` gives each component its usual sign. Unless `in_memory`,
-    the arrays along the blocks' rows go to scratch files.
+    With `whole`, an outlier is its entire residual; otherwise it is shrunk, as the objective has it. `signed` gives
+    each component its usual sign. Unless `in_memory`, the arrays along the blocks' rows go to scratch files.
     """
 
     whole: bool
-    flipped: bool
     signed: bool
     in_memory: bool
 
@@ -45,9 +43,16 @@ def plan_result(rows: int, rank: int, budget: Budget) -> bool:
 
 
 def split(
-    blocks: Blocks, state: State | None, tall: DenseMatrix, point: Point, s: np.ndarray, loss: Loss, form: Form
+    blocks: Blocks,
+    state: State | None,
+    setup: SolverSetup[DenseMatrix],
+    point: Point,
+    s: np.ndarray,
+    loss: Loss,
+    form: Form,
 ) -> dict[str, Any]:
     """`s` holds the singular values that `point` includes in its left factors, in the solver's units."""
+    tall = setup.matrix
     (count, width), runtime = tall.shape, blocks.runtime.local
     dtype, share = np.result_type(tall.dtype, np.float32), runtime.budget.driver // 4
     allocate: Any = np.empty if form.in_memory else FileArray
@@ -61,19 +66,14 @@ def split(
         data.append(values)
     blocks.release()
     outliers = {"indices": indices.finish(), "data": data.finish()}
-    if form.flipped:
+    if setup.is_transposed:
         sparse = SparseMatrix(
             rows=tall.rows, columns=tall.columns, absent="zero", indptr=offsets(counts[:]), **outliers
         )
         sparse = transposed(sparse, runtime)
         counts, outliers = np.diff(sparse.indptr), {"indices": sparse.indices, "data": sparse.data}
-    sides = [(u, by_row), (point.v, np.sqrt(by_column) / loss.gain)]
-    (u, by_row), (v, by_column) = sides[::-1] if form.flipped else sides
-    if form.signed:
-        signs = leading_signs(v)
-        for vectors in (u, v):
-            for rows in row_parts(vectors.shape):
-                vectors[rows] *= signs
+    by_row, by_column = setup.orient(by_row, np.sqrt(by_column) / loss.gain)
+    u, v = setup.orient_factors(u, point.v) if form.signed else setup.orient(u, point.v)
     return {
         "u": (("row", "component"), lazy(u)),
         "s": ("component", s / loss.gain),

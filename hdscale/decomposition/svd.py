@@ -11,11 +11,11 @@ from hdscale.decomposition.options import SvdOptions
 from hdscale.decomposition.result import SVD
 from hdscale.errors import InputError
 from hdscale.execution.executor import Runtime
+from hdscale.linalg.setup import label_axes
 from hdscale.linalg.svd import Pair, leading_triplets
 from hdscale.store.datasets import build_result
 from hdscale.store.labels import locate
 from hdscale.store.matrix import Matrix, SparseMatrix
-from hdscale.store.results import axis_coords
 
 
 def fit_svd(
@@ -49,7 +49,7 @@ def fit_svd(
             "residual": found.residual,
             "history_residual": np.array(found.history),
         },
-        axis_coords(matrix.rows, "row") | axis_coords(matrix.columns, "column"),
+        label_axes(matrix),
         fingerprint=found.fingerprint,
         notes=notes,
         attributes=asdict(options) | {"residual": residual, "converged": has_converged, "certified": has_converged},

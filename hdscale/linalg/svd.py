@@ -11,12 +11,11 @@ from hdscale.execution import progress
 from hdscale.execution.checkpoint import Checkpoint
 from hdscale.execution.executor import Runtime
 from hdscale.jit.vectors import padded
-from hdscale.linalg.bases import RandomVectors, leading_signs
+from hdscale.linalg.bases import RandomVectors
 from hdscale.linalg.krylov import Ritz, column_bytes, refine, rounding
 from hdscale.linalg.operators import DensePiece, Operator, Piece, PlusLowRank, SparsePiece, tile_rows
-from hdscale.store.blocks import Block, row_blocks
-from hdscale.store.entries import transposed
-from hdscale.store.fingerprint import axis_keys, block_hash, fingerprint, order_mark
+from hdscale.linalg.setup import SolverSetup
+from hdscale.store.blocks import Block
 from hdscale.store.matrix import Csr, DenseMatrix, Matrix
 
 Pair = tuple[np.ndarray, np.ndarray]
@@ -48,30 +47,30 @@ def leading_triplets(
     rows, columns = matrix.shape
     # The driver's work grows with the columns. Turning a sparse matrix round costs a sort, so it must gain more.
     flip = columns > rows if isinstance(matrix, DenseMatrix) else columns > max(4 * rows, 2**16)
-    if flip:
-        matrix = matrix.T if isinstance(matrix, DenseMatrix) else transposed(matrix, runtime.local)
-        plus, start = plus and plus[::-1], start and start[::-1]
+    setup = SolverSetup(matrix, runtime, transpose=flip)
+    matrix = setup.matrix
+    plus, start = plus and setup.orient(*plus), start and setup.orient(*start)
     width = min(padded(k + max(4, k // 8)), matrix.shape[1])
     budget, purpose = runtime.local.budget, f"an SVD of rank {k}"
-    # Each row has a hash, and its part of the left vectors in float32.
-    budget.reserve(matrix.shape[0] * (8 + 4 * k) + matrix.shape[1] * column_bytes(width), purpose, "lower k")
-    # They take as much again if the tolerance proves to need float64.
     widening = 4 * k * matrix.shape[0]
-    may_widen = budget.reserve_if_spare(widening)
-    # A lane holds its sum so far, a block's product, and the sum of those.
-    runtime.reserve_per_task(12 * matrix.shape[1] * width, purpose, "lower k")
-    blocks = row_blocks(matrix, runtime, row_bytes=16 * width)
-    row_keys, column_keys = axis_keys(matrix, flip)
-    squares, shares = blocks.sum(_inspect, None, row_keys, column_keys)
+    may_widen = setup.reserve_memory(
+        purpose,
+        "lower k",
+        driver_bytes=matrix.shape[0] * (8 + 4 * k) + matrix.shape[1] * column_bytes(width),
+        optional_bytes=widening,
+        task_bytes=12 * matrix.shape[1] * width,
+    )
+    first_pass = setup.read_blocks(_sum_squares, row_bytes=16 * width)
+    blocks, squares = first_pass.blocks, first_pass.totals
     if not np.isfinite(squares):
         raise InputError("an SVD needs every value finite; for a table with missing values use complete or decompose")
 
     # Squares of the values must stay well inside float32's range.
     single = tol > 1e-5 and 1e-24 < squares < 1e24
     operator = Operator(blocks, _pieces, np.float32 if single else np.float64, arguments=(plus,))
-    guess = RandomVectors(column_keys, seed).fill(start and start[1][:, :width], width)
+    guess = RandomVectors(first_pass.column_hashes, seed).fill(start and start[1][:, :width], width)
     # The best vectors so far are a small part of the Krylov space, and nearly as good a start.
-    checkpoint = runtime.checkpoint.within(fingerprint(shares), order_mark(row_keys, column_keys), k, tol, plus, guess)
+    checkpoint = first_pass.checkpoint.within(k, tol, plus, guess)
     guess, history = checkpoint.load() or (guess, [])
     del history[max_iter - 1 :]
     ritz = _iterate(operator, guess, k, tol, max_iter, history, checkpoint)
@@ -93,11 +92,8 @@ def leading_triplets(
         budget.require(24 * u.size, f"{purpose}, which is above the matrix's rank,", "lower k")
         u, triangle = np.linalg.qr(u)
         u *= np.where(np.diag(triangle) < 0, -1, 1)
-    signs = leading_signs(u if flip else v)
-    u *= signs
-    v *= signs
-    u, v = (v, u) if flip else (u, v)
-    return Triplets(u, np.minimum.accumulate(s), v, _relative(ritz, k), history, fingerprint(shares))
+    u, v = setup.orient_factors(u, v)
+    return Triplets(u, np.minimum.accumulate(s), v, _relative(ritz, k), history, first_pass.fingerprint)
 
 
 def _relative(ritz: Ritz, k: int) -> np.ndarray:
@@ -130,11 +126,9 @@ def _iterate(
     return ritz
 
 
-def _inspect(block: Block, _: None, row_keys: np.ndarray, column_keys: np.ndarray) -> tuple[float, int]:
+def _sum_squares(block: Block) -> float:
     values = (block.values.data if isinstance(block.values, Csr) else block.values).reshape(-1)
-    return float(np.einsum("i,i", values, values, dtype=float)), block_hash(
-        block.values, row_keys[block.rows], column_keys
-    )
+    return float(np.einsum("i,i", values, values, dtype=float))
 
 
 def _pieces(block: Block, _: None, dtype: Any, plus: Pair | None) -> Iterator[Piece]:

@@ -9,9 +9,10 @@ import numpy as np
 
 from hdscale.errors import InputError
 from hdscale.execution.blocks import Blocks
-from hdscale.execution.executor import Runtime
+from hdscale.execution.checkpoint import Checkpoint
+from hdscale.linalg.setup import LabelHashes, SolverSetup
 from hdscale.store.blocks import sparse_cuts
-from hdscale.store.fingerprint import axis_keys, block_hash, fingerprint, order_mark
+from hdscale.store.fingerprint import fingerprint
 from hdscale.store.kernels.hashing import draw_entries
 from hdscale.store.labels import salted
 from hdscale.store.matrix import Csr, SparseMatrix
@@ -21,6 +22,11 @@ class RatingBlock(NamedTuple):
     rows: slice
     train: Csr
     held_out: Csr | None
+
+    @property
+    def values(self) -> Csr:
+        """The entries that the fingerprint covers."""
+        return self.train
 
 
 class Scaling(NamedTuple):
@@ -52,8 +58,8 @@ class Ratings:
     low: float
     high: float
     fingerprint: str
-    # What a checkpoint depends on beside the fingerprint: the held-out entries, and the order of the labels.
-    arrangement: str
+    # For these entries, held out in this way.
+    checkpoint: Checkpoint
 
     @property
     def column_weights(self) -> np.ndarray:
@@ -63,20 +69,21 @@ class Ratings:
 class RatingSource:
     """Loads a matrix as `Ratings`, whole or split. Every load has the same blocks, so a solver's state carries over."""
 
-    def __init__(
-        self, matrix: SparseMatrix, runtime: Runtime, *, flipped: bool, weighting: float, centre: bool, row_bytes: int
-    ) -> None:
-        self.matrix, self._runtime, self._weighting, self._centre = matrix, runtime, weighting, centre
-        self._cuts = sparse_cuts(matrix, runtime, row_bytes)
-        self.row_keys, self.column_keys = axis_keys(matrix, flipped)
+    def __init__(self, setup: SolverSetup[SparseMatrix], *, weighting: float, centre: bool, row_bytes: int) -> None:
+        self.matrix = setup.matrix
+        self._setup = setup
+        self._weighting = weighting
+        self._centre = centre
+        self._cuts = sparse_cuts(setup.matrix, setup.runtime, row_bytes)
+        self._hashes = setup.hash_labels()
 
     def whole(self) -> Ratings:
         return self._load(lambda _: None)
 
     def random_split(self, share: float, seed: int) -> Ratings:
         """Hold out entries by a hash of their ids, so the split does not depend on order or blocks."""
-        columns = salted(self.column_keys, seed + 2)
-        return self._load(lambda span: partial(_drawn, salted(self.row_keys[span], seed + 2), columns, share))
+        columns = salted(self._hashes.columns, seed + 2)
+        return self._load(lambda span: partial(_drawn, salted(self._hashes.rows[span], seed + 2), columns, share))
 
     def latest_split(self, share: float) -> Ratings:
         """Hold out about the latest `share` of the entries."""
@@ -99,9 +106,10 @@ class RatingSource:
         loaders = [(span, partial(_split, span, matrix.sparse(span), chooser(span))) for span in self._cuts]
         free = matrix.in_memory and matrix.data.dtype.kind == "f" and chooser(self._cuts[0]) is None
         blocks = Blocks(
-            self._runtime, loaders, 0 if free else matrix.entries * (4 + max(4, matrix.data.dtype.itemsize))
+            self._setup.runtime, loaders, 0 if free else matrix.entries * (4 + max(4, matrix.data.dtype.itemsize))
         )
-        counts, moments, shares, held_out_shares = blocks.sum(_describe, None, self.row_keys, self.column_keys)
+        first_pass = self._setup.make_first_pass(blocks, self._hashes, _describe, self._hashes)
+        counts, moments, held_out_hash = first_pass.totals
         sizes, means, variances, lows, highs = np.array(moments or [(1, 0, 0, 0, 0)]).T
         if not np.isfinite([lows, highs]).all():
             raise InputError(
@@ -116,12 +124,12 @@ class RatingSource:
             entries,
             matrix.entries - entries,
             counts,
-            self.column_keys,
+            first_pass.column_hashes,
             scaling,
             float(lows.min()),
             float(highs.max()),
-            fingerprint(shares),
-            fingerprint(held_out_shares) + order_mark(self.row_keys, self.column_keys),
+            first_pass.fingerprint,
+            first_pass.checkpoint.within(fingerprint(held_out_hash)),
         )
 
 
@@ -142,12 +150,11 @@ def _split(rows: slice, load: Callable[[], Csr], choose: Callable[[Csr], np.ndar
     return RatingBlock(rows, block.select(~held), block.select(held))
 
 
-def _describe(block: RatingBlock, _: None, row_keys: np.ndarray, column_keys: np.ndarray) -> tuple[Any, ...]:
-    counts, moments = np.zeros(len(column_keys), np.int64), []
+def _describe(block: RatingBlock, hashes: LabelHashes) -> tuple[Any, ...]:
+    counts, moments = np.zeros(len(hashes.columns), np.int64), []
     for at in range(0, len(block.train.data), 2**16):
         values = block.train.data[at : at + 2**16].astype(float)
         np.add.at(counts, block.train.indices[at : at + 2**16], 1)
         with np.errstate(invalid="ignore"):
             moments.append((len(values), values.mean(), values.var(), values.min(), values.max()))
-    hashes = (block_hash(part, row_keys[block.rows], column_keys) if part else 0 for part in block[1:])
-    return counts, moments, *hashes
+    return counts, moments, hashes.hash_block(block.rows, block.held_out) if block.held_out else 0
