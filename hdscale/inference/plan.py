@@ -10,9 +10,9 @@ from hdscale.execution.budget import Budget
 from hdscale.inference.elimination import elimination_order, junction_tree
 from hdscale.inference.graph import FactorGraph, conditioned, tabulated
 from hdscale.inference.kernels import loopy, parity, trees
-from hdscale.inference.kernels.lanes import work_array
 from hdscale.inference.kernels.messages import ERROR, SWEEPS, Answers, Cases, Layout
 from hdscale.inference.layout import as_forest, as_sweeps, lay_out
+from hdscale.jit.pointers import work_array
 from hdscale.jit.vectors import LANES
 
 TASKS, METHODS = ("marginals", "map"), ("auto", "exact", "loopy")
