@@ -1,117 +1,178 @@
-"""A factor graph as the flat arrays that the kernels read, with the order in which they visit it."""
+"""Converts a factor graph to the flat arrays that the kernels read, and finds the order in which they visit it."""
 
 import math
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 
 from hdscale.inference.graph import Axes, FactorGraph, table_sizes
-from hdscale.inference.kernels.lanes import FLOOR
-from hdscale.inference.kernels.loopy import Sweeps
-from hdscale.inference.kernels.messages import PAIR, RAMP, Layout
+from hdscale.inference.kernels.loopy import HAS_EARLIER, HAS_LATER, Sweeps
+from hdscale.inference.kernels.messages import MATRIX, TRUNCATED_LINEAR, Layout
 from hdscale.inference.kernels.trees import Forest
+from hdscale.jit.exp_log import EXP_CUTOFF
 from hdscale.linalg.runs import offsets
 
-# A table's trailing axes form one block of up to this many entries.
-_BLOCK = 256
+# A block of a table is as many of its last axes as have at most this many entries together, and at least one axis.
+_MAX_BLOCK_SIZE = 256
 
 
 def as_forest(graph: FactorGraph) -> Forest | None:
-    """The order of a breadth-first walk from the lowest variable of each tree; None if there is a cycle."""
+    """Order the factors breadth first from the lowest variable of each tree, or return None if there is a cycle."""
     variables, factors, edges = len(graph.states), len(graph.table), len(graph.variable)
-    if edges >= variables + factors:
+    nodes = variables + factors
+    if edges >= nodes:
         return None
+    # A chain's edges lead to the variables 0, 1, 1, 2, 2, 3, ..., and it is in order already.
     if factors == variables - 1 and edges == 2 * factors and (graph.variable == np.arange(1, edges + 1) // 2).all():
-        return Forest(1, np.zeros(1, np.int64), np.arange(factors), graph.first[:-1].copy())
+        return Forest(trees=1, roots=np.zeros(1, np.int64), order=np.arange(factors), upward=graph.first[:-1].copy())
     from scipy.sparse.csgraph import breadth_first_order, connected_components
 
-    def linked(left: np.ndarray, right: np.ndarray) -> scipy.sparse.csr_array:
-        return scipy.sparse.csr_array((np.ones(len(left)), (left, right)), shape=(top + 1, top + 1))
+    def adjacency(left: np.ndarray, right: np.ndarray) -> scipy.sparse.csr_array:
+        return scipy.sparse.csr_array((np.ones(len(left)), (left, right)), shape=(nodes + 1, nodes + 1))
 
-    top, nodes = variables + factors, graph.factor + variables
-    _, component = connected_components(linked(graph.variable, nodes), directed=False)
-    roots = np.unique(component[:variables], return_index=True)[1]
-    if edges != top - len(roots):
+    # The factors are numbered after the variables. One extra node, joined to every root, lets one search cover all.
+    factor_node = graph.factor + variables
+    extra_node = nodes
+    _, component = connected_components(adjacency(graph.variable, factor_node), directed=False)
+    _, roots = np.unique(component[:variables], return_index=True)
+    if edges != nodes - len(roots):
         return None
-    rooted = linked(np.append(graph.variable, roots), np.append(nodes, np.full(len(roots), top)))
-    walk, parent = breadth_first_order(rooted, top, directed=False)
-    order = walk[(walk >= variables) & (walk < top)].astype(np.int64) - variables
-    return Forest(len(roots), roots, order, np.flatnonzero(parent[nodes] == graph.variable)[order])
+    joined = adjacency(np.append(graph.variable, roots), np.append(factor_node, np.full(len(roots), extra_node)))
+    visited, parent = breadth_first_order(joined, extra_node, directed=False)
+    order = visited[(visited >= variables) & (visited < nodes)].astype(np.int64) - variables
+    parent_edges = np.flatnonzero(parent[factor_node] == graph.variable)
+    return Forest(trees=len(roots), roots=roots, order=order, upward=parent_edges[order])
 
 
 def as_sweeps(graph: FactorGraph, most: int, tol: float, damping: float) -> Sweeps:
-    factor, around = graph.factor, offsets(np.bincount(graph.variable, minlength=len(graph.states)))
-    lowest, highest = (end.reduceat(graph.variable, graph.first[:-1])[factor] for end in (np.minimum, np.maximum))
-    rank = (graph.variable > lowest) + 2 * (graph.variable < highest)
-    return Sweeps(most, tol, damping, around, np.argsort(graph.variable, kind="stable"), factor, rank)
+    """Return the schedule for at most `most` sweeps over a graph that may have cycles."""
+    edge_factor = graph.factor
+    lowest = np.minimum.reduceat(graph.variable, graph.first[:-1])[edge_factor]
+    highest = np.maximum.reduceat(graph.variable, graph.first[:-1])[edge_factor]
+    position = np.where(graph.variable > lowest, HAS_EARLIER, 0) | np.where(graph.variable < highest, HAS_LATER, 0)
+    return Sweeps(
+        most,
+        tol,
+        damping,
+        edge_start=offsets(np.bincount(graph.variable, minlength=len(graph.states))),
+        edges=np.argsort(graph.variable, kind="stable"),
+        edge_factor=edge_factor,
+        position=position,
+    )
 
 
 def lay_out(graph: FactorGraph, stored: np.ndarray, *, cyclic: bool, summing: bool) -> tuple[Layout, int]:
-    """The arrays, and the size of the work array for one case, if messages are kept for the edges `stored`."""
-    start, room, degrees = offsets(graph.states), int(graph.states.max()), np.diff(graph.first)
-    slot, sizes = np.zeros(len(graph.variable), np.int64), graph.states[graph.variable]
-    slots = start[-1] + offsets(sizes[stored])
-    slot[stored], spare = slots[:-1], int(slots[-1])
-    size, block, view, maps = _tables(graph)
-    scratch = spare + (3 * room + int(np.add.reduceat(sizes, graph.first[:-1]).max(initial=0)) if cyclic else 2 * room)
+    """Return the graph's layout, and the length of the work array for one case.
+
+    A message is kept for each edge in `stored`. `cyclic` says that the loopy kernels will run, which need more working
+    space, and `summing` that the task is sum-product.
+    """
+    belief_start = offsets(graph.states)
+    max_states = int(graph.states.max())
+    edge_states = graph.states[graph.variable]
+    message_bounds = belief_start[-1] + offsets(edge_states[stored])
+    message_start = np.zeros(len(graph.variable), np.int64)
+    message_start[stored] = message_bounds[:-1]
+    temporary = int(message_bounds[-1])
+    if cyclic:
+        incoming_size = int(np.add.reduceat(edge_states, graph.first[:-1]).max(initial=0))
+        joint = temporary + 3 * max_states + incoming_size
+    else:
+        joint = temporary + 2 * max_states
+    tables = _index_tables(graph)
+    is_general = tables.block_size > 0
+    needs_exponentials = summing and not is_general.all()
     layout = Layout(
-        len(graph.states),
-        graph.visible,
-        len(graph.table),
-        start,
-        graph.prior,
-        graph.unary,
-        graph.first,
-        graph.variable,
-        graph.table,
-        size,
-        block,
-        view,
-        maps,
-        graph.values,
-        _exponentials(graph.values if summing and (block <= 0).any() else np.zeros(0)),
-        slot,
-        spare,
-        room,
-        scratch,
-        np.zeros(degrees.max(initial=1), np.int64),
+        variable_count=len(graph.states),
+        visible=graph.visible,
+        factor_count=len(graph.table),
+        start=belief_start,
+        unary_start=graph.prior,
+        unary=graph.unary,
+        first_edge=graph.first,
+        edge_variable=graph.variable,
+        table_start=graph.table,
+        table_size=tables.table_size,
+        block_size=tables.block_size,
+        map_start=tables.map_start,
+        state_maps=tables.state_maps,
+        log_tables=graph.values,
+        exp_tables=_exp_with_cutoff(graph.values) if needs_exponentials else np.zeros(0),
+        message_start=message_start,
+        temporary=temporary,
+        max_states=max_states,
+        joint=joint,
+        source=np.zeros(np.diff(graph.first).max(initial=1), np.int64),
     )
-    marks = 2 * len(graph.states) * cyclic
-    return layout, scratch + int(size[block > 0].max(initial=0)) + room + marks
+    # The joint table is followed by one sum for each state, and in the loopy kernels by two numbers for each variable.
+    size = joint + int(tables.table_size[is_general].max(initial=0)) + max_states
+    if cyclic:
+        size += 2 * len(graph.states)
+    return layout, size
 
 
-def _exponentials(values: np.ndarray) -> np.ndarray:
-    return np.exp(np.where(values > FLOOR[64], values, -np.inf))
+def _exp_with_cutoff(values: np.ndarray) -> np.ndarray:
+    return np.exp(np.where(values > EXP_CUTOFF[64], values, -np.inf))
 
 
-def _tables(graph: FactorGraph) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Each factor's size and block, and each edge's view into the maps, which tables of one form share."""
-    block, view = np.full(len(graph.table), RAMP if graph.kind == "ramp" else PAIR), np.zeros_like(graph.variable)
+class _TableIndex(NamedTuple):
+    """The fields of `Layout` that say how to read the tables."""
+
+    table_size: np.ndarray
+    block_size: np.ndarray
+    map_start: np.ndarray
+    state_maps: np.ndarray
+
+
+def _index_tables(graph: FactorGraph) -> _TableIndex:
+    """Cut each general table into blocks and build its state maps. Tables with the same axes share their maps."""
+    factors = len(graph.table)
+    block_size = np.full(factors, TRUNCATED_LINEAR if graph.kind == "ramp" else MATRIX)
+    map_start = np.zeros_like(graph.variable)
+    maps = [np.zeros(0, np.int64)]
     if graph.kind == "parity":
-        return block, block, view, np.zeros(0, np.int64)
-    size = table_sizes(graph.states, graph.first, graph.variable) if not graph.axes else np.zeros(len(block))
-    known: dict[Axes, tuple[int, list[int]]] = {}
-    maps, used, sizes = [np.zeros(0, np.int64)], 0, graph.states[graph.variable]
-    for f in range(len(block)) if graph.axes else np.flatnonzero(np.diff(graph.first) > 2).tolist():
+        # Parity checks have no tables, so their sizes are zeros as well.
+        return _TableIndex(block_size, block_size, map_start, maps[0])
+    if graph.axes:
+        table_size = np.zeros(factors)
+        general_factors = list(range(factors))
+    else:
+        table_size = table_sizes(graph.states, graph.first, graph.variable)
+        general_factors = np.flatnonzero(np.diff(graph.first) > 2).tolist()
+    edge_states = graph.states[graph.variable]
+    shared: dict[Axes, tuple[int, list[int]]] = {}
+    maps_length = 0
+    for f in general_factors:
         edges = slice(graph.first[f], graph.first[f + 1])
-        shape = graph.axes[f][0] if graph.axes else tuple(sizes[edges].tolist())
-        form = graph.axes[f] if graph.axes else (shape, tuple((axis,) for axis in range(len(shape))))
-        if form not in known:
-            cut = next((at for at in range(len(shape)) if math.prod(shape[at:]) <= _BLOCK), len(shape) - 1)
-            known[form] = math.prod(shape[cut:]), []
-            for members in form[1]:
-                known[form][1].append(used)
-                maps.append(_state_map(shape, members, cut))
-                used += len(maps[-1])
-        size[f], (block[f], view[edges]) = math.prod(shape), known[form]
-    return size.astype(np.int64), block, view, np.concatenate(maps)
+        axes = graph.axes[f] if graph.axes else _one_axis_each(edge_states[edges])
+        shape, variable_axes = axes
+        if axes not in shared:
+            block_axis = _first_block_axis(shape)
+            starts = []
+            for spanned in variable_axes:
+                starts.append(maps_length)
+                maps.append(_build_state_map(shape, spanned, block_axis))
+                maps_length += len(maps[-1])
+            shared[axes] = math.prod(shape[block_axis:]), starts
+        table_size[f] = math.prod(shape)
+        block_size[f], map_start[edges] = shared[axes]
+    return _TableIndex(table_size.astype(np.int64), block_size, map_start, np.concatenate(maps))
 
 
-def _state_map(shape: tuple[int, ...], members: tuple[int, ...], cut: int) -> np.ndarray:
-    """What the axes from `cut` on, and then those before it, add to the state of a variable that spans `members`."""
-    strides = {axis: math.prod(shape[later] for later in members[at + 1 :]) for at, axis in enumerate(members)}
+def _one_axis_each(states: np.ndarray) -> Axes:
+    return tuple(states.tolist()), tuple((axis,) for axis in range(len(states)))
+
+
+def _first_block_axis(shape: tuple[int, ...]) -> int:
+    return next((axis for axis in range(len(shape)) if math.prod(shape[axis:]) <= _MAX_BLOCK_SIZE), len(shape) - 1)
+
+
+def _build_state_map(shape: tuple[int, ...], spanned: tuple[int, ...], block_axis: int) -> np.ndarray:
+    """Return what each entry of a block, and then each block, adds to the state of the variable on axes `spanned`."""
+    strides = {axis: math.prod(shape[later] for later in spanned[k + 1 :]) for k, axis in enumerate(spanned)}
     steps = [np.arange(size) * strides.get(axis, 0) for axis, size in enumerate(shape)]
-    return np.concatenate(
-        [np.ravel(reduce(np.add.outer, part, np.zeros((), np.int64))) for part in (steps[cut:], steps[:cut])]
-    )
+    within_block = reduce(np.add.outer, steps[block_axis:], np.zeros((), np.int64))
+    between_blocks = reduce(np.add.outer, steps[:block_axis], np.zeros((), np.int64))
+    return np.concatenate([np.ravel(within_block), np.ravel(between_blocks)])

@@ -1,258 +1,337 @@
-"""Message passing on a graph with cycles, in sweeps that go forwards and backwards in turn.
+"""Approximate inference on a graph with cycles: loopy sum-product, and tree-reweighted max-product.
 
-A case that has finished is held still while the others in its pack go on, so its answer does not depend on them.
+Both sweep over the graph forwards and backwards in turn. A case that has finished is left unchanged while those in the
+other lanes go on, so its answer does not depend on them. `messages` explains the arrays and the notation.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from hdscale.inference.kernels.lanes import fill, lanes, larger, pointers, scatter, some, where
 from hdscale.inference.kernels.messages import (
     ERROR,
     FIGURES,
+    IMPOSSIBLE,
     LOWEST,
-    NEVER,
     SWEEPS,
     VALUE,
     Answers,
     Cases,
     Layout,
-    best_state,
-    enter,
-    leave_marginals,
-    log_sum,
-    max_message,
-    peak,
-    states_of,
-    sum_message,
-    without,
+    argmax_over_states,
+    count_states,
+    load_evidence,
+    log_sum_exp,
+    max_over_states,
+    max_product_message,
+    remove_message,
+    sum_product_message,
+    write_marginals,
 )
 from hdscale.jit.compiling import helper, kernel
+from hdscale.jit.pointers import PerCase, Pointer, as_pointer, scatter, with_pointers
+from hdscale.jit.vectors import any_lane, maximum, splat, where
 
-# Around a cycle of hard constraints a message falls for ever; below this its changes do not count.
+# The bits of `Sweeps.position`: the edge's factor also has a variable with a lower number, or with a higher one.
+HAS_EARLIER, HAS_LATER = 1, 2
+# Around a cycle of hard constraints a log message falls for ever, so changes below this level are ignored.
 _NEGLIGIBLE = -50.0
-# Max-product chooses an assignment, and judges its progress, after this many sweeps there and back.
-_ROUND = 4
-# Its bound has stalled if a round lowers it by under this share of the tolerance, and its square of the gap.
-_STALLED = 0.05
-# From then on, each round dares this much more.
-_DARING = 1 / 16
+# A possible state's log message stays above this, since only a hard constraint may rule a state out, not an overflow.
+_LOWEST_MESSAGE = -1e9
+# Sum-product updates a factor if one of its variables has changed since a given sweep. These two stand in for that
+# sweep when every factor is to be updated, and when the case has finished.
+_EVERY_FACTOR, _NO_FACTOR = -np.inf, np.inf
+# Max-product decodes an assignment and checks its progress after each round of this many sweeps there and back.
+_SWEEPS_PER_ROUND = 4
+# Its bound has stalled if a round lowers it by less than this share of the tolerance and this share squared of the gap.
+_STALL_SHARE = 0.05
+# From then on, each round moves the weights this much further towards those of plain max-product.
+_BLEND_STEP = 1 / 16
+# A blend above 1 marks a case that has finished.
+_FINISHED = 2
 
 
 class Sweeps(NamedTuple):
-    """Variable v has the edges `edges[around[v]:around[v + 1]]`, and an edge belongs to `factor[edge]`.
+    """When to stop sweeping, and the edges of each variable."""
 
-    An edge's `rank` is 1 if its variable is not the factor's lowest, plus 2 if it is not the highest.
-    """
-
+    # The largest number of sweeps.
     most: int
     tol: float
+    # The share of the old log message that an update keeps.
     damping: float
-    around: np.ndarray
+    # The edges of v are `edges[edge_start[v]:edge_start[v + 1]]`.
+    edge_start: np.ndarray
     edges: np.ndarray
-    factor: np.ndarray
-    rank: np.ndarray
+    # For each edge, its factor, and where its variable comes among that factor's: HAS_EARLIER, HAS_LATER or both.
+    edge_factor: np.ndarray
+    position: np.ndarray
 
 
 @kernel
-def loopy_marginals(layout: Layout, sweeps: Sweeps, batch: Cases, answers: Answers, buffer: np.ndarray) -> None:
-    """Damped sum-product, one factor at a time, until no log message would change by more than the tolerance.
+def loopy_marginals(layout: Layout, schedule: Sweeps, batch: Cases, output: Answers, buffer: np.ndarray) -> None:
+    """Run damped sum-product, one factor at a time, until no log message would change by more than the tolerance.
 
-    Most of a large graph settles early, so a factor rests while its variables do, but only a sweep of every factor can
-    end a case. The buffer ends with the sweep in which each variable last moved.
+    Most of a large graph converges early, so a factor is skipped while none of its variables changes. Only a sweep that
+    updates every factor can finish a case. The work array `buffer` ends with the sweep in which each variable last
+    changed.
     """
-    g, plan, cases, out, work = pointers(layout), pointers(sweeps), pointers(batch), pointers(answers), lanes(buffer)
-    moved = len(buffer) - g.variables
-    for first in range(0, cases.cases, buffer.size // len(buffer)):
-        numbers = enter(g, cases, first, work)
-        for i in range(g.start[g.variables], g.spare):
-            work[i] = fill(work, 0)
-        for v in range(g.variables):
-            work[moved + v] = fill(work, 0)
-        # A factor is due if one of its variables has moved in the sweep `since` or later.
-        residual, done, since = fill(work, np.inf), fill(work, 0), fill(work, NEVER)
-        for sweep in range(plan.most):
-            active, change = since < np.inf, fill(work, 0)
-            if not some(active):
+    graph, sweeps = with_pointers(layout), with_pointers(schedule)
+    cases, answers = with_pointers(batch), with_pointers(output)
+    work = as_pointer(buffer)
+    last_changed = len(buffer) - graph.variable_count
+    cases_at_once = buffer.size // len(buffer)
+    for first_case in range(0, cases.case_count, cases_at_once):
+        case = load_evidence(graph, cases, first_case, work)
+        for message in range(graph.start[graph.variable_count], graph.temporary):
+            work[message] = splat(work, 0)
+        for v in range(graph.variable_count):
+            work[last_changed + v] = splat(work, 0)
+        residual = splat(work, np.inf)
+        sweeps_done = splat(work, 0)
+        since = splat(work, _EVERY_FACTOR)
+        for sweep in range(sweeps.most):
+            is_active = since < _NO_FACTOR
+            if not any_lane(is_active):
                 break
-            for step in range(g.factors):
-                f, latest = g.factors - 1 - step if sweep % 2 else step, fill(work, 0)
-                for edge in range(g.first[f], g.first[f + 1]):
-                    latest = larger(latest, work[moved + g.variable[edge]])
-                if some(since <= latest):
-                    own = where(since <= latest, _update_factor(g, work, f, plan.damping, since <= latest), 0)
-                    change = larger(change, own)
-                    for edge in range(g.first[f], g.first[f + 1]):
-                        at = moved + g.variable[edge]
-                        work[at] = where(own > plan.tol, sweep, work[at])
-            # The last sweep is of every factor, so its residual holds for all.
-            onward = where(change > plan.tol, fill(work, NEVER if sweep + 2 == plan.most else sweep), NEVER)
-            since = where(active, where((change <= plan.tol) & (since < 0), np.inf, onward), since)
-            residual, done = where(active, change, residual), where(active, done + 1, done)
-        scatter(out.figures, numbers * FIGURES, VALUE, _bethe(g, plan, work))
-        scatter(out.figures, numbers * FIGURES, ERROR, residual)
-        scatter(out.figures, numbers * FIGURES, SWEEPS, done)
-        leave_marginals(g, work, numbers, fill(work, g.visible), out)
+            change = splat(work, 0)
+            for step in range(graph.factor_count):
+                f = graph.factor_count - 1 - step if sweep % 2 else step
+                latest = splat(work, 0)
+                for edge in range(graph.first_edge[f], graph.first_edge[f + 1]):
+                    latest = maximum(latest, work[last_changed + graph.edge_variable[edge]])
+                is_due = since <= latest
+                if any_lane(is_due):
+                    factor_change = where(is_due, _update_factor(graph, work, f, sweeps.damping, is_due), 0)
+                    change = maximum(change, factor_change)
+                    for edge in range(graph.first_edge[f], graph.first_edge[f + 1]):
+                        mark = last_changed + graph.edge_variable[edge]
+                        work[mark] = where(factor_change > sweeps.tol, sweep, work[mark])
+            # Every factor is updated after a sweep that changed nothing, to confirm that, and in the last sweep
+            # allowed, so that the residual covers them all.
+            next_since = splat(work, _EVERY_FACTOR if sweep + 2 == sweeps.most else sweep)
+            next_since = where(change > sweeps.tol, next_since, _EVERY_FACTOR)
+            has_converged = (change <= sweeps.tol) & (since < 0)
+            since = where(is_active, where(has_converged, _NO_FACTOR, next_since), since)
+            residual = where(is_active, change, residual)
+            sweeps_done = where(is_active, sweeps_done + 1, sweeps_done)
+        scatter(answers.statistics, case * FIGURES, VALUE, _bethe_log_partition(graph, sweeps, work))
+        scatter(answers.statistics, case * FIGURES, ERROR, residual)
+        scatter(answers.statistics, case * FIGURES, SWEEPS, sweeps_done)
+        write_marginals(graph, work, case, splat(work, graph.visible), answers)
 
 
 @helper
-def _read_cavities(g: Any, work: Any, f: int) -> None:
-    at = g.spare + g.room
-    for edge in range(g.first[f], g.first[f + 1]):
-        g.source[edge - g.first[f]] = at
-        belief, message = g.start[g.variable[edge]], g.slot[edge]
-        for i in range(states_of(g, edge)):
-            work[at + i] = without(work[belief + i], work[message + i])
-        at += states_of(g, edge)
+def _compute_cavities(graph: Layout, work: Pointer, f: int) -> None:
+    """Compute the message from each of a factor's variables to the factor, and point `graph.source` at them."""
+    cavity = graph.temporary + graph.max_states
+    for edge in range(graph.first_edge[f], graph.first_edge[f + 1]):
+        graph.source[edge - graph.first_edge[f]] = cavity
+        belief = graph.start[graph.edge_variable[edge]]
+        message = graph.message_start[edge]
+        for i in range(count_states(graph, edge)):
+            work[cavity + i] = remove_message(work[belief + i], work[message + i])
+        cavity += count_states(graph, edge)
 
 
 @helper
-def _update_factor(g: Any, work: Any, f: int, damping: float, active: Any) -> Any:
-    _read_cavities(g, work, f)
-    change, fresh = fill(work, 0), g.spare
-    for edge in range(g.first[f], g.first[f + 1]):
-        sum_message(g, work, f, edge, fresh)
-        belief, message, cavity = g.start[g.variable[edge]], g.slot[edge], g.source[edge - g.first[f]]
-        top = larger(peak(work, fresh, states_of(g, edge)), LOWEST)
-        for i in range(states_of(g, edge)):
-            old, new = work[message + i], work[fresh + i] - top
-            step = where(work[cavity + i] > NEVER, larger(new, _NEGLIGIBLE) - larger(old, _NEGLIGIBLE), 0)
-            change = larger(change, larger(step, 0 - step))
-            # Only hard constraints may make a state impossible, not an overflow.
-            new = where(new > NEVER, larger(damping * larger(old, LOWEST) + (1 - damping) * new, -1e9), NEVER)
-            work[message + i] = where(active, new, old)
-            work[belief + i] = where(active, work[cavity + i] + new, work[belief + i])
+def _update_factor(graph: Layout, work: Pointer, f: int, damping: float, is_due: PerCase) -> PerCase:
+    """Send all of a factor's messages in the cases where it is due, and return their largest change before damping."""
+    _compute_cavities(graph, work, f)
+    change = splat(work, 0)
+    proposal = graph.temporary
+    for edge in range(graph.first_edge[f], graph.first_edge[f + 1]):
+        sum_product_message(graph, work, f, edge, proposal)
+        belief = graph.start[graph.edge_variable[edge]]
+        message = graph.message_start[edge]
+        cavity = graph.source[edge - graph.first_edge[f]]
+        peak = maximum(max_over_states(work, proposal, count_states(graph, edge)), LOWEST)
+        for i in range(count_states(graph, edge)):
+            old, new = work[message + i], work[proposal + i] - peak
+            step = where(work[cavity + i] > IMPOSSIBLE, maximum(new, _NEGLIGIBLE) - maximum(old, _NEGLIGIBLE), 0)
+            change = maximum(change, maximum(step, 0 - step))
+            damped = maximum(damping * maximum(old, LOWEST) + (1 - damping) * new, _LOWEST_MESSAGE)
+            new = where(new > IMPOSSIBLE, damped, IMPOSSIBLE)
+            work[message + i] = where(is_due, new, old)
+            work[belief + i] = where(is_due, work[cavity + i] + new, work[belief + i])
     return change
 
 
 @helper
-def _bethe(g: Any, plan: Any, work: Any) -> Any:
-    """Bethe's estimate of the log partition function; minus infinity if a variable has no state left."""
-    total, possible = fill(work, 0), fill(work, 1)
-    for f in range(g.factors):
-        _read_cavities(g, work, f)
-        total += sum_message(g, work, f, g.first[f], g.spare)
-        for i in range(states_of(g, g.first[f])):
-            work[g.spare + i] += work[g.source[0] + i]
-        total += log_sum(work, g.spare, states_of(g, g.first[f]), g.spare)
-    for v in range(g.variables):
-        own = log_sum(work, g.start[v], g.start[v + 1] - g.start[v], g.spare)
-        total, possible = total + own * (1 - plan.around[v + 1] + plan.around[v]), where(own > NEVER, possible, 0)
-    return where(possible > 0, total, NEVER)
+def _bethe_log_partition(graph: Layout, sweeps: Sweeps, work: Pointer) -> PerCase:
+    """Return the Bethe estimate of the log partition function, or minus infinity if a variable has no possible state.
+
+    It is the sum of the log normalisers of the factors' beliefs, plus those of the variables' times (1 - degree).
+    """
+    total = splat(work, 0)
+    is_possible = splat(work, 1)
+    for f in range(graph.factor_count):
+        edge = graph.first_edge[f]
+        _compute_cavities(graph, work, f)
+        total += sum_product_message(graph, work, f, edge, graph.temporary)
+        for i in range(count_states(graph, edge)):
+            work[graph.temporary + i] += work[graph.source[0] + i]
+        total += log_sum_exp(work, graph.temporary, count_states(graph, edge), graph.temporary)
+    for v in range(graph.variable_count):
+        normaliser = log_sum_exp(work, graph.start[v], graph.start[v + 1] - graph.start[v], graph.temporary)
+        degree = sweeps.edge_start[v + 1] - sweeps.edge_start[v]
+        total += normaliser * (1 - degree)
+        is_possible = where(normaliser > IMPOSSIBLE, is_possible, 0)
+    return where(is_possible > 0, total, IMPOSSIBLE)
 
 
 @kernel
-def loopy_map(layout: Layout, sweeps: Sweeps, batch: Cases, answers: Answers, buffer: np.ndarray) -> None:
-    """Sequential reweighted max-product (Kolmogorov), whose beliefs bound the best score from above.
+def loopy_map(layout: Layout, schedule: Sweeps, batch: Cases, output: Answers, buffer: np.ndarray) -> None:
+    """Seek the most probable assignment by sequential tree-reweighted max-product (Kolmogorov's TRW-S).
 
-    A variable's belief and its edges' messages always add up to its own potential. A case is done when its best
-    assignment is within the tolerance of the bound, relative to the energy: the score's distance from the sum of every
-    term's own maximum. If the bound stops falling before that, the weights rise by steps to those of plain
-    max-product, which bounds nothing but finds better assignments on frustrated graphs. A case cut off by the limit
-    has negative sweeps. The buffer ends with two states for each variable: the latest choice and the best.
+    Here the message kept for an edge goes from the variable to the factor. A variable's belief and its messages always
+    add up to its own potential, and the beliefs' maxima add up to an upper bound on the best score.
+
+    A case finishes when its best assignment is within the tolerance of that bound, relative to the assignment's energy,
+    which is how far its score is below the sum of every term's own maximum. If the bound stalls before then, `blend`
+    moves the weights in steps from those of TRW-S (0) to those of plain max-product (1), which gives no bound but finds
+    better assignments on frustrated graphs.
+
+    The number of sweeps is written as negative if the limit came before either. The work array `buffer` ends with two
+    assignments, the latest and the best.
     """
-    g, plan, cases, out, work = pointers(layout), pointers(sweeps), pointers(batch), pointers(answers), lanes(buffer)
-    chosen, kept = len(buffer) - 2 * g.variables, len(buffer) - g.variables
-    for first in range(0, cases.cases, buffer.size // len(buffer)):
-        numbers = enter(g, cases, first, work)
-        for i in range(g.start[g.variables], g.spare):
-            work[i] = fill(work, 0)
-        ideal = bound = _bound(g, work)
-        # Keeps rounding from counting as a gap when the energy is zero.
-        least = 1e-12 * larger(larger(ideal, 0 - ideal), 1) / plan.tol
-        best, gap, done, daring, sweep = fill(work, NEVER), fill(work, 1), fill(work, 0), fill(work, 0), 0
-        while sweep < plan.most and some(daring <= 1):
-            active = daring <= 1
-            for _ in range(min(_ROUND, plan.most - sweep)):
-                for side in range(1, 3):
-                    _reweighted_sweep(g, plan, work, side, where(active, daring, 0))
+    graph, sweeps = with_pointers(layout), with_pointers(schedule)
+    cases, answers = with_pointers(batch), with_pointers(output)
+    work = as_pointer(buffer)
+    latest_states = len(buffer) - 2 * graph.variable_count
+    best_states = len(buffer) - graph.variable_count
+    cases_at_once = buffer.size // len(buffer)
+    for first_case in range(0, cases.case_count, cases_at_once):
+        case = load_evidence(graph, cases, first_case, work)
+        for message in range(graph.start[graph.variable_count], graph.temporary):
+            work[message] = splat(work, 0)
+        first_bound = bound = _upper_bound(graph, work)
+        # Adding this to the energy keeps rounding error from counting as a gap when the energy is zero.
+        energy_floor = 1e-12 * maximum(maximum(first_bound, 0 - first_bound), 1) / sweeps.tol
+        best_score = splat(work, IMPOSSIBLE)
+        gap = splat(work, 1)
+        sweeps_done = splat(work, 0)
+        blend = splat(work, 0)
+        sweep = 0
+        while sweep < sweeps.most and any_lane(blend <= 1):
+            is_active = blend <= 1
+            for _ in range(min(_SWEEPS_PER_ROUND, sweeps.most - sweep)):
+                for behind in range(HAS_EARLIER, HAS_LATER + 1):
+                    _reweighted_sweep(graph, sweeps, work, behind, where(is_active, blend, 0))
                 sweep += 1
-            score, lower = _choose(g, plan, work, chosen), where(daring == 0, _bound(g, work), bound)
-            better = active & (best <= score)
-            for v in range(g.variables):
-                work[kept + v] = where(better, work[chosen + v], work[kept + v])
-            fall, best, bound, done = bound - lower, where(better, score, best), lower, where(active, sweep, done)
-            gap = where(best > NEVER, larger((bound - best) / (ideal - best + least), 0), 1)
-            slow = _STALLED * plan.tol * (ideal - bound + least)
-            slow = where(_STALLED**2 * (bound - best) < slow, _STALLED**2 * (bound - best), slow)
-            daring = where((fall > slow) & (daring == 0), daring, daring + _DARING)
-            daring = where((gap > plan.tol) & (bound > NEVER), daring, 2)
-        for v in range(g.visible):
-            scatter(out.values, numbers * g.visible, v, work[kept + v])
-        # An assignment that breaks a constraint does not show that none keeps them all.
-        scatter(out.figures, numbers * FIGURES, VALUE, where(bound > NEVER, larger(best, LOWEST), NEVER))
-        scatter(out.figures, numbers * FIGURES, ERROR, gap)
-        scatter(out.figures, numbers * FIGURES, SWEEPS, where(daring == 0, 0 - done, done))
+            sweeps_done = where(is_active, sweep, sweeps_done)
+
+            score = _decode_assignment(graph, sweeps, work, latest_states)
+            is_best = is_active & (best_score <= score)
+            for v in range(graph.variable_count):
+                work[best_states + v] = where(is_best, work[latest_states + v], work[best_states + v])
+            best_score = where(is_best, score, best_score)
+
+            previous_bound = bound
+            bound = where(blend == 0, _upper_bound(graph, work), bound)
+            energy = first_bound - best_score + energy_floor
+            gap = where(best_score > IMPOSSIBLE, maximum((bound - best_score) / energy, 0), 1)
+
+            share_of_tol = _STALL_SHARE * sweeps.tol * (first_bound - bound + energy_floor)
+            share_of_gap = _STALL_SHARE**2 * (bound - best_score)
+            is_falling = previous_bound - bound > where(share_of_gap < share_of_tol, share_of_gap, share_of_tol)
+            blend = where(is_falling & (blend == 0), blend, blend + _BLEND_STEP)
+            blend = where((gap > sweeps.tol) & (bound > IMPOSSIBLE), blend, _FINISHED)
+        for v in range(graph.visible):
+            scatter(answers.values, case * graph.visible, v, work[best_states + v])
+        # Only the bound can prove the evidence impossible. An assignment that breaks a constraint scores LOWEST.
+        log_score = where(bound > IMPOSSIBLE, maximum(best_score, LOWEST), IMPOSSIBLE)
+        scatter(answers.statistics, case * FIGURES, VALUE, log_score)
+        scatter(answers.statistics, case * FIGURES, ERROR, gap)
+        scatter(answers.statistics, case * FIGURES, SWEEPS, where(blend == 0, 0 - sweeps_done, sweeps_done))
 
 
 @helper
-def _bound(g: Any, work: Any) -> Any:
-    total = fill(work, 0)
-    for v in range(g.variables):
-        total += peak(work, g.start[v], g.start[v + 1] - g.start[v])
+def _upper_bound(graph: Layout, work: Pointer) -> PerCase:
+    total = splat(work, 0)
+    for v in range(graph.variable_count):
+        total += max_over_states(work, graph.start[v], graph.start[v + 1] - graph.start[v])
     return total
 
 
 @helper
-def _reweighted_sweep(g: Any, plan: Any, work: Any, behind: int, daring: Any) -> None:
-    """Each variable takes all that the factors behind it hold, and hands shares of it to those ahead."""
-    for step in range(g.variables):
-        v = step if behind == 1 else g.variables - 1 - step
-        belief, count, taken, given = g.start[v], g.start[v + 1] - g.start[v], 0, 0
-        for at in range(plan.around[v], plan.around[v + 1]):
-            edge = plan.edges[at]
-            given += plan.rank[edge] != behind
-            if plan.rank[edge] & behind:
-                f, message, taken = plan.factor[edge], g.slot[edge], taken + 1
-                for other in range(g.first[f], g.first[f + 1]):
-                    g.source[other - g.first[f]] = g.slot[other]
-                max_message(g, work, f, edge, g.spare)
-                for i in range(count):
-                    work[belief + i] += work[g.spare + i] + work[message + i]
-                    work[message + i] = where(work[belief + i] > NEVER, 0 - work[g.spare + i], NEVER)
-        share, top = daring + (1 - daring) / max(taken, given, 1), larger(peak(work, belief, count), LOWEST)
-        for i in range(count):
-            work[g.spare + i] = (work[belief + i] - top) * share
-            work[belief + i] = without(work[belief + i], work[g.spare + i] * given)
-        for at in range(plan.around[v], plan.around[v + 1]):
-            message = g.slot[plan.edges[at]]
-            for i in range(count if plan.rank[plan.edges[at]] != behind else 0):
-                work[message + i] += work[g.spare + i]
+def _reweighted_sweep(graph: Layout, sweeps: Sweeps, work: Pointer, behind: int, blend: PerCase) -> None:
+    """Visit the variables forwards if `behind` is HAS_EARLIER, or backwards if it is HAS_LATER.
+
+    Each variable absorbs the max-marginal of every factor that has a variable behind it in the sweep. It then sends an
+    equal share of its belief to every factor that has a variable ahead.
+    """
+    temporary = graph.temporary
+    for step in range(graph.variable_count):
+        v = step if behind == HAS_EARLIER else graph.variable_count - 1 - step
+        belief = graph.start[v]
+        states = graph.start[v + 1] - belief
+        factors_behind = factors_ahead = 0
+        for k in range(sweeps.edge_start[v], sweeps.edge_start[v + 1]):
+            edge = sweeps.edges[k]
+            factors_ahead += sweeps.position[edge] != behind
+            if sweeps.position[edge] & behind:
+                factors_behind += 1
+                f = sweeps.edge_factor[edge]
+                message = graph.message_start[edge]
+                for other in range(graph.first_edge[f], graph.first_edge[f + 1]):
+                    graph.source[other - graph.first_edge[f]] = graph.message_start[other]
+                max_product_message(graph, work, f, edge, temporary)
+                for i in range(states):
+                    work[belief + i] += work[temporary + i] + work[message + i]
+                    work[message + i] = where(work[belief + i] > IMPOSSIBLE, 0 - work[temporary + i], IMPOSSIBLE)
+        share = blend + (1 - blend) / max(factors_behind, factors_ahead, 1)
+        peak = maximum(max_over_states(work, belief, states), LOWEST)
+        for i in range(states):
+            work[temporary + i] = (work[belief + i] - peak) * share
+            work[belief + i] = remove_message(work[belief + i], work[temporary + i] * factors_ahead)
+        for k in range(sweeps.edge_start[v], sweeps.edge_start[v + 1]):
+            edge = sweeps.edges[k]
+            message = graph.message_start[edge]
+            if sweeps.position[edge] != behind:
+                for i in range(states):
+                    work[message + i] += work[temporary + i]
 
 
 @helper
-def _choose(g: Any, plan: Any, work: Any, chosen: int) -> Any:
-    """Give each variable in turn its best state given those before it, and return the assignment's score."""
-    total, outlook, own = fill(work, 0), g.spare + g.room, g.spare + 2 * g.room
-    for v in range(g.variables):
-        belief, count = g.start[v], g.start[v + 1] - g.start[v]
-        for i in range(count):
-            work[outlook + i] = work[own + i] = work[belief + i]
-        for at in range(plan.around[v], plan.around[v + 1]):
-            edge = plan.edges[at]
-            rank, message = plan.rank[edge], g.slot[edge]
-            if rank & 1:
-                _given_choices(g, work, plan.factor[edge], edge, chosen)
-            for i in range(count):
-                work[own + i] += work[message + i] + work[g.spare + i] if rank == 1 else work[message + i]
-                if rank & 1:
-                    work[outlook + i] += work[message + i] + work[g.spare + i]
-        state = work[chosen + v] = best_state(work, outlook, count)
-        for i in range(count):
-            total += where(state == i, work[own + i], 0)
-    return total
+def _decode_assignment(graph: Layout, sweeps: Sweeps, work: Pointer, chosen: int) -> PerCase:
+    """Give each variable in turn its best state given those before it, write it to `chosen`, and return the score."""
+    score = splat(work, 0)
+    conditional = graph.temporary
+    # A state is chosen by its `preference`. Its `contribution` to the score is the variable's own potential plus the
+    # factors in which it comes last, so that each factor counts once.
+    preference = graph.temporary + graph.max_states
+    contribution = graph.temporary + 2 * graph.max_states
+    for v in range(graph.variable_count):
+        belief = graph.start[v]
+        states = graph.start[v + 1] - belief
+        for i in range(states):
+            work[preference + i] = work[contribution + i] = work[belief + i]
+        for k in range(sweeps.edge_start[v], sweeps.edge_start[v + 1]):
+            edge = sweeps.edges[k]
+            position = sweeps.position[edge]
+            message = graph.message_start[edge]
+            if position & HAS_EARLIER:
+                _conditional_message(graph, work, sweeps.edge_factor[edge], edge, chosen)
+            is_last = position == HAS_EARLIER
+            for i in range(states):
+                work[contribution + i] += work[message + i] + work[conditional + i] if is_last else work[message + i]
+                if position & HAS_EARLIER:
+                    work[preference + i] += work[message + i] + work[conditional + i]
+        state = work[chosen + v] = argmax_over_states(work, preference, states)
+        for i in range(states):
+            score += where(state == i, work[contribution + i], 0)
+    return score
 
 
 @helper
-def _given_choices(g: Any, work: Any, f: int, edge: int, chosen: int) -> None:
-    """The max-product message along `edge` with the factor's earlier variables held at their chosen states."""
-    at = g.spare + 3 * g.room
-    for other in range(g.first[f], g.first[f + 1]):
-        g.source[other - g.first[f]] = g.slot[other]
-        if g.variable[other] < g.variable[edge]:
-            g.source[other - g.first[f]] = at
-            for i in range(states_of(g, other)):
-                work[at + i] = where(work[chosen + g.variable[other]] == i, fill(work, 0), NEVER)
-            at += states_of(g, other)
-    max_message(g, work, f, edge, g.spare)
+def _conditional_message(graph: Layout, work: Pointer, f: int, edge: int, chosen: int) -> None:
+    """Write to `graph.temporary` the max-product message along `edge`, with earlier variables fixed as `chosen`."""
+    indicator = graph.temporary + 3 * graph.max_states
+    for other in range(graph.first_edge[f], graph.first_edge[f + 1]):
+        graph.source[other - graph.first_edge[f]] = graph.message_start[other]
+        if graph.edge_variable[other] < graph.edge_variable[edge]:
+            graph.source[other - graph.first_edge[f]] = indicator
+            for i in range(count_states(graph, other)):
+                work[indicator + i] = where(work[chosen + graph.edge_variable[other]] == i, splat(work, 0), IMPOSSIBLE)
+            indicator += count_states(graph, other)
+    max_product_message(graph, work, f, edge, graph.temporary)

@@ -1,266 +1,334 @@
-"""What a factor tells one of its variables, by the factor's type, and how cases enter and leave the work array.
+"""The arrays that describe a factor graph to the kernels, and the message from one factor to one of its variables.
 
-Everything is a logarithm, with minus infinity for impossible. Vectors over a variable's states are named by their
-offsets in `work`. Before a message is made, `g.source[k]` holds the offset of what the factor's variable k tells it.
+Potentials, beliefs and messages are logarithms, with minus infinity for an impossible state. Beliefs and messages live
+in the work array `work`, as one number for each state of a variable, and are passed around as their offsets in it.
+Throughout, `v` is a variable, `f` is a factor, and an `edge` joins a factor to one of its variables.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from hdscale.inference.kernels.lanes import FLOOR, exp, fill, gather, lane_numbers, larger, log, scatter, some, where
 from hdscale.jit.compiling import helper
+from hdscale.jit.exp_log import EXP_CUTOFF, exp, log
+from hdscale.jit.pointers import PerCase, Pointer, gather, lane_numbers, scatter
+from hdscale.jit.vectors import any_lane, maximum, splat, where
 
-NEVER = -np.inf
-# Subtracted in place of minus infinity, so that what is impossible stays so and does not become NaN.
+IMPOSSIBLE = -np.inf
+# Subtracted in place of minus infinity, so that an impossible state stays impossible and does not become NaN.
 LOWEST = -1e300
-# A sum above this has lost nothing that matters to `exp`'s floor.
-_TRUSTED = float(np.exp(FLOOR[64] + 50))
-# In place of a table's block: a matrix, and a matrix `-min(slope * |i - j|, cap)`.
-PAIR, RAMP = 0, -1
-# The columns of `Answers.figures`: the log partition function or log score, the residual or gap, and the sweeps.
-VALUE, ERROR, SWEEPS, FIGURES = 0, 1, 2, 3
+# A sum of exponentials above this has lost nothing that matters to the cutoff of `exp`.
+_SMALLEST_ACCURATE_SUM = float(np.exp(EXP_CUTOFF[64] + 50))
+# Values of `Layout.block_size` for a factor on two variables: any matrix, and the matrix `-min(slope * |i - j|, cap)`.
+MATRIX, TRUNCATED_LINEAR = 0, -1
+# The columns of `Answers.statistics`: the log partition function or log score, the residual or gap, and the sweeps.
+VALUE, ERROR, SWEEPS = range(3)
+# The number of those columns.
+FIGURES = 3
 
 
 class Layout(NamedTuple):
-    """A factor graph in flat arrays. Of its `variables`, the first `visible` take evidence and give answers.
+    """A factor graph as flat arrays, and the offsets in the work array of all that is computed on it.
 
-    Variable v has the states `start[v]:start[v + 1]`, and its own log potential at `unary[prior[v]]`. Factor f has
-    the edges `first[f]:first[f + 1]`, which lead to `variable[edge]`, and `size[f]` entries at `values[table[f]]`.
-    Entry `h * block[f] + i` of a table is the state `maps[m + i] + maps[m + block[f] + h]` of an edge's variable, where
-    m is `mapping[edge]`, so that a variable may stand for several of the table's axes. `linear` is `exp(values)`.
+    The work array holds the beliefs, then the messages that are kept, then temporary values, then one joint table.
 
-    In `work`, beliefs come first, then each edge's message at `slot[edge]`, then three vectors of `room` from `spare`
-    on, and last whatever a factor needs, at `scratch`.
+    A general table is read in blocks. In entry `b * block_size[f] + i`, the variable of an edge has the state
+    `state_maps[m + i] + state_maps[m + block_size[f] + b]`, where `m = map_start[edge]`. This keeps the maps short, and
+    lets one variable of a junction tree stand for several axes of a table.
     """
 
-    variables: int
+    variable_count: int
+    # The first `visible` variables are the model's, which take evidence and give answers. The rest are auxiliary.
     visible: int
-    factors: int
+    factor_count: int
+    # The belief of v is `work[start[v]:start[v + 1]]`, and its own log potential begins at `unary[unary_start[v]]`.
     start: np.ndarray
-    prior: np.ndarray
+    unary_start: np.ndarray
     unary: np.ndarray
-    first: np.ndarray
-    variable: np.ndarray
-    table: np.ndarray
-    size: np.ndarray
-    block: np.ndarray
-    mapping: np.ndarray
-    maps: np.ndarray
-    values: np.ndarray
-    linear: np.ndarray
-    slot: np.ndarray
-    spare: int
-    room: int
-    scratch: int
+    # The edges of f are `range(first_edge[f], first_edge[f + 1])`, and each leads to `edge_variable[edge]`.
+    first_edge: np.ndarray
+    edge_variable: np.ndarray
+    # The table of f is the `table_size[f]` entries from `log_tables[table_start[f]]` on.
+    table_start: np.ndarray
+    table_size: np.ndarray
+    # Positive for a general table, or else MATRIX or TRUNCATED_LINEAR.
+    block_size: np.ndarray
+    map_start: np.ndarray
+    state_maps: np.ndarray
+    log_tables: np.ndarray
+    # The exponentials of `log_tables`. Only sum-product on matrices needs them.
+    exp_tables: np.ndarray
+    # The offset of the message that is kept for each edge.
+    message_start: np.ndarray
+    # The offset of the temporary values, which are laid out in steps of `max_states`.
+    temporary: int
+    max_states: int
+    # The offset of the joint table, which is one factor's table plus its incoming messages.
+    joint: int
+    # Before a factor sends a message, the caller sets `source[k]` to the offset of the message from its k-th variable.
     source: np.ndarray
 
 
 class Cases(NamedTuple):
-    """Case c adds the log likelihoods at `lookup[line[c, v]]` to variable v, and has only `length[c]` variables."""
+    """The evidence of some cases.
 
-    cases: int
-    line: np.ndarray
-    lookup: np.ndarray
+    In case c, the log likelihoods of the states of variable v begin at `log_likelihoods[likelihood_start[c, v]]`. A
+    case of a chain model may be shorter than the chain, and has only its first `length[c]` variables.
+    """
+
+    case_count: int
+    likelihood_start: np.ndarray
+    log_likelihoods: np.ndarray
     length: np.ndarray
 
 
 class Answers(NamedTuple):
-    """`values` holds marginals (case, variable, `width` states) or assignments (case, variable)."""
+    """The arrays that a kernel fills in.
+
+    `values` holds marginals with the shape (case, variable, `width`), or assignments with the shape (case, variable).
+    `statistics` has the shape (case, `FIGURES`).
+    """
 
     values: np.ndarray
     width: int
-    figures: np.ndarray
+    statistics: np.ndarray
 
 
 @helper
-def enter(g: Any, cases: Any, first: int, work: Any) -> Any:
-    """Set the beliefs to the evidence of the cases from `first` on, and return their numbers; the last may repeat."""
-    numbers = lane_numbers(work) + first
-    numbers = where(numbers < cases.cases, numbers, cases.cases - 1)
-    rows = numbers * g.visible
-    for v in range(g.visible):
-        places, at, prior = gather(cases.line, rows, v), g.start[v], g.prior[v]
-        for i in range(g.start[v + 1] - at):
-            work[at + i] = gather(cases.lookup, places, i) + g.unary[prior + i]
-    for i in range(g.start[g.visible], g.start[g.variables]):
-        work[i] = fill(work, 0)
-    return numbers
+def load_evidence(graph: Layout, cases: Cases, first_case: int, work: Pointer) -> PerCase:
+    """Set each belief to its variable's potential plus its evidence, and return the number of the case in each lane.
+
+    Lanes beyond the last case repeat it.
+    """
+    case = lane_numbers(work) + first_case
+    case = where(case < cases.case_count, case, cases.case_count - 1)
+    row = case * graph.visible
+    for v in range(graph.visible):
+        likelihoods = gather(cases.likelihood_start, row, v)
+        belief = graph.start[v]
+        unary = graph.unary_start[v]
+        for i in range(graph.start[v + 1] - belief):
+            work[belief + i] = gather(cases.log_likelihoods, likelihoods, i) + graph.unary[unary + i]
+    for i in range(graph.start[graph.visible], graph.start[graph.variable_count]):
+        work[i] = splat(work, 0)
+    return case
 
 
 @helper
-def leave_marginals(g: Any, work: Any, numbers: Any, length: Any, answers: Any) -> None:
-    rows, spare = numbers * (g.visible * answers.width), g.spare
-    for v in range(g.visible):
-        at, count = g.start[v], g.start[v + 1] - g.start[v]
-        scale = where(length > v, 1 / exponentiate(work, at, count, spare)[1], 0)
-        for i in range(count):
-            scatter(answers.values, rows, v * answers.width + i, work[spare + i] * scale)
+def write_marginals(graph: Layout, work: Pointer, case: PerCase, length: PerCase, answers: Answers) -> None:
+    """Normalise the beliefs and write them to the answers. Variables from `length` on get zeros."""
+    row = case * (graph.visible * answers.width)
+    weights = graph.temporary
+    for v in range(graph.visible):
+        states = graph.start[v + 1] - graph.start[v]
+        _, total = _exponentiate(work, graph.start[v], states, weights)
+        scale = where(length > v, 1 / total, 0)
+        for i in range(states):
+            scatter(answers.values, row, v * answers.width + i, work[weights + i] * scale)
 
 
 @helper
-def peak(work: Any, at: int, count: int) -> Any:
-    even, odd = work[at], work[at + count - 1]
-    for i in range(count // 2):
-        even, odd = larger(even, work[at + 2 * i]), larger(odd, work[at + 2 * i + 1])
-    return larger(even, odd)
+def max_over_states(work: Pointer, start: int, states: int) -> PerCase:
+    """Return the largest of `work[start:start + states]`."""
+    # Two running maxima halve the chain of dependent instructions.
+    even, odd = work[start], work[start + states - 1]
+    for i in range(states // 2):
+        even, odd = maximum(even, work[start + 2 * i]), maximum(odd, work[start + 2 * i + 1])
+    return maximum(even, odd)
 
 
 @helper
-def best_state(work: Any, at: int, count: int) -> Any:
-    best, state = work[at], fill(work, 0)
-    for i in range(1, count):
-        best, state = larger(best, work[at + i]), where(work[at + i] > best, i, state)
-    return state
+def argmax_over_states(work: Pointer, start: int, states: int) -> PerCase:
+    """Return the first state at which `work[start:start + states]` is largest."""
+    best = work[start]
+    best_state = splat(work, 0)
+    for i in range(1, states):
+        best_state = where(work[start + i] > best, i, best_state)
+        best = maximum(best, work[start + i])
+    return best_state
 
 
 @helper
-def exponentiate(work: Any, at: int, count: int, out: int) -> tuple[Any, Any]:
-    """Write a vector's exponentials, scaled to a peak of 1, and return the peak's logarithm and their sum."""
-    top, total = larger(peak(work, at, count), LOWEST), fill(work, 0)
-    for i in range(count):
-        value = exp(work[at + i] - top)
+def _exponentiate(work: Pointer, start: int, states: int, out: int) -> tuple[PerCase, PerCase]:
+    """Write `exp(x - max(x))` to `out` for the values x from `start` on, and return `max(x)` and the written sum."""
+    peak = maximum(max_over_states(work, start, states), LOWEST)
+    total = splat(work, 0)
+    for i in range(states):
+        value = exp(work[start + i] - peak)
         work[out + i] = value
         total += value
-    return top, total
+    return peak, total
 
 
 @helper
-def log_sum(work: Any, at: int, count: int, spare: int) -> Any:
-    top, total = exponentiate(work, at, count, spare)
-    return top + log(total)
+def log_sum_exp(work: Pointer, start: int, states: int, temporary: int) -> PerCase:
+    """Return `log(sum(exp(work[start:start + states])))`, overwriting as many values at `temporary`."""
+    peak, total = _exponentiate(work, start, states, temporary)
+    return peak + log(total)
 
 
 @helper
-def without(belief: Any, message: Any) -> Any:
-    """A belief less one of its messages. A state that is impossible for any reason stays impossible."""
-    return where(belief > NEVER, belief - message, NEVER)
+def remove_message(belief: PerCase, message: PerCase) -> PerCase:
+    """Subtract a message from a belief, which gives the *cavity*. An impossible state stays impossible."""
+    return where(belief > IMPOSSIBLE, belief - message, IMPOSSIBLE)
 
 
 @helper
-def states_of(g: Any, edge: int) -> int:
-    return g.start[g.variable[edge] + 1] - g.start[g.variable[edge]]
+def count_states(graph: Layout, edge: int) -> int:
+    """Return the number of states of an edge's variable."""
+    return graph.start[graph.edge_variable[edge] + 1] - graph.start[graph.edge_variable[edge]]
 
 
 @helper
-def matrix_of(g: Any, f: int, edge: int) -> tuple[int, int, int, int]:
-    """For a pair: the states of the edge's variable and their stride in the table, then the other variable's."""
-    rows, columns = states_of(g, g.first[f]), states_of(g, g.first[f] + 1)
-    return (rows, columns, columns, 1) if edge == g.first[f] else (columns, 1, rows, columns)
+def orient_matrix(graph: Layout, f: int, edge: int) -> tuple[int, int, int, int]:
+    """For a matrix factor, return the states and the table stride of the edge's variable, and then the other's."""
+    rows, columns = count_states(graph, graph.first_edge[f]), count_states(graph, graph.first_edge[f] + 1)
+    return (rows, columns, columns, 1) if edge == graph.first_edge[f] else (columns, 1, rows, columns)
 
 
 @helper
-def join(g: Any, work: Any, f: int, skipped: int) -> None:
-    """Write a factor's table, plus what every edge but `skipped` tells it, to the scratch space."""
-    block, joint = g.block[f], g.scratch
-    for i in range(g.size[f]):
-        work[joint + i] = fill(work, g.values[g.table[f] + i])
-    for edge in range(g.first[f], g.first[f + 1]):
-        view = g.mapping[edge]
-        for h in range(g.size[f] // block if edge != skipped else 0):
-            source, at = g.source[edge - g.first[f]] + g.maps[view + block + h], joint + h * block
-            for i in range(block):
-                work[at + i] += work[source + g.maps[view + i]]
+def build_joint(graph: Layout, work: Pointer, f: int, skipped_edge: int) -> None:
+    """Write the joint table: the factor's table plus the incoming message of every edge but `skipped_edge`."""
+    block_size = graph.block_size[f]
+    for i in range(graph.table_size[f]):
+        work[graph.joint + i] = splat(work, graph.log_tables[graph.table_start[f] + i])
+    for edge in range(graph.first_edge[f], graph.first_edge[f + 1]):
+        state_map = graph.map_start[edge]
+        blocks = graph.table_size[f] // block_size if edge != skipped_edge else 0
+        for b in range(blocks):
+            incoming = graph.source[edge - graph.first_edge[f]] + graph.state_maps[state_map + block_size + b]
+            block = graph.joint + b * block_size
+            for i in range(block_size):
+                work[block + i] += work[incoming + graph.state_maps[state_map + i]]
 
 
 @helper
-def project_max(g: Any, work: Any, f: int, edge: int, out: int) -> None:
-    """The largest joined entry for each state of an edge's variable."""
-    block, view = g.block[f], g.mapping[edge]
-    for i in range(states_of(g, edge)):
-        work[out + i] = fill(work, NEVER)
-    for h in range(g.size[f] // block):
-        target, at = out + g.maps[view + block + h], g.scratch + h * block
-        for i in range(block):
-            work[target + g.maps[view + i]] = larger(work[target + g.maps[view + i]], work[at + i])
+def _maximise_joint(graph: Layout, work: Pointer, f: int, edge: int, out: int) -> None:
+    """Write the joint table's largest entry for each state of the edge's variable."""
+    block_size = graph.block_size[f]
+    state_map = graph.map_start[edge]
+    for i in range(count_states(graph, edge)):
+        work[out + i] = splat(work, IMPOSSIBLE)
+    for b in range(graph.table_size[f] // block_size):
+        base = out + graph.state_maps[state_map + block_size + b]
+        block = graph.joint + b * block_size
+        for i in range(block_size):
+            target = base + graph.state_maps[state_map + i]
+            work[target] = maximum(work[target], work[block + i])
 
 
 @helper
-def project_sum(g: Any, work: Any, f: int, edge: int, out: int) -> None:
-    """The sum of the joined entries for each state. Each state has its own scale, so none underflows."""
-    block, view, count, sums = g.block[f], g.mapping[edge], states_of(g, edge), g.scratch + g.size[f]
-    project_max(g, work, f, edge, out)
-    for i in range(count):
-        work[sums + i], work[out + i] = fill(work, 0), larger(work[out + i], LOWEST)
-    for h in range(g.size[f] // block):
-        base, at = g.maps[view + block + h], g.scratch + h * block
-        for i in range(block):
-            state = base + g.maps[view + i]
-            work[sums + state] += exp(work[at + i] - work[out + state])
-    for i in range(count):
+def marginalise_joint(graph: Layout, work: Pointer, f: int, edge: int, out: int) -> None:
+    """Write the log-sum-exp of the joint table's entries for each state of the edge's variable.
+
+    Each state is scaled by its own maximum, so none underflows.
+    """
+    block_size = graph.block_size[f]
+    state_map = graph.map_start[edge]
+    states = count_states(graph, edge)
+    sums = graph.joint + graph.table_size[f]
+    _maximise_joint(graph, work, f, edge, out)
+    for i in range(states):
+        peak = maximum(work[out + i], LOWEST)
+        work[sums + i] = splat(work, 0)
+        work[out + i] = peak
+    for b in range(graph.table_size[f] // block_size):
+        base = graph.state_maps[state_map + block_size + b]
+        block = graph.joint + b * block_size
+        for i in range(block_size):
+            state = base + graph.state_maps[state_map + i]
+            work[sums + state] += exp(work[block + i] - work[out + state])
+    for i in range(states):
         work[out + i] += log(work[sums + i])
 
 
 @helper
-def sum_message(g: Any, work: Any, f: int, edge: int, out: int) -> Any:
-    """Write the sum-product message along `edge`, less a constant, and return that constant."""
-    if g.block[f] > 0:
-        join(g, work, f, edge)
-        project_sum(g, work, f, edge, out)
-        top = larger(peak(work, out, states_of(g, edge)), LOWEST)
-        for i in range(states_of(g, edge)):
-            work[out + i] -= top
-        return top
-    count, stride, others, step = matrix_of(g, f, edge)
-    source, scaled, table = g.source[g.first[f] + 1 - edge], g.scratch, g.table[f]
-    top, _ = exponentiate(work, source, others, scaled)
-    for j in range(0, count, 4):
-        j1, j2, j3 = min(j + 1, count - 1), min(j + 2, count - 1), min(j + 3, count - 1)
-        s0 = s1 = s2 = s3 = fill(work, 0)
-        for i in range(others):
-            x, at = work[scaled + i], table + i * step
-            s0, s1 = s0 + x * g.linear[at + j * stride], s1 + x * g.linear[at + j1 * stride]
-            s2, s3 = s2 + x * g.linear[at + j2 * stride], s3 + x * g.linear[at + j3 * stride]
+def sum_product_message(graph: Layout, work: Pointer, f: int, edge: int, out: int) -> PerCase:
+    """Write the sum-product message along `edge`, less a normalising constant, and return that constant."""
+    if graph.block_size[f] > 0:
+        build_joint(graph, work, f, edge)
+        marginalise_joint(graph, work, f, edge, out)
+        peak = maximum(max_over_states(work, out, count_states(graph, edge)), LOWEST)
+        for i in range(count_states(graph, edge)):
+            work[out + i] -= peak
+        return peak
+    # For a matrix the message is a matrix-vector product of exponentials.
+    states, stride, other_states, other_stride = orient_matrix(graph, f, edge)
+    incoming = graph.source[graph.first_edge[f] + 1 - edge]
+    weights = graph.joint
+    table = graph.table_start[f]
+    peak, _ = _exponentiate(work, incoming, other_states, weights)
+    # Four states are summed at a time, so that their additions overlap. The last state repeats to make up four.
+    for j in range(0, states, 4):
+        j1, j2, j3 = min(j + 1, states - 1), min(j + 2, states - 1), min(j + 3, states - 1)
+        s0 = s1 = s2 = s3 = splat(work, 0)
+        for i in range(other_states):
+            x = work[weights + i]
+            entry = table + i * other_stride
+            s0 += x * graph.exp_tables[entry + j * stride]
+            s1 += x * graph.exp_tables[entry + j1 * stride]
+            s2 += x * graph.exp_tables[entry + j2 * stride]
+            s3 += x * graph.exp_tables[entry + j3 * stride]
         work[out + j], work[out + j1], work[out + j2], work[out + j3] = s0, s1, s2, s3
-    for j in range(count):
+    for j in range(states):
         total = work[out + j]
         work[out + j] = log(total)
-        if some(total < _TRUSTED):
-            work[out + j] = _careful_sum(g.values, table + j * stride, step, work, source, others) - top
-    return top
+        if any_lane(total < _SMALLEST_ACCURATE_SUM):
+            exact = _sum_in_logs(graph.log_tables, table + j * stride, other_stride, work, incoming, other_states)
+            work[out + j] = exact - peak
+    return peak
 
 
 @helper
-def _careful_sum(values: Any, row: int, step: int, work: Any, source: int, count: int) -> Any:
-    """One state's message in logarithms throughout, for when its scaled sum may have underflowed."""
-    top, total = fill(work, NEVER), fill(work, 0)
-    for i in range(count):
-        top = larger(top, work[source + i] + values[row + i * step])
-    for i in range(count if some(top > NEVER) else 0):
-        if values[row + i * step] > NEVER:
-            total += exp(work[source + i] + values[row + i * step] - top)
-    return top + log(total)
+def _sum_in_logs(log_tables: Pointer, row: int, stride: int, work: Pointer, incoming: int, states: int) -> PerCase:
+    """Return one state's message by log-sum-exp, which is slower than the matrix product but cannot underflow."""
+    peak = splat(work, IMPOSSIBLE)
+    total = splat(work, 0)
+    for i in range(states):
+        peak = maximum(peak, work[incoming + i] + log_tables[row + i * stride])
+    if any_lane(peak > IMPOSSIBLE):
+        for i in range(states):
+            if log_tables[row + i * stride] > IMPOSSIBLE:
+                total += exp(work[incoming + i] + log_tables[row + i * stride] - peak)
+    return peak + log(total)
 
 
 @helper
-def max_message(g: Any, work: Any, f: int, edge: int, out: int) -> None:
+def max_product_message(graph: Layout, work: Pointer, f: int, edge: int, out: int) -> None:
     """Write the max-product message along `edge`."""
-    if g.block[f] > 0:
-        join(g, work, f, edge)
-        project_max(g, work, f, edge, out)
+    if graph.block_size[f] > 0:
+        build_joint(graph, work, f, edge)
+        _maximise_joint(graph, work, f, edge, out)
         return
-    count, stride, others, step = matrix_of(g, f, edge)
-    source, table = g.source[g.first[f] + 1 - edge], g.table[f]
-    if g.block[f] == RAMP:
-        _ramp_message(work, source, count, g.values[table + 1], g.values[table + count - 1], out)
+    states, stride, other_states, other_stride = orient_matrix(graph, f, edge)
+    incoming = graph.source[graph.first_edge[f] + 1 - edge]
+    table = graph.table_start[f]
+    if graph.block_size[f] == TRUNCATED_LINEAR:
+        # The matrix's first row gives the log potentials of the nearest and the farthest pair of states.
+        nearest, farthest = graph.log_tables[table + 1], graph.log_tables[table + states - 1]
+        _distance_transform(work, incoming, states, nearest, farthest, out)
         return
-    for j in range(0, count, 4):
-        j1, j2, j3 = min(j + 1, count - 1), min(j + 2, count - 1), min(j + 3, count - 1)
-        s0 = s1 = s2 = s3 = fill(work, NEVER)
-        for i in range(others):
-            x, at = work[source + i], table + i * step
-            s0, s1 = larger(s0, x + g.values[at + j * stride]), larger(s1, x + g.values[at + j1 * stride])
-            s2, s3 = larger(s2, x + g.values[at + j2 * stride]), larger(s3, x + g.values[at + j3 * stride])
+    for j in range(0, states, 4):
+        j1, j2, j3 = min(j + 1, states - 1), min(j + 2, states - 1), min(j + 3, states - 1)
+        s0 = s1 = s2 = s3 = splat(work, IMPOSSIBLE)
+        for i in range(other_states):
+            x = work[incoming + i]
+            entry = table + i * other_stride
+            s0 = maximum(s0, x + graph.log_tables[entry + j * stride])
+            s1 = maximum(s1, x + graph.log_tables[entry + j1 * stride])
+            s2 = maximum(s2, x + graph.log_tables[entry + j2 * stride])
+            s3 = maximum(s3, x + graph.log_tables[entry + j3 * stride])
         work[out + j], work[out + j1], work[out + j2], work[out + j3] = s0, s1, s2, s3
 
 
 @helper
-def _ramp_message(work: Any, source: int, count: int, slope: float, cap: float, out: int) -> None:
-    """A distance transform: linear in the states. `slope` and `cap` are the table's entries, so not positive."""
-    running = top = fill(work, NEVER)
-    for i in range(count):
-        running, top = larger(running + slope, work[source + i]), larger(top, work[source + i])
+def _distance_transform(work: Pointer, incoming: int, states: int, slope: float, floor: float, out: int) -> None:
+    """Write the max-product message of the log table `max(slope * |i - j|, floor)`, in one pass up and one down."""
+    running = peak = splat(work, IMPOSSIBLE)
+    for i in range(states):
+        running = maximum(running + slope, work[incoming + i])
+        peak = maximum(peak, work[incoming + i])
         work[out + i] = running
-    for i in range(count - 1, -1, -1):
-        running = larger(running + slope, work[out + i])
-        work[out + i] = larger(running, top + cap)
+    for i in range(states - 1, -1, -1):
+        running = maximum(running + slope, work[out + i])
+        work[out + i] = maximum(running, peak + floor)

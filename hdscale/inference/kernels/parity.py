@@ -1,180 +1,224 @@
-"""Sum-product on parity checks, all of them at once in each sweep (flooding), in float32.
+"""Sum-product for parity checks, in float32, with the flooding schedule: each sweep updates every check at once.
 
-A belief or message is one number, log P(0) / P(1). Frames need very different numbers of sweeps, so a lane takes the
-next frame as soon as its own is done.
+A belief or a message is one number, the log ratio `log(P(0) / P(1))`. Cases need very different numbers of sweeps, so a
+lane takes the next case as soon as its own has finished.
+
+The work array holds each bit's evidence, the old and the new beliefs, the message from the check on each edge, and
+temporary values for one check. The factor graph is laid out as `messages` explains.
 """
-
-from typing import Any
 
 import numpy as np
 
-from hdscale.inference.kernels.lanes import exp, fill, lane, lane_numbers, lanes, larger, log, pointers, some, where
 from hdscale.inference.kernels.loopy import Sweeps
-from hdscale.inference.kernels.messages import ERROR, FIGURES, NEVER, SWEEPS, VALUE, Answers, Cases, Layout
+from hdscale.inference.kernels.messages import ERROR, FIGURES, IMPOSSIBLE, SWEEPS, VALUE, Answers, Cases, Layout
 from hdscale.jit.compiling import helper, kernel
-from hdscale.jit.vectors import LANES
+from hdscale.jit.exp_log import exp, log
+from hdscale.jit.pointers import PerCase, Pointer, as_pointer, lane_numbers, with_pointers
+from hdscale.jit.vectors import LANES, any_lane, get_lane, maximum, splat, where
 
-# A check hears no finite log ratio as larger than this, so that only hard evidence gives a probability of zero.
-_SUREST = 40.0
-# Changes in a belief beyond this no longer change its probability.
-_SETTLED = 18.0
-# Finite evidence stays finite in float32, sums included.
-_LARGEST = 1e30
+# A check clips finite log ratios to this size, so that only hard evidence gives a probability of zero.
+_MAX_INCOMING = 40.0
+# Beyond this size a belief's probability is 1 in float32, so its changes are ignored.
+_SATURATED = 18.0
+# Finite evidence is clipped to this size, so that it and its sums stay finite in float32.
+_MAX_EVIDENCE = 1e30
+# In place of a case's number, for a lane that has none.
+_IDLE = -1
 
 
 def buffer_size(bits: int, edges: int, degree: int) -> int:
-    """The evidence and two generations of beliefs, the messages, and four numbers for each bit of one check."""
+    """Return the length of the work array for a code whose largest check has `degree` bits."""
     return 3 * bits + edges + 4 * degree
 
 
 @kernel
-def flood(layout: Layout, sweeps: Sweeps, batch: Cases, answers: Answers, buffer: np.ndarray) -> None:
-    """With `answers.width` 1, stop when the likelier bits form a codeword; with 2, when the beliefs have settled.
+def flood(layout: Layout, schedule: Sweeps, batch: Cases, output: Answers, buffer: np.ndarray) -> None:
+    """Decode each case if `output.width` is 1, or find its marginals if that is 2. `buffer` is the work array.
 
-    The error is the number of broken checks in the first case, and the largest change of a belief in the second.
+    Decoding stops when the likelier value of each bit gives a codeword, and its error is the number of unsatisfied
+    checks. For marginals the error is the largest change of a belief, and must come within the tolerance.
     """
-    g, plan, cases, out, work = pointers(layout), pointers(sweeps), pointers(batch), pointers(answers), lanes(buffer)
-    bits, decoding = g.variables, out.width == 1
-    held, base = np.full(LANES, -1), np.zeros(LANES)
+    graph, sweeps = with_pointers(layout), with_pointers(schedule)
+    cases, answers = with_pointers(batch), with_pointers(output)
+    work = as_pointer(buffer)
+    bits = graph.variable_count
+    is_decoding = answers.width == 1
+    case_in_lane = np.full(LANES, _IDLE)
+    # Log scores are computed relative to that of the bits that the evidence alone prefers.
+    base_score = np.zeros(LANES)
     for i in range(len(buffer)):
-        work[i] = fill(work, 0)
-    old, new, waiting, done, busy = bits, 2 * bits, 0, fill(work, 0), 0
-    while busy or waiting < cases.cases:
-        for at in range(LANES):
-            if held[at] < 0 and waiting < cases.cases:
-                held[at], base[at] = waiting, _enter(g, cases, waiting, buffer, at, old)
-                waiting, busy, done = waiting + 1, busy + 1, where(lane_numbers(work) == at, 0, done)
-        _sweep(g, work, old, new, done == 0, plan.damping)
-        done += 1
-        error = _broken_checks(g, work, new) if decoding else _change(work, old, new, bits)
-        finished = where(error > (0 if decoding else plan.tol), done, plan.most) > plan.most - 1
-        estimate, estimated = fill(work, 0), decoding
-        for at in range(LANES):
-            if held[at] >= 0 and some(finished & (lane_numbers(work) == at)):
-                if not estimated:
-                    estimate, estimated = _bethe(g, plan, work, new), True
-                figures = held[at] * FIGURES
-                out.figures[figures + VALUE] = base[at] + lane(estimate, at) + _leave(g, buffer, at, new, out, held[at])
-                out.figures[figures + ERROR], out.figures[figures + SWEEPS] = lane(error, at), lane(done, at)
-                held[at], busy = -1, busy - 1
+        work[i] = splat(work, 0)
+    old, new = bits, 2 * bits
+    sweeps_done = splat(work, 0)
+    next_case = busy_lanes = 0
+    while busy_lanes or next_case < cases.case_count:
+        for lane in range(LANES):
+            if case_in_lane[lane] < 0 and next_case < cases.case_count:
+                base_score[lane] = _load_case(graph, cases, next_case, buffer, lane, old)
+                case_in_lane[lane] = next_case
+                sweeps_done = where(lane_numbers(work) == lane, 0, sweeps_done)
+                next_case += 1
+                busy_lanes += 1
+        _sweep_checks(graph, work, old, new, sweeps_done == 0, sweeps.damping)
+        sweeps_done += 1
+        error = _count_unsatisfied(graph, work, new) if is_decoding else _largest_change(work, old, new, bits)
+        tol = 0 if is_decoding else sweeps.tol
+        # A case within the tolerance is treated as one that has reached the limit.
+        has_finished = where(error > tol, sweeps_done, sweeps.most) > sweeps.most - 1
+        log_partition = splat(work, 0)
+        needs_log_partition = not is_decoding
+        for lane in range(LANES):
+            case = case_in_lane[lane]
+            if case >= 0 and any_lane(has_finished & (lane_numbers(work) == lane)):
+                if needs_log_partition:
+                    log_partition = _bethe_log_partition(graph, sweeps, work, new)
+                    needs_log_partition = False
+                relative_score = _write_answer(graph, buffer, lane, new, answers, case)
+                row = case * FIGURES
+                answers.statistics[row + VALUE] = base_score[lane] + get_lane(log_partition, lane) + relative_score
+                answers.statistics[row + ERROR] = get_lane(error, lane)
+                answers.statistics[row + SWEEPS] = get_lane(sweeps_done, lane)
+                case_in_lane[lane] = _IDLE
+                busy_lanes -= 1
         old, new = new, old
 
 
 @helper
-def _enter(g: Any, cases: Any, case: int, buffer: np.ndarray, at: int, beliefs: int) -> float:
-    """Put a frame's evidence in a lane, and return the log score of its likelier bits."""
-    total = 0.0
-    for v in range(np.uint64(g.variables)):
-        place = cases.line[case * g.variables + np.int64(v)]
-        zero, one = cases.lookup[place] + g.unary[g.prior[v]], cases.lookup[place + 1] + g.unary[g.prior[v] + 1]
+def _load_case(graph: Layout, cases: Cases, case: int, buffer: np.ndarray, lane: int, beliefs: int) -> float:
+    """Put a case's evidence and first beliefs in a lane, and return the log score of the bits that it prefers."""
+    score = 0.0
+    # Unsigned indices spare Numba's test for negative ones.
+    for v in range(np.uint64(graph.variable_count)):
+        likelihood = cases.likelihood_start[case * graph.variable_count + np.int64(v)]
+        zero = cases.log_likelihoods[likelihood] + graph.unary[graph.unary_start[v]]
+        one = cases.log_likelihoods[likelihood + 1] + graph.unary[graph.unary_start[v] + 1]
         ratio = zero - one
-        ratio = min(max(ratio, -_LARGEST), _LARGEST) if abs(ratio) < np.inf else ratio
-        buffer[v, at] = buffer[np.uint64(beliefs) + v, at] = ratio
-        total += max(zero, one)
-    return total
+        ratio = min(max(ratio, -_MAX_EVIDENCE), _MAX_EVIDENCE) if abs(ratio) < np.inf else ratio
+        buffer[v, lane] = buffer[np.uint64(beliefs) + v, lane] = ratio
+        score += max(zero, one)
+    return score
 
 
 @helper
-def _leave(g: Any, buffer: np.ndarray, at: int, beliefs: int, out: Any, case: int) -> float:
-    """Write a lane's answer, and return what it scores less than the likelier bits: nothing, for marginals."""
-    total, first = 0.0, case * g.variables * out.width
-    for v in range(g.variables):
-        belief, given = buffer[np.uint64(beliefs + v), at], buffer[np.uint64(v), at]
-        if out.width == 1:
-            out.values[first + v] = belief < 0
-            total += min(-given if belief < 0 else given, 0)
+def _write_answer(graph: Layout, buffer: np.ndarray, lane: int, beliefs: int, answers: Answers, case: int) -> float:
+    """Write a lane's bits and return their relative log score, or write its marginals and return 0."""
+    score = 0.0
+    row = case * graph.variable_count * answers.width
+    for v in range(graph.variable_count):
+        belief = buffer[np.uint64(beliefs + v), lane]
+        evidence = buffer[np.uint64(v), lane]
+        if answers.width == 1:
+            answers.values[row + v] = belief < 0
+            score += min(-evidence if belief < 0 else evidence, 0)
         else:
             odds = exp(-abs(np.float64(belief)))
             likely, unlikely = 1 / (1 + odds), odds / (1 + odds)
-            out.values[first + 2 * v] = unlikely if belief < 0 else likely
-            out.values[first + 2 * v + 1] = likely if belief < 0 else unlikely
-        # Certain of both states.
-        total = total if belief == belief else NEVER
-    return total
+            answers.values[row + 2 * v] = unlikely if belief < 0 else likely
+            answers.values[row + 2 * v + 1] = likely if belief < 0 else unlikely
+        # A belief is NaN, and so unequal to itself, if both values of the bit have been ruled out.
+        score = score if belief == belief else IMPOSSIBLE
+    return score
 
 
 @helper
-def _chances(ratio: Any) -> tuple[Any, Any]:
-    size = larger(ratio, 0 - ratio)
-    odds = where(size < np.inf, exp(larger(0 - size, -_SUREST)), 0)
+def _to_probabilities(ratio: PerCase) -> tuple[PerCase, PerCase]:
+    """Return P(0) and P(1) for a log ratio."""
+    size = maximum(ratio, 0 - ratio)
+    odds = where(size < np.inf, exp(maximum(0 - size, -_MAX_INCOMING)), 0)
     likely = 1 / (1 + odds)
     return where(ratio < 0, odds * likely, likely), where(ratio < 0, likely, odds * likely)
 
 
 @helper
-def _cavity(belief: Any, message: Any) -> Any:
-    return where(larger(message, 0 - message) < np.inf, belief - message, belief)
+def _remove_message(belief: PerCase, message: PerCase) -> PerCase:
+    """Subtract a check's message from a belief. A bit that the message made certain stays certain."""
+    return where(maximum(message, 0 - message) < np.inf, belief - message, belief)
 
 
 @helper
-def _sweep(g: Any, work: Any, old: int, new: int, fresh: Any, damping: float) -> None:
-    """The chances of even and odd parity are kept apart, as their difference would lose the small one."""
-    messages = 3 * g.variables
-    scratch = messages + g.first[g.factors]
-    for v in range(g.variables):
+def _sweep_checks(graph: Layout, work: Pointer, old: int, new: int, is_first_sweep: PerCase, damping: float) -> None:
+    """Compute every check's messages from the `old` beliefs, and add them to the evidence to give the `new` beliefs.
+
+    A check's message to a bit is the log ratio of the chances that its other bits have even and odd parity. Both
+    chances are carried, because their difference, which the tanh rule uses, would round the smaller one away.
+    """
+    messages = 3 * graph.variable_count
+    temporary = messages + graph.first_edge[graph.factor_count]
+    for v in range(graph.variable_count):
         work[new + v] = work[v]
-    for f in range(g.factors):
-        first, degree = g.first[f], g.first[f + 1] - g.first[f]
-        even, odd = fill(work, 1), fill(work, 0)
+    for f in range(graph.factor_count):
+        first = graph.first_edge[f]
+        degree = graph.first_edge[f + 1] - first
+        # Going forwards, save each bit's probabilities and those of the parity of the bits before it.
+        even, odd = splat(work, 1), splat(work, 0)
         for k in range(degree):
-            message = where(fresh, 0, work[messages + first + k])
-            zero, one = _chances(_cavity(work[old + g.variable[first + k]], message))
-            at = scratch + 4 * k
-            work[at], work[at + 1], work[at + 2], work[at + 3] = zero, one, even, odd
+            message = where(is_first_sweep, 0, work[messages + first + k])
+            zero, one = _to_probabilities(_remove_message(work[old + graph.edge_variable[first + k]], message))
+            saved = temporary + 4 * k
+            work[saved], work[saved + 1], work[saved + 2], work[saved + 3] = zero, one, even, odd
             even, odd = even * zero + odd * one, even * one + odd * zero
-        even, odd = fill(work, 1), fill(work, 0)
+        # Going backwards, combine the parity of the bits before each bit with that of the bits after it.
+        even, odd = splat(work, 1), splat(work, 0)
         for k in range(degree - 1, -1, -1):
-            at = scratch + 4 * k
-            zero, one = even * work[at + 2] + odd * work[at + 3], even * work[at + 3] + odd * work[at + 2]
-            message = where(one > 0, log(zero / one), np.inf)
+            saved = temporary + 4 * k
+            others_even = even * work[saved + 2] + odd * work[saved + 3]
+            others_odd = even * work[saved + 3] + odd * work[saved + 2]
+            message = where(others_odd > 0, log(others_even / others_odd), np.inf)
             if damping:
-                message = where(fresh, 0, work[messages + first + k]) * damping + message * (1 - damping)
+                message = where(is_first_sweep, 0, work[messages + first + k]) * damping + message * (1 - damping)
             work[messages + first + k] = message
-            work[new + g.variable[first + k]] += message
-            even, odd = even * work[at] + odd * work[at + 1], even * work[at + 1] + odd * work[at]
+            work[new + graph.edge_variable[first + k]] += message
+            even, odd = even * work[saved] + odd * work[saved + 1], even * work[saved + 1] + odd * work[saved]
 
 
 @helper
-def _broken_checks(g: Any, work: Any, beliefs: int) -> Any:
-    broken = fill(work, 0)
-    for f in range(g.factors):
-        odd = fill(work, 0)
-        for edge in range(g.first[f], g.first[f + 1]):
-            odd = where(work[beliefs + g.variable[edge]] < 0, 1 - odd, odd)
-        broken += odd
-    return broken
+def _count_unsatisfied(graph: Layout, work: Pointer, beliefs: int) -> PerCase:
+    unsatisfied = splat(work, 0)
+    for f in range(graph.factor_count):
+        parity = splat(work, 0)
+        for edge in range(graph.first_edge[f], graph.first_edge[f + 1]):
+            parity = where(work[beliefs + graph.edge_variable[edge]] < 0, 1 - parity, parity)
+        unsatisfied += parity
+    return unsatisfied
 
 
 @helper
-def _change(work: Any, old: int, new: int, bits: int) -> Any:
-    change = fill(work, 0)
+def _largest_change(work: Pointer, old: int, new: int, bits: int) -> PerCase:
+    """Return the largest change of a belief, with each clipped on both sides to the size `_SATURATED`."""
+    change = splat(work, 0)
     for v in range(bits):
-        before, after = larger(work[old + v], -_SETTLED), larger(work[new + v], -_SETTLED)
-        step = larger(0 - before, -_SETTLED) - larger(0 - after, -_SETTLED)
-        change = larger(change, larger(step, 0 - step))
+        before, after = maximum(work[old + v], -_SATURATED), maximum(work[new + v], -_SATURATED)
+        step = maximum(0 - before, -_SATURATED) - maximum(0 - after, -_SATURATED)
+        change = maximum(change, maximum(step, 0 - step))
     return change
 
 
 @helper
-def _expected_log(zero: Any, one: Any, of_zero: Any, of_one: Any) -> Any:
-    return where(of_zero > 0, zero * log(of_zero), 0) + where(of_one > 0, one * log(of_one), 0)
+def _expected_log(p0: PerCase, p1: PerCase, q0: PerCase, q1: PerCase) -> PerCase:
+    """Return `p0 * log(q0) + p1 * log(q1)`, leaving out a term whose q is zero."""
+    return where(q0 > 0, p0 * log(q0), 0) + where(q1 > 0, p1 * log(q1), 0)
 
 
 @helper
-def _bethe(g: Any, plan: Any, work: Any, beliefs: int) -> Any:
-    """Bethe's estimate of the log partition function, less the log score of the likelier bits."""
-    total, messages = fill(work, 0), 3 * g.variables
-    for v in range(g.variables):
-        zero, one = _chances(work[beliefs + v])
-        against = where(work[v] < 0, zero, one)
-        total -= where(against > 1e-15, against * larger(work[v], 0 - work[v]), 0)
-        total += _expected_log(zero, one, zero, one) * (plan.around[v + 1] - plan.around[v] - 1)
-    for f in range(g.factors):
-        even, odd = fill(work, 1), fill(work, 0)
-        for edge in range(g.first[f], g.first[f + 1]):
-            belief = work[beliefs + g.variable[edge]]
-            (zero, one), (own_zero, own_one) = _chances(_cavity(belief, work[messages + edge])), _chances(belief)
-            total -= _expected_log(own_zero, own_one, zero, one)
+def _bethe_log_partition(graph: Layout, sweeps: Sweeps, work: Pointer, beliefs: int) -> PerCase:
+    """Return the Bethe estimate of the log partition function, less the log score of the bits the evidence prefers.
+
+    It is the expected log score, plus the entropies of the checks' beliefs, plus those of the bits' times (1 - degree).
+    """
+    total = splat(work, 0)
+    messages = 3 * graph.variable_count
+    for v in range(graph.variable_count):
+        zero, one = _to_probabilities(work[beliefs + v])
+        against_evidence = where(work[v] < 0, zero, one)
+        total -= where(against_evidence > 1e-15, against_evidence * maximum(work[v], 0 - work[v]), 0)
+        total += _expected_log(zero, one, zero, one) * (sweeps.edge_start[v + 1] - sweeps.edge_start[v] - 1)
+    for f in range(graph.factor_count):
+        even, odd = splat(work, 1), splat(work, 0)
+        for edge in range(graph.first_edge[f], graph.first_edge[f + 1]):
+            belief = work[beliefs + graph.edge_variable[edge]]
+            zero, one = _to_probabilities(_remove_message(belief, work[messages + edge]))
+            belief_zero, belief_one = _to_probabilities(belief)
+            total -= _expected_log(belief_zero, belief_one, zero, one)
             even, odd = even * zero + odd * one, even * one + odd * zero
         total += log(even)
     return total

@@ -1,11 +1,9 @@
-"""Random draws that NumPy cannot vectorise. The generator is a counter through a hash, so a seed fixes everything."""
+"""Random draws that NumPy cannot vectorise. Each random number is the hash of a counter, so the seed fixes them all."""
 
 import numpy as np
 
 from hdscale.jit.compiling import kernel
 from hdscale.store.kernels.hashing import mix
-
-u8 = np.uint64
 
 
 @kernel
@@ -18,55 +16,69 @@ def gibbs_sweeps(
     seed: int,
     fields: np.ndarray | None = None,
 ) -> None:
-    """Run one Ising chain in each column of `spins` (nodes by samples), with symmetric couplings in CSR form."""
-    count = spins.shape[1]
-    field, counter = np.empty(count, np.float32), mix(u8(seed))
+    """Advance a Gibbs sampler of an Ising model in each column of `spins`, which has one row for each node.
+
+    `indptr`, `indices` and `weights` are the symmetric couplings in CSR form.
+    """
+    chains = spins.shape[1]
+    local_field = np.empty(chains, np.float32)
+    counter = mix(np.uint64(seed))
     for _ in range(sweeps):
         for node in range(len(spins)):
-            for i in range(count):
-                field[i] = 0 if fields is None else fields[node]
-            for at in range(indptr[node], indptr[node + 1]):
-                weight, neighbor = np.float32(weights[at]), spins[indices[at]]
-                for i in range(count):
-                    field[i] += weight * neighbor[i]
-            for i in range(count):
-                # tanh by a continued fraction, which vectorises.
-                x = min(max(field[i], np.float32(-5)), np.float32(5))
+            for i in range(chains):
+                local_field[i] = 0 if fields is None else fields[node]
+            for entry in range(indptr[node], indptr[node + 1]):
+                weight = np.float32(weights[entry])
+                neighbor = spins[indices[entry]]
+                for i in range(chains):
+                    local_field[i] += weight * neighbor[i]
+            for i in range(chains):
+                # The spin's mean is tanh(x). This truncated continued fraction for it vectorises, unlike `np.tanh`.
+                x = min(max(local_field[i], np.float32(-5)), np.float32(5))
                 q = x * x
                 mean = x * (135135 + q * (17325 + q * (378 + q))) / (135135 + q * (62370 + q * (3150 + 28 * q)))
-                uniform = np.int32(mix(counter + u8(i)) >> u8(32)) / 2.0**31
+                # A number that is uniform on [-1, 1) is below the mean with probability (1 + mean) / 2.
+                uniform = np.int32(mix(counter + np.uint64(i)) >> np.uint64(32)) / 2.0**31
                 spins[node, i] = 1 if uniform < mean else -1
-            counter += u8(count)
+            counter += np.uint64(chains)
 
 
 @kernel
 def tree_draws(
     nodes: np.ndarray, parents: np.ndarray, weights: np.ndarray, fields: np.ndarray, spins: np.ndarray, seed: int
 ) -> None:
-    """Exact Ising samples in the columns of `spins`, with `nodes` after their `parents`. Changes `fields`."""
-    for at in range(len(nodes) - 1, -1, -1):
-        # Summing over a subtree leaves a field of log(cosh(h + w) / cosh(h - w)) / 2 on its parent.
-        same, other = abs(fields[nodes[at]] + weights[at]), abs(fields[nodes[at]] - weights[at])
-        fields[parents[at]] += (same - other + np.log((1 + np.exp(-2 * same)) / (1 + np.exp(-2 * other)))) / 2
-    counter = mix(u8(seed))
-    for at in range(len(nodes)):
-        own, given = spins[nodes[at]], spins[parents[at]]
-        under_up, under_down = np.tanh(fields[nodes[at]] + weights[at]), np.tanh(fields[nodes[at]] - weights[at])
-        for i in range(len(own)):
-            uniform = np.int32(mix(counter + u8(i)) >> u8(32)) / 2.0**31
-            own[i] = 1 if uniform < (under_up if given[i] > 0 else under_down) else -1
-        counter += u8(len(own))
+    """Fill each column of `spins` with an exact sample of an Ising model on a forest. This overwrites `fields`.
+
+    `nodes[k]` is coupled to `parents[k]` by `weights[k]`, and comes after its parent. A root has the weight 0.
+    """
+    for k in range(len(nodes) - 1, -1, -1):
+        # Summing out a node with field h and coupling w adds log(cosh(h + w) / cosh(h - w)) / 2 to its parent's field.
+        plus, minus = abs(fields[nodes[k]] + weights[k]), abs(fields[nodes[k]] - weights[k])
+        fields[parents[k]] += (plus - minus + np.log((1 + np.exp(-2 * plus)) / (1 + np.exp(-2 * minus)))) / 2
+    counter = mix(np.uint64(seed))
+    for k in range(len(nodes)):
+        child, parent = spins[nodes[k]], spins[parents[k]]
+        mean_if_up, mean_if_down = np.tanh(fields[nodes[k]] + weights[k]), np.tanh(fields[nodes[k]] - weights[k])
+        for i in range(len(child)):
+            uniform = np.int32(mix(counter + np.uint64(i)) >> np.uint64(32)) / 2.0**31
+            child[i] = 1 if uniform < (mean_if_up if parent[i] > 0 else mean_if_down) else -1
+        counter += np.uint64(len(child))
 
 
 @kernel
 def distinct_draws(indptr: np.ndarray, urn: np.ndarray, width: int, seed: int, out: np.ndarray) -> None:
-    """Fill each row with distinct columns, drawn from `urn`, which holds every column at least once."""
-    taken, counter = np.full(width, -1, np.int64), mix(u8(seed))
-    for i in range(len(indptr) - 1):
-        at = indptr[i]
-        while at < indptr[i + 1]:
-            counter += u8(1)
-            column = urn[mix(counter) % u8(len(urn))]
-            if taken[column] != i:
-                taken[column], out[at] = i, column
-                at += 1
+    """Fill each row `out[indptr[i]:indptr[i + 1]]` with distinct columns, by drawing from `urn` and rejecting repeats.
+
+    `urn` holds each of the `width` columns at least once, and more often to make it likelier.
+    """
+    last_row = np.full(width, -1, np.int64)
+    counter = mix(np.uint64(seed))
+    for row in range(len(indptr) - 1):
+        entry = indptr[row]
+        while entry < indptr[row + 1]:
+            counter += np.uint64(1)
+            column = urn[mix(counter) % np.uint64(len(urn))]
+            if last_row[column] != row:
+                last_row[column] = row
+                out[entry] = column
+                entry += 1
