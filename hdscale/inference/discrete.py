@@ -1,88 +1,128 @@
-"""Inference on a discrete model, from its evidence to the labelled result."""
+"""Inference on a discrete model: unroll it into a factor graph, plan the message passing, and run that on each case."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from hdscale.errors import InputError, listing
 from hdscale.execution.executor import Runtime
-from hdscale.inference.answers import inference_result
-from hdscale.inference.batches import solve
-from hdscale.inference.evidence import Batch, known_states
-from hdscale.inference.graph import clamped
+from hdscale.inference.batch import Batch
+from hdscale.inference.blockwise import solve_in_blocks
+from hdscale.inference.evidence import Evidence, collect_known_states
+from hdscale.inference.graph import clamp_states
 from hdscale.inference.kernels.messages import ERROR, LOWEST, SWEEPS, VALUE
+from hdscale.inference.labelling import label_solution
+from hdscale.inference.likelihoods import Likelihood
 from hdscale.inference.models import labels_of, unroll
-from hdscale.inference.plan import Options, Plan, make_plan
-from hdscale.inference.sensors import Sensor
+from hdscale.inference.options import InferenceOptions
+from hdscale.inference.plan import Plan, make_plan
+from hdscale.linalg.runs import parts
 
-# Rows are turned into log likelihoods a few at a time, about this many numbers, so that those stay in cache.
-_AT_ONCE = 2**19
-# An unrolled graph and its layout, for each variable of a grid, the largest of the families.
-_VARIABLE_BYTES = 500
+# Cases are turned into log likelihoods in groups of about this many numbers, so that those stay in the cache.
+_GROUP_VALUES = 2**19
+# The memory of an unrolled graph and its layout, for each variable of a grid, which is the largest of the families.
+_BYTES_PER_VARIABLE = 500
 
 
 def infer_discrete(
-    model: xr.Dataset, batch: Batch, evidence: Mapping[Any, Any], runtime: Runtime, options: Options
+    model: xr.Dataset, batch: Batch, evidence: Evidence, runtime: Runtime, options: InferenceOptions
 ) -> xr.Dataset:
-    assert batch.sensor
+    """Find the marginals or the most probable states of each case."""
     labels = labels_of(model, batch.shape)
-    runtime.local.budget.require(_VARIABLE_BYTES * len(labels), f"a model of {len(labels):,} variables")
-    known = known_states(model, labels, evidence)
-    graph = clamped(unroll(model, batch.shape), known)
-    # Messages pass exactly along a chain anyway, and only the exact sweep knows where a short row ends.
-    plan = make_plan(
-        graph, replace(options, method="auto") if batch.sensor.ragged else options, batch.count, runtime.budget
+    runtime.local.budget.require(_BYTES_PER_VARIABLE * len(labels), f"a model of {len(labels):,} variables")
+    known_states = collect_known_states(model, labels, evidence.named)
+    result = _solve_task(model, batch, known_states, runtime, options)
+    if not options.wants_marginals and evidence.data is None:
+        # For one case the sum is cheap, and with it the assignment's log score gives its probability.
+        summed = _solve_task(model, batch, known_states, runtime, replace(options, task="marginals"))
+        result.attrs["log_partition"] = summed.attrs["log_partition"]
+    return result
+
+
+def _solve_task(
+    model: xr.Dataset, batch: Batch, known_states: np.ndarray, runtime: Runtime, options: InferenceOptions
+) -> xr.Dataset:
+    assert batch.likelihood
+    if batch.likelihood.is_ragged:
+        # Messages are exact along a chain in any case, and only the exact kernels know where a short sequence ends.
+        options = replace(options, method="auto")
+    graph = clamp_states(unroll(model, batch.shape), known_states)
+    plan = make_plan(graph, options, batch.count, runtime.budget)
+    marginal_dtype = np.float64 if batch.is_single else np.float32
+    solution = solve_in_blocks(
+        batch,
+        runtime,
+        partial(_solve_cases, plan, batch.likelihood),
+        answer_shape=(graph.visible, plan.answer_width) if options.wants_marginals else (graph.visible,),
+        dtype=marginal_dtype if options.wants_marginals else plan.answer_dtype,
+        checkpoint_key=(model.attrs["fingerprint"], known_states, options, plan.method, batch.shape, batch.likelihood),
     )
-    summing = options.task == "marginals"
-    shape = (len(labels), plan.width)[: 1 + summing]
-    dtype = plan.dtype if not summing else np.float64 if batch.single else np.float32
-    identity = model.attrs["fingerprint"], known, options, plan.method, batch.shape, batch.sensor
-    values, figures, mark = solve(batch, runtime, partial(_run, plan, batch.sensor), shape, dtype, identity)
-    _refuse_impossible(figures[:, VALUE], batch)
-    each, overall = _figures(plan, figures)
-    name, dims = ("marginal", ("variable", "state")) if summing else ("assignment", ("variable",))
-    overall |= {"task": options.task, "observed": int((known >= 0).sum()), "seed": options.seed}
-    return inference_result(model, batch, {name: (dims, values)}, each, overall, mark)
+    _refuse_impossible_cases(solution.diagnostics[:, VALUE], batch)
+    per_case, attributes = _name_diagnostics(plan, solution.diagnostics)
+    attributes |= {"task": options.task, "observed": int((known_states >= 0).sum()), "seed": options.seed}
+    answer_name = "marginal" if options.wants_marginals else "assignment"
+    return label_solution(model, batch, solution, answer_name=answer_name, per_case=per_case, attributes=attributes)
 
 
-def _run(plan: Plan, sensor: Sensor, evidence: np.ndarray, values: np.ndarray, figures: np.ndarray) -> None:
-    work, numbers = plan.work(), max(evidence.shape[1], int(plan.layout.start[plan.layout.visible]))
-    # Frames that take long hold up the end of a run of them, so they come in longer runs.
-    step = plan.lanes * max(1, _AT_ONCE * (4 if plan.method == "flooding" else 1) // (numbers * plan.lanes))
-    for rows in (slice(at, at + step) for at in range(0, len(evidence), step)):
-        written = values[rows] if values.dtype == plan.dtype else np.zeros(values[rows].shape, plan.dtype)
-        plan.run(sensor.cases(evidence[rows]), written, figures[rows], work)
-        values[rows] = written
+def _solve_cases(
+    plan: Plan, likelihood: Likelihood, evidence: np.ndarray, answers: np.ndarray, diagnostics: np.ndarray
+) -> None:
+    """Run the plan's kernel on a block of cases, a group at a time."""
+    work = plan.make_work_array()
+    values_per_case = max(evidence.shape[1], int(plan.layout.start[plan.layout.visible]))
+    # A codeword that is slow to decode leaves the kernel partly idle at the end of a group, so their groups are larger.
+    group_values = 4 * _GROUP_VALUES if plan.method == "flooding" else _GROUP_VALUES
+    group_cases = plan.cases_at_once * max(1, group_values // (values_per_case * plan.cases_at_once))
+    for group in parts(len(evidence), group_cases):
+        written = answers[group]
+        if answers.dtype != plan.answer_dtype:
+            written = np.zeros(written.shape, plan.answer_dtype)
+        plan.run_kernel(likelihood.make_cases(evidence[group]), written, diagnostics[group], work)
+        answers[group] = written
 
 
-def _refuse_impossible(value: np.ndarray, batch: Batch) -> None:
-    if (impossible := ~(value > -np.inf)).any():
-        rows = (
-            f" in {impossible.sum():,} row(s): {listing(batch.matrix.rows.index[impossible])}"
-            if not batch.single
-            else ""
-        )
-        raise InputError(f"the evidence is impossible{rows}; the model gives it a probability of zero")
+def _refuse_impossible_cases(log_values: np.ndarray, batch: Batch) -> None:
+    is_impossible = ~(log_values > -np.inf)
+    if not is_impossible.any():
+        return
+    where = ""
+    if not batch.is_single:
+        where = f" in {is_impossible.sum():,} row(s): {listing(batch.matrix.rows.index[is_impossible])}"
+    raise InputError(f"the evidence is impossible{where}; the model gives it a probability of zero")
 
 
-def _figures(plan: Plan, figures: np.ndarray) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    """Those of each case, and those of the batch."""
-    name = "log_partition" if plan.task == "marginals" else "log_score"
-    # The best assignment found may break a hard constraint.
-    feasible = figures[:, VALUE] > LOWEST
-    each = {name: np.where(feasible, figures[:, VALUE] + plan.constant, -np.inf)}
-    overall: dict[str, Any] = {name: each[name].sum() if feasible.all() else None, "method": plan.method}
-    overall |= {"exact": plan.exact, "converged": True, "certified": plan.exact, "treewidth": plan.treewidth}
-    if not plan.exact:
-        error = "residual" if plan.task == "marginals" else "gap" if plan.method == "loopy" else "broken_checks"
-        each |= {"converged": plan.converged(figures) & feasible, error: figures[:, ERROR]}
-        each["iterations"] = abs(figures[:, SWEEPS]).astype(np.int32)
-        overall |= {error: each[error].max(), "iterations": each["iterations"].max(), "max_iter": plan.schedule.most}
-        overall |= {"converged": each["converged"].all(), "unconverged": (~each["converged"]).sum()}
-        overall |= {"certified": error == "gap" and each["gap"].max() <= plan.schedule.tol and overall["converged"]}
-        overall |= {"tol": plan.schedule.tol, "damping": plan.schedule.damping}
-    return each, overall
+def _name_diagnostics(plan: Plan, diagnostics: np.ndarray) -> tuple[dict[str, np.ndarray], dict[str, object]]:
+    """Return each case's diagnostics under their names in the result, and the attributes that sum up the batch."""
+    value_name = "log_partition" if plan.task == "marginals" else "log_score"
+    # The best assignment that was found may break a hard constraint.
+    is_feasible = diagnostics[:, VALUE] > LOWEST
+    per_case = {value_name: np.where(is_feasible, diagnostics[:, VALUE] + plan.constant, -np.inf)}
+    attributes: dict[str, object] = {
+        value_name: per_case[value_name].sum() if is_feasible.all() else None,
+        "method": plan.method,
+        "exact": plan.is_exact,
+        "converged": True,
+        "certified": True,
+        "treewidth": plan.treewidth,
+    }
+    if plan.is_exact:
+        return per_case, attributes
+
+    has_converged = plan.has_converged(diagnostics) & is_feasible
+    error = diagnostics[:, ERROR]
+    iterations = abs(diagnostics[:, SWEEPS]).astype(np.int32)
+    per_case |= {"converged": has_converged, plan.error_name: error, "iterations": iterations}
+    attributes |= {
+        plan.error_name: error.max(),
+        "iterations": iterations.max(),
+        "max_iter": plan.sweeps.most,
+        "converged": has_converged.all(),
+        "unconverged": (~has_converged).sum(),
+        # Only a duality gap proves anything.
+        "certified": plan.error_name == "gap" and error.max() <= plan.sweeps.tol and has_converged.all(),
+        "tol": plan.sweeps.tol,
+        "damping": plan.sweeps.damping,
+    }
+    return per_case, attributes

@@ -1,163 +1,139 @@
-"""How evidence lies: a mapping of some variables to their states, or a matrix of one case or of many."""
+"""The many forms in which evidence comes, reduced to two: states by the variables' names, and input for a matrix.
 
-import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import partial
+`batch` reads the matrix.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from hdscale.declarations.shared import Data, Location
 from hdscale.errors import InputError, listing, warn
-from hdscale.inference.models import shape_of, states_of
-from hdscale.inference.sensors import Costs, Sensor, Symbols, sensor_of
-from hdscale.store.labels import axis, locate
-from hdscale.store.matrix import DenseMatrix, Matrix
+from hdscale.inference.families import ISING, family_of
+from hdscale.inference.model_files import read_evidence_file, read_vector
+from hdscale.inference.models import labels_of, shape_of, states_of
+from hdscale.inference.result import MODEL
+from hdscale.store.labels import locate
+from hdscale.store.locations import is_place, located
+
+# The states of some variables, or their values in a Gaussian model. A label can be of any type, and None is unobserved.
+NamedStates: TypeAlias = Mapping[Any, float | None]
 
 
-@dataclass(frozen=True)
-class Batch:
-    """Cases whose variables are arranged in `shape`. If `single`, the whole matrix is one case.
+class Evidence(NamedTuple):
+    """All that was observed. `data`, if there are any, are costs or else values."""
 
-    `columns`, if present, gives each variable's column in the matrix, or -1.
-    """
-
-    matrix: Matrix
-    sensor: Sensor | None
-    shape: tuple[int, ...]
-    single: bool
-    columns: np.ndarray | None = None
-
-    @property
-    def count(self) -> int:
-        return 1 if self.single else self.matrix.shape[0]
-
-    def loader(self, rows: slice) -> Callable[[], np.ndarray]:
-        load = self.matrix.dense(slice(0, self.matrix.shape[0]) if self.single else rows)
-        return partial(_arranged, load, rows.stop - rows.start, self.columns)
+    named: NamedStates
+    data: Data | None
+    is_costs: bool
 
 
-def _arranged(load: Callable[[], np.ndarray], count: int, columns: np.ndarray | None) -> np.ndarray:
-    block = load().reshape(count, -1)
-    if columns is None:
-        return block
-    return np.where(columns >= 0, block[:, columns].astype(np.result_type(block, np.float32)), np.nan)
+class MatrixInput(NamedTuple):
+    """Data that the readers can take as a matrix. `is_single_row` says that they were a vector."""
+
+    rows: Data
+    is_single_row: bool
 
 
-def no_evidence(model: xr.Dataset) -> Batch:
+def split_evidence(model: xr.Dataset, evidence: NamedStates | Data | None, costs: Data | None) -> Evidence:
+    """Separate the evidence that names its variables from the evidence that is a matrix."""
+    # For a model with labels, or whose variables have an order, a Series is one row of values.
+    if isinstance(evidence, pd.Series) and "variable" not in model.indexes and family_of(model).has_arbitrary_order:
+        evidence = evidence.to_dict()
+    if isinstance(evidence, Mapping) and not isinstance(evidence, xr.Dataset):
+        return Evidence(_drop_missing(evidence), costs, is_costs=costs is not None)
+    if is_place(evidence) and located(evidence).suffix.lower() == ".evid":
+        return Evidence(read_evidence_file(located(evidence)), costs, is_costs=costs is not None)
+    if costs is None:
+        return Evidence({}, evidence, is_costs=False)
+    if evidence is not None:
+        raise InputError("give a matrix of evidence or of costs, not both")
+    return Evidence({}, costs, is_costs=True)
+
+
+def _drop_missing(named: NamedStates) -> NamedStates:
+    # For a list, `isna` gives an array. The list is kept here, and refused later with its variable's name.
+    return {name: state for name, state in named.items() if pd.isna(state) is not True}
+
+
+def attach_evidence(model: xr.Dataset, evidence: NamedStates | Location) -> xr.Dataset:
+    """Return the model with these states, from a mapping or a UAI evidence file, as its variable `evidence`."""
     shape = shape_of(model)
-    if shape is None:
-        size = "length" if model.attrs["family"] == "chain" else "shape"
-        raise InputError(
-            f"the {model.attrs['family']} has no {size}; give it one, or give a matrix of evidence or costs"
-        )
-    blank = DenseMatrix(array=np.full((1, math.prod(shape)), -1, np.int8), rows=axis(1), columns=axis(math.prod(shape)))
-    return Batch(blank, Symbols(1, False, np.zeros((1, np.max(states_of(model)))), 1), shape, True)
+    if shape is None or not family_of(model).is_discrete:
+        raise InputError("only a discrete model of a fixed size can hold evidence; give the evidence to infer")
+    named = _drop_missing(evidence) if isinstance(evidence, Mapping) else read_evidence_file(located(evidence))
+    return model.assign(MODEL.label({"evidence": collect_known_states(model, labels_of(model, shape), named)}))
 
 
-def as_batch(model: xr.Dataset, matrix: Matrix, *, costs: bool, single: bool) -> Batch:
-    """`single` says that the matrix's one row was given without its first dimension."""
-    if model.attrs["family"] in ("ising", "gaussian") and not costs:
-        return labelled_batch(model, matrix, single)
-    states, shape = states_of(model), shape_of(model)
-    ragged, most = model.attrs["family"] == "chain" and shape is None, int(np.max(states))
-    sensor = Costs(most, ragged, most) if costs else sensor_of(model, states, ragged)
-    given = (matrix.shape[0], *(getattr(matrix, "row_shape", ()) or matrix.shape[1:]))
-    if shape and costs and most == 2 and given[1:] == shape and given != (*shape, 2):
-        return Batch(matrix, Costs(1, False, 2), shape, single)
-    rank = 2 if model.attrs["family"] == "grid" else 1
-    # An image file is read as a clip of one frame.
-    single |= rank == 2 and given[0] == 1 and isinstance(matrix, DenseMatrix) and matrix.dims[0] == "frame"
-    for whole, dims in ((True, given), (single, given[1:]))[single:]:
-        found = _arrangement(dims, sensor.per, rank, shape, flat=dims is not given, bare=not costs)
-        if found:
-            if rank == 2 and not (shape or whole or costs) and found[1] in (3, 4) and found[0] > 4:
-                _warn(f"read {given[0]:,} grids of {found[0]:,} x {found[1]}; if this is a colour image, make it grey")
-            return Batch(matrix, sensor, found, whole)
-    names = list(map(str, shape)) if shape else ["steps"] if rank == 1 else ["height", "width"]
-    wanted = " x ".join(names + [str(sensor.per)] * (costs or sensor.per > 1))
-    raise InputError(
-        f"the {'costs have' if costs else 'evidence has'} the shape {given[single:]}, but this model takes {wanted} "
-        f"for one case, or cases x {wanted}"
-    )
-
-
-def _warn(message: str) -> None:
-    warn(message)
-
-
-def _arrangement(
-    dims: tuple[int, ...], per: int, rank: int, shape: tuple[int, ...] | None, *, flat: bool, bare: bool
-) -> tuple[int, ...] | None:
-    """The variables' shape, if `dims` can be one case. A `flat` case may be one row; a `bare` one may lack `per`."""
-    if len(dims) == rank + 1 and dims[-1] == per:
-        found = dims[:-1]
-    elif len(dims) == rank and per == 1 and bare:
-        found = dims
-    elif flat and len(dims) == 1 and dims[0] % per == 0:
-        found = shape if shape and math.prod(shape) * per == dims[0] else (dims[0] // per,)
-    else:
-        return None
-    return found if len(found) == rank and shape in (None, found) else None
-
-
-def labelled_batch(model: xr.Dataset, matrix: Matrix, single: bool) -> Batch:
-    """For an Ising or Gaussian model. A fitted one finds its nodes among the columns by their labels."""
-    shape = (model.sizes["variable"],)
-    sensor = sensor_of(model, 2, False) if model.attrs["family"] == "ising" else None
-    if "variable" in model.indexes:
-        return Batch(matrix, sensor, shape, single, _by_label(model.indexes["variable"], matrix.columns.index))
-    if matrix.shape[1:] != shape:
-        raise InputError(f"the data have {matrix.shape[1]:,} columns, but the model has {shape[0]:,} variables")
-    return Batch(matrix, sensor, shape, single)
-
-
-def _by_label(variables: pd.Index, columns: pd.Index) -> np.ndarray | None:
-    if isinstance(columns, pd.RangeIndex) and len(columns) == len(variables):
-        # Unlabelled columns are in the model's order, unless its own labels are those numbers.
-        return None if (place := locate(columns, variables)).min() < 0 else place
-    place = locate(columns, variables)
-    if (place >= 0).sum() < min(len(columns), len(variables)) / 2:
-        raise InputError(
-            f"the columns of the evidence ({listing(columns, 3)}) are not the model's variables "
-            f"({listing(variables, 3)})"
-        )
-    if len(unknown := columns.delete(place[place >= 0])):
-        _warn(f"left out {len(unknown):,} column(s) that are not among the model's variables: {listing(unknown)}")
-    return place
-
-
-def places_of(labels: pd.Index, evidence: Mapping[Any, Any]) -> np.ndarray:
-    if (places := locate(labels, list(evidence))).min() < 0:
-        name = list(evidence)[places.argmin()]
+def locate_variables(labels: pd.Index, named: NamedStates) -> np.ndarray:
+    """Find the position among `labels` of each variable that the evidence names."""
+    positions = locate(labels, list(named))
+    if positions.min() < 0:
+        name = list(named)[positions.argmin()]
         raise InputError(f"the evidence names {name!r}, but the {len(labels):,} variables are {listing(labels, 4)}")
-    return places
+    return positions
 
 
-def known_states(model: xr.Dataset, labels: pd.Index, evidence: Mapping[Any, Any]) -> np.ndarray:
-    """Each variable's state, or -1, from the evidence that was read with the model and then from `evidence`."""
+def collect_known_states(model: xr.Dataset, labels: pd.Index, named: NamedStates) -> np.ndarray:
+    """Return each variable's state, or -1. States in `named` take the place of any that the model holds."""
     known = model["evidence"].values.copy() if "evidence" in model else np.full(len(labels), -1)
-    if not evidence:
+    if not named:
         return known
-    places, limits = places_of(labels, evidence), np.broadcast_to(states_of(model), len(labels))
-    for place, (name, state) in zip(places, evidence.items(), strict=True):
+    is_ising = family_of(model) is ISING
+    state_counts = np.broadcast_to(states_of(model), len(labels))
+    for position, (name, state) in zip(locate_variables(labels, named), named.items(), strict=True):
         # A spin of -1 can only mean the first state.
-        state = 0 if model.attrs["family"] == "ising" and isinstance(state, Real) and state == -1 else state
-        if not isinstance(state, Real | np.bool_) or state not in range(limits[place]):
+        if is_ising and isinstance(state, Real) and state == -1:
+            state = 0
+        if not isinstance(state, Real | np.bool_) or state not in range(state_counts[position]):
             raise InputError(
-                f"the evidence gives variable {name} the state {state!r}, but its states are 0 to {limits[place] - 1}"
+                f"the evidence gives variable {name} the state {state!r}, but its states are 0 to "
+                f"{state_counts[position] - 1}"
             )
-        known[place] = state
-        if "positive_level" in model:
-            _warn_if_a_value(model, name, place, known[place])
+        known[position] = state
+        if is_ising:
+            _warn_if_ambiguous(model, name, position, known[position])
     return known
 
 
-def _warn_if_a_value(model: xr.Dataset, name: Any, place: int, state: int) -> None:
-    """Among values of 1 and 2, a 1 may well be meant as the first state."""
-    levels = model["negative_level"].values[place], model["positive_level"].values[place]
-    if levels[1 - state] == state != levels[state]:
-        _warn(f"state {state} of {name} is its value {levels[state]:g}; to give values instead of states, use a table")
+def _warn_if_ambiguous(model: xr.Dataset, name: Hashable, position: int, state: int) -> None:
+    """Warn if the state's number is the node's other value: among values of 1 and 2, a 1 may be meant as state 0."""
+    levels = model["negative_level"].values[position], model["positive_level"].values[position]
+    if levels[1 - state] == state and levels[state] != state:
+        warn(f"state {state} of {name} is its value {levels[state]:g}; to give values instead of states, use a table")
+
+
+def to_matrix_input(data: Data, *, allow_ragged: bool = False) -> MatrixInput:
+    """Make a vector into a matrix of one row, and with `allow_ragged`, pad a list of sequences to one length."""
+    if is_place(data):
+        vector = read_vector(located(data))
+        return MatrixInput(data, False) if vector is None else MatrixInput(vector[None], True)
+    if isinstance(data, list | tuple) and data and not any(map(is_place, data)):
+        data = _stack_items(data, allow_ragged)
+    # A Series with two levels of labels is a long table, which the readers take as it is.
+    if getattr(data, "ndim", 0) != 1 or isinstance(getattr(data, "index", None), pd.MultiIndex):
+        return MatrixInput(data, False)
+    if isinstance(data, pd.Series):
+        return MatrixInput(data.to_frame().T.infer_objects(), True)
+    if isinstance(data, xr.DataArray):
+        return MatrixInput(data.expand_dims("row"), True)
+    return MatrixInput(np.asanyarray(data)[None], True)
+
+
+def _stack_items(items: Sequence[Any], allow_ragged: bool) -> Data:
+    """Turn numbers into a vector, and ragged sequences into rows padded with NaN. Leave the rest to the readers."""
+    with suppress(TypeError, ValueError):
+        if np.ndim(items[0]) == 0:
+            return np.array(items, float)
+        lengths = np.array([len(item) for item in items])
+        if allow_ragged and lengths.min() < lengths.max():
+            steps = np.concatenate(items, dtype=float, casting="unsafe")
+            padded = np.full((len(items), lengths.max(), *steps.shape[1:]), np.nan)
+            padded[np.arange(lengths.max()) < lengths[:, None]] = steps
+            return padded
+    return items

@@ -1,78 +1,105 @@
-"""A fitted graph as one joint distribution, and how well that predicts each node from the rest.
+"""Turning a result of `select_graph` into a model, which is one joint distribution.
 
-Each node's intercept was fitted beside its own regression. The graph's weights are the means of two regressions, and
-some are dropped, so the intercepts must be fitted again. Throughout, a missing neighbour counts as its node's mean.
+The graph was fitted by a regression for each node. Each of its weights is the mean of two coefficients, and some
+coefficients are dropped, so the regressions' intercepts do not suit the weights, and an Ising model's fields must be
+fitted again. For the same reason a Gaussian model's precision matrix may not be positive definite.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import scipy.sparse
 import xarray as xr
 
+from hdscale.declarations.shared import Result
 from hdscale.errors import InputError, listing, warn
-from hdscale.execution.blocks import Blocks
 from hdscale.execution.executor import Runtime
-from hdscale.inference.batches import blocks_of, cut, hash_block
-from hdscale.inference.constructors import pairwise_model
-from hdscale.inference.evidence import labelled_batch
-from hdscale.inference.fields import matching_fields
-from hdscale.inference.gaussian import standardised
-from hdscale.inference.models import couplings_of
-from hdscale.inference.sensors import Levels
-from hdscale.store.blocks import Block
-from hdscale.store.fingerprint import fingerprint
-from hdscale.store.locations import is_place
+from hdscale.inference.families import GAUSSIAN, ISING, family_of
+from hdscale.inference.gaussian import MAX_PARTIAL_CORRELATION_EIGENVALUE
+from hdscale.inference.ising_fields import fit_fields_to_means
+from hdscale.inference.models import couplings_of, make_coupled_model
+from hdscale.inference.pseudo_likelihood import fit_fields_to_data
+from hdscale.inference.result import MODEL
+from hdscale.jobs import as_result
 from hdscale.store.matrix import Matrix
-from hdscale.store.results import make_result, read_result
 
-# Keeps the field of a node finite if its neighbours predict it without fail.
-_RIDGE = 0.01
-_TOLERANCE, _MOST_STEPS = 1e-7, 100
-# Where the partial correlations' largest eigenvalue is put when it is too large for any Gaussian.
-_RADIUS = 0.99
-# Names in results that a node's attribute, such as a senator's state, must not take.
-_TAKEN = ("state", "states", "row", "evidence", "marginal", "assignment", "log_likelihood", "count")
+# Names that results use. A node's attribute with such a name, as a senator's `state` has, gets the prefix `variable_`.
+_RESERVED_NAMES = ("state", "states", "row", "evidence", "marginal", "assignment", "log_likelihood", "count")
+# The arrays that an Ising model takes unchanged from its graph.
+_ISING_NODE_ARRAYS = ("mean", "negative_level", "positive_level")
 
 
-def as_joint(given: Any) -> xr.Dataset:
-    """A model, or a fitted graph as one, from a Dataset or a store."""
-    item = read_result(given) if is_place(given) else given
-    kind = item.attrs.get("kind") if isinstance(item, xr.Dataset) else None
-    if kind not in ("model", "graph"):
-        raise InputError(
-            f"expected a model or a fitted graph, not {f'a {kind} result' if kind else type(item).__name__}"
+def as_joint(source: Result) -> xr.Dataset:
+    """Return a model, given a model or a fitted graph, in memory or in a store."""
+    result = as_result(source, *_CONVERTERS)
+    return _CONVERTERS[result.attrs["kind"]](result)
+
+
+def fit_joint_to_means(graph: xr.Dataset) -> xr.Dataset:
+    """Make the graph's model. In an Ising model, each node gets the mean that it had in the data."""
+    model = _convert_graph(graph)
+    if family_of(model) is not ISING:
+        return model
+    notes = []
+    is_nearly_constant = (graph["status"] == "not estimable") & (graph["negative_level"] < graph["positive_level"])
+    if is_nearly_constant.any():
+        notes.append(
+            f"the graph does not record which value is the rare one of {listing(graph['node'].values[is_nearly_constant])}"
+            ", so both count as equally likely; give joint_model the data to learn that"
         )
-    return _joint_alone(item) if kind == "graph" else item
+        warn(notes[0])
+    fields = fit_fields_to_means(couplings_of(model), model["mean"].values, intercepts=model["field"].values)
+    return _replace_fields(model, fields, notes)
 
 
-def _unrefitted(fit: xr.Dataset) -> xr.Dataset:
-    family, nodes = fit.attrs["family"], fit.indexes["node"]
-    if family not in ("ising", "gaussian") or fit.attrs["transform"] != "none":
+def fit_joint_to_data(graph: xr.Dataset, matrix: Matrix, runtime: Runtime) -> xr.Dataset:
+    """Make the graph's model. An Ising model gets the fields that maximise the pseudo-likelihood of the data."""
+    model = _convert_graph(graph)
+    if family_of(model) is not ISING:
+        return model
+    return _replace_fields(model, fit_fields_to_data(model, matrix, runtime))
+
+
+# How each kind of result becomes a model.
+_CONVERTERS: dict[str, Callable[[xr.Dataset], xr.Dataset]] = {
+    MODEL.name: lambda model: model,
+    "graph": fit_joint_to_means,
+}
+
+
+def _convert_graph(graph: xr.Dataset) -> xr.Dataset:
+    """Make a model with the graph's weights and labels. An Ising model's fields are still the intercepts."""
+    family_name, transform = graph.attrs["family"], graph.attrs["transform"]
+    if family_name not in (ISING.name, GAUSSIAN.name) or transform != "none":
         raise InputError(
             "only an Ising graph, or a Gaussian one without a transform, is a joint model of its data; this one has "
-            f"family {family!r} and transform {fit.attrs['transform']!r}"
+            f"family {family_name!r} and transform {transform!r}"
         )
-    source, target = (nodes.get_indexer(fit[end].values) for end in ("source", "target"))
-    weight, mean = fit["weight"].values.astype(float), fit["mean"].values.astype(float)
-    usable = fit["status"].values != "not estimable"
-    if family == "gaussian":
-        spread = fit["scale"].values * np.sqrt(np.where(usable, fit["residual_variance"].values.clip(1e-12), 1))
-        weight, notes = _definite(source, target, weight, len(nodes))
-        model = pairwise_model(family, source, target, weight, {"mean": mean, "spread": spread}, notes)
-    else:
-        own = {"field": fit["intercept"].values, "mean": mean}
-        own |= {name: fit[name].values for name in ("negative_level", "positive_level")}
-        model = pairwise_model(family, source, target, weight, own)
-    labels = {name: ("variable", coord.values) for name, coord in fit.coords.items() if coord.dims == ("node",)}
-    renamed = {"node": "variable"} | {name: f"variable_{name}" for name in (*_TAKEN, *model.variables, *model.dims)}
-    return model.assign_coords({renamed.get(str(name), name): coord for name, coord in labels.items()})
+    source, target = (graph.indexes["node"].get_indexer(graph[end].values) for end in ("source", "target"))
+    convert = _convert_ising if family_name == ISING.name else _convert_gaussian
+    model = convert(graph, source, target)
+    taken = (*_RESERVED_NAMES, *model.variables, *model.dims)
+    new_names = {"node": "variable"} | {name: f"variable_{name}" for name in taken}
+    labels = {name: ("variable", coord.values) for name, coord in graph.coords.items() if coord.dims == ("node",)}
+    return model.assign_coords({new_names.get(str(name), name): coord for name, coord in labels.items()})
 
 
-def _definite(source: np.ndarray, target: np.ndarray, weight: np.ndarray, nodes: int) -> tuple[np.ndarray, list[str]]:
-    """The precision matrix is `I - W` up to scale, so it is positive definite if W's eigenvalues are under 1."""
+def _convert_ising(graph: xr.Dataset, source: np.ndarray, target: np.ndarray) -> xr.Dataset:
+    node_arrays = {"field": graph["intercept"].values} | {name: graph[name].values for name in _ISING_NODE_ARRAYS}
+    return make_coupled_model(ISING, source, target, graph["weight"].values, node_arrays)
+
+
+def _convert_gaussian(graph: xr.Dataset, source: np.ndarray, target: np.ndarray) -> xr.Dataset:
+    is_estimable = graph["status"].values != "not estimable"
+    spread = graph["scale"].values * np.sqrt(np.where(is_estimable, graph["residual_variance"].values.clip(1e-12), 1))
+    weight, notes = _shrink_until_definite(source, target, graph["weight"].values.astype(float), graph.sizes["node"])
+    return make_coupled_model(GAUSSIAN, source, target, weight, {"mean": graph["mean"].values, "spread": spread}, notes)
+
+
+def _shrink_until_definite(
+    source: np.ndarray, target: np.ndarray, weight: np.ndarray, nodes: int
+) -> tuple[np.ndarray, list[str]]:
+    """Return the partial correlations W, scaled down if `I - W` is not positive definite, and a note if they were."""
     from scipy.sparse.linalg import eigsh
 
     upper = scipy.sparse.csr_array((weight, (source, target)), shape=(nodes, nodes))
@@ -82,105 +109,14 @@ def _definite(source: np.ndarray, target: np.ndarray, weight: np.ndarray, nodes:
         return weight, []
     note = (
         f"the fitted precision matrix is not positive definite (its scaled form has the eigenvalue {1 - largest:.3g}), "
-        f"so the partial correlations were multiplied by {_RADIUS / largest:.4g}"
+        f"so the partial correlations were multiplied by {MAX_PARTIAL_CORRELATION_EIGENVALUE / largest:.4g}"
     )
     warn(note)
-    return weight * _RADIUS / largest, [note]
+    return weight * MAX_PARTIAL_CORRELATION_EIGENVALUE / largest, [note]
 
 
-def _blocks(model: xr.Dataset, matrix: Matrix, runtime: Runtime, hold: bool) -> Blocks:
-    batch = labelled_batch(model, matrix, single=False)
-    cuts = cut(batch, runtime, 48 * batch.shape[0])
-    return blocks_of(batch, runtime, cuts, hold * 4 * batch.count * batch.shape[0])
-
-
-def _levels(model: xr.Dataset) -> Levels:
-    return Levels(1, False, model["negative_level"].values, model["positive_level"].values)
-
-
-def _predicted(
-    levels: Levels, couplings: Any, mean: np.ndarray, field: np.ndarray, values: np.ndarray
-) -> tuple[Any, Any]:
-    spins = levels.spins(values)
-    return spins, field + np.where(spins, spins, mean) @ couplings
-
-
-def _slopes(block: Block, _: None, predict: Callable[..., Any]) -> np.ndarray:
-    """The pseudo-likelihood's first derivative in each field, and minus its second."""
-    spins, total = predict(block.values)
-    expected, seen = np.tanh(total), spins != 0
-    return np.array([((spins - expected) * seen).sum(axis=0), ((1 - expected**2) * seen).sum(axis=0)])
-
-
-def _with_fields(model: xr.Dataset, field: np.ndarray, notes: list[str]) -> xr.Dataset:
-    own = {"field": field} | {name: model[name].values for name in ("mean", "negative_level", "positive_level")}
+def _replace_fields(model: xr.Dataset, fields: np.ndarray, notes: Sequence[str] = ()) -> xr.Dataset:
+    """Make the Ising model afresh with these fields, so that its fingerprint covers them."""
+    node_arrays = {"field": fields} | {name: model[name].values for name in _ISING_NODE_ARRAYS}
     source, target, weight = (model[name].values for name in ("source", "target", "weight"))
-    return pairwise_model("ising", source, target, weight, own, notes).assign_coords(model.coords)
-
-
-def joint_on_data(fit: xr.Dataset, matrix: Matrix, runtime: Runtime) -> xr.Dataset:
-    """With the fields that maximise the pseudo-likelihood of the data: for each, Newton steps of its own."""
-    if (model := _unrefitted(fit)).attrs["family"] == "gaussian":
-        return model
-    blocks, field = _blocks(model, matrix, runtime, hold=True), model["field"].values
-    predict = partial(_predicted, _levels(model), couplings_of(model), model["mean"].values)
-    reach, last = np.ones_like(field), np.zeros_like(field)
-    for _ in range(_MOST_STEPS):
-        slope, curvature = blocks.sum(_slopes, None, partial(predict, field))
-        step = (slope - _RIDGE * field) / (curvature + _RIDGE)
-        # A step that turns back may go half as far, so no node can swing for ever.
-        reach = np.where(step * last < 0, reach / 2, reach)
-        last = step.clip(-reach, reach)
-        field = field + last
-        if abs(last).max() < _TOLERANCE:
-            break
-    return _with_fields(model, field, [])
-
-
-def _joint_alone(fit: xr.Dataset) -> xr.Dataset:
-    """With fields under which each node has the mean that it had in the data."""
-    if (model := _unrefitted(fit)).attrs["family"] == "gaussian":
-        return model
-    notes, rare = [], (fit["status"] == "not estimable") & (fit["negative_level"] < fit["positive_level"])
-    if rare.any():
-        notes.append(
-            f"the graph does not record which value is the rare one of {listing(fit['node'].values[rare])}, so both "
-            "count as equally likely; give joint_model the data to learn that"
-        )
-        warn(notes[0])
-    return _with_fields(model, matching_fields(couplings_of(model), model["mean"].values, model["field"].values), notes)
-
-
-def _ising_terms(predict: Callable[..., Any], values: np.ndarray) -> np.ndarray:
-    spins, total = predict(values)
-    return np.where(spins, -np.logaddexp(0, -2 * spins * total), np.nan)
-
-
-def _gaussian_terms(couplings: Any, mean: np.ndarray, spread: np.ndarray, values: np.ndarray) -> np.ndarray:
-    scores = standardised(values, mean, spread)
-    return -((scores - np.nan_to_num(scores) @ couplings) ** 2 + np.log(2 * np.pi * spread**2)) / 2
-
-
-def _totals(block: Block, _: None, terms: Callable[..., Any]) -> tuple[np.ndarray, np.ndarray, int]:
-    each = terms(block.values)
-    return np.nansum(each, axis=0), (each == each).sum(axis=0), hash_block(block, None)
-
-
-def score(model: xr.Dataset, matrix: Matrix, runtime: Runtime) -> xr.Dataset:
-    """The mean log probability, or log density, of each observed value given the rest of its row."""
-    couplings, mean = (
-        couplings_of(model),
-        model["mean"].values if "mean" in model else np.zeros(model.sizes["variable"]),
-    )
-    if model.attrs["family"] == "ising":
-        terms = partial(_ising_terms, partial(_predicted, _levels(model), couplings, mean, model["field"].values))
-    else:
-        terms = partial(_gaussian_terms, couplings, mean, model["spread"].values)
-    total, count, shares = _blocks(model, matrix, runtime, hold=False).sum(_totals, None, terms)
-    if not count.any():
-        raise InputError("every value is missing")
-    variables = {"log_likelihood": ("variable", total / np.maximum(count, 1)), "count": ("variable", count)}
-    attributes = {"pseudo_likelihood": total.sum() / count.sum(), "observed": count.sum(), "converged": True}
-    attributes |= {"certified": True, "family": model.attrs["family"], "model": model.attrs["fingerprint"]}
-    coords = {str(name): coord.variable for name, coord in model.coords.items()}
-    return make_result("pseudo-likelihood", variables, coords, fingerprint(shares), matrix.notes, attributes)
+    return make_coupled_model(ISING, source, target, weight, node_arrays, notes).assign_coords(model.coords)

@@ -1,91 +1,122 @@
-"""Conditional means of a Gaussian graph, by conjugate gradients on every row's unobserved nodes at once.
+"""Conditional means of a Gaussian model, by conjugate gradients on the unobserved nodes of many cases at once.
 
-In units of each node's residual `spread`, the precision matrix is `I - W`, with W the partial correlations.
+In units of each node's `spread`, the precision matrix is `I - W`, where W holds the partial correlations. So if z are
+the standardised values, the means of the unobserved nodes u given the observed nodes o solve `(I - W_uu) z_u = W_uo z_o`.
 """
 
-from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse
 import xarray as xr
 
-from hdscale.errors import InputError, listing
+from hdscale.errors import InputError
 from hdscale.execution.executor import Runtime
-from hdscale.inference.answers import inference_result
-from hdscale.inference.batches import solve
-from hdscale.inference.constructors import numbers
-from hdscale.inference.evidence import Batch, places_of
+from hdscale.inference.batch import Batch
+from hdscale.inference.blockwise import solve_in_blocks
 from hdscale.inference.kernels.messages import ERROR, SWEEPS
+from hdscale.inference.labelling import label_solution
 from hdscale.inference.models import couplings_of
-from hdscale.inference.plan import Options
-from hdscale.store.labels import axis
-from hdscale.store.matrix import DenseMatrix
+from hdscale.inference.options import InferenceOptions
+from hdscale.linalg.runs import parts
 
-# Rows are solved a few at a time, about this many values.
-_AT_ONCE = 2**16
+# `I - W` is positive definite only if W's eigenvalues are under 1, and it is all but singular above this.
+MAX_PARTIAL_CORRELATION_EIGENVALUE = 0.99
 
-
-def standardised(values: np.ndarray, mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    if np.isinf(values).any():
-        raise InputError("the data hold infinite values; use NaN for missing")
-    return (values - mean) / spread
+_DEFAULT_TOL = 1e-10
+_DEFAULT_MAX_ITER = 10_000
+# Cases are solved in groups of about this many values.
+_GROUP_VALUES = 2**16
 
 
-def one_case(model: xr.Dataset, evidence: Mapping[Any, Any]) -> Batch:
-    labels = model.indexes["variable"]
-    row = np.full((1, len(labels)), np.nan)
-    if evidence:
-        row[0, places_of(labels, evidence)] = numbers(
-            f"the values of {listing(evidence)}", list(evidence.values()), (None,)
-        )
-    return Batch(DenseMatrix(array=row, rows=axis(1), columns=axis(len(labels))), None, (len(labels),), True)
+class GaussianParameters(NamedTuple):
+    """A Gaussian model's arrays, in a form that can be sent to workers."""
+
+    partial_correlations: scipy.sparse.csr_array
+    mean: np.ndarray
+    spread: np.ndarray
+
+    @classmethod
+    def from_model(cls, model: xr.Dataset) -> "GaussianParameters":
+        return cls(couplings_of(model), model["mean"].values, model["spread"].values)
+
+    def standardise(self, values: np.ndarray) -> np.ndarray:
+        if np.isinf(values).any():
+            raise InputError("the data hold infinite values; use NaN for missing")
+        return (values - self.mean) / self.spread
 
 
-def conditional_means(model: xr.Dataset, batch: Batch, runtime: Runtime, options: Options) -> xr.Dataset:
-    """The mean is also the most probable value, so both tasks have this answer."""
-    options = replace(options, tol=options.tol or 1e-10, max_iter=options.max_iter or 10_000)
-    solver = partial(_solve, couplings_of(model), model["mean"].values, model["spread"].values, options)
-    values, figures, mark = solve(batch, runtime, solver, batch.shape, float, (model.attrs["fingerprint"], options))
-    met = bool(figures[:, ERROR].max() <= options.tol)
-    overall = {"task": options.task, "method": "conjugate gradients", "exact": met, "converged": met, "certified": met}
-    overall |= {"residual": figures[:, ERROR].max(), "iterations": int(figures[:, SWEEPS].max()), "tol": options.tol}
-    overall |= {
-        "unconverged": (figures[:, ERROR] > options.tol).sum(),
-        "max_iter": options.max_iter,
+def infer_gaussian(model: xr.Dataset, batch: Batch, runtime: Runtime, options: InferenceOptions) -> xr.Dataset:
+    """Find each case's conditional means. They are also its most probable values, so both tasks have this answer."""
+    tol = options.tol or _DEFAULT_TOL
+    max_iter = options.max_iter or _DEFAULT_MAX_ITER
+    solution = solve_in_blocks(
+        batch,
+        runtime,
+        partial(_solve_cases, GaussianParameters.from_model(model), tol, max_iter),
+        answer_shape=batch.shape,
+        dtype=float,
+        checkpoint_key=(model.attrs["fingerprint"], tol, max_iter),
+    )
+    residuals = solution.diagnostics[:, ERROR]
+    has_converged = bool(residuals.max() <= tol)
+    attributes = {
+        "task": options.task,
+        "method": "conjugate gradients",
+        "exact": has_converged,
+        "converged": has_converged,
+        "certified": has_converged,
+        "residual": residuals.max(),
+        "iterations": int(solution.diagnostics[:, SWEEPS].max()),
+        "tol": tol,
+        "unconverged": (residuals > tol).sum(),
+        "max_iter": max_iter,
         "seed": options.seed,
     }
-    return inference_result(model, batch, {"mean": (("variable",), values)}, {}, overall, mark)
+    return label_solution(model, batch, solution, answer_name="mean", per_case={}, attributes=attributes)
 
 
-def _solve(
-    couplings: Any,
-    mean: np.ndarray,
-    spread: np.ndarray,
-    options: Options,
+def _solve_cases(
+    gaussian: GaussianParameters,
+    tol: float,
+    max_iter: int,
     evidence: np.ndarray,
-    values: np.ndarray,
-    figures: np.ndarray,
+    answers: np.ndarray,
+    diagnostics: np.ndarray,
 ) -> None:
-    step = max(1, _AT_ONCE // len(mean))
-    for rows in (slice(at, at + step) for at in range(0, len(evidence), step)):
-        scores = standardised(evidence[rows], mean, spread).T
-        found, figures[rows, ERROR], figures[rows, SWEEPS] = _conjugate_gradients(couplings, scores, options)
-        values[rows] = np.where(np.isnan(scores.T), mean + spread * found.T, evidence[rows])
+    for group in parts(len(evidence), max(1, _GROUP_VALUES // len(gaussian.mean))):
+        z = gaussian.standardise(evidence[group])
+        solved, residuals, iterations = _run_conjugate_gradients(gaussian.partial_correlations, z.T, tol, max_iter)
+        answers[group] = np.where(np.isnan(z), gaussian.mean + gaussian.spread * solved.T, evidence[group])
+        diagnostics[group, ERROR] = residuals
+        diagnostics[group, SWEEPS] = iterations
 
 
-def _conjugate_gradients(couplings: Any, scores: np.ndarray, options: Options) -> tuple[np.ndarray, np.ndarray, int]:
-    """Each column's NaNs solved for, and its residual relative to its right-hand side."""
-    assert options.tol and options.max_iter
-    hidden = np.ascontiguousarray(np.isnan(scores))
-    direction = residual = hidden * (couplings @ np.nan_to_num(scores))
-    squares, found, steps = np.square(residual).sum(axis=0), np.zeros_like(residual), 0
-    scale = np.where(squares > 0, squares, 1)
-    while (active := squares > options.tol**2 * scale).any() and steps < options.max_iter:
-        image = direction - hidden * (couplings @ direction)
-        length = active * squares / np.where(active, (direction * image).sum(axis=0), 1)
-        found, residual = found + length * direction, residual - length * image
-        before, squares, steps = squares, np.square(residual).sum(axis=0), steps + 1
-        direction = residual + active * squares / np.where(active, before, 1) * direction
-    return found, np.sqrt(squares / scale), steps
+def _run_conjugate_gradients(
+    W: scipy.sparse.csr_array, z: np.ndarray, tol: float, max_iter: int
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """Solve for the NaNs in each column of z, which is a case.
+
+    Returns the solutions, their residuals relative to the right-hand sides, and the number of iterations.
+    """
+    is_unobserved = np.ascontiguousarray(np.isnan(z))
+    residual = is_unobserved * (W @ np.nan_to_num(z))
+    direction = residual
+    solution = np.zeros_like(residual)
+    squared_norm = np.square(residual).sum(axis=0)
+    first_squared_norm = np.where(squared_norm > 0, squared_norm, 1)
+    iterations = 0
+    while iterations < max_iter:
+        is_active = squared_norm > tol**2 * first_squared_norm
+        if not is_active.any():
+            break
+        product = direction - is_unobserved * (W @ direction)
+        step = is_active * squared_norm / np.where(is_active, (direction * product).sum(axis=0), 1)
+        solution = solution + step * direction
+        residual = residual - step * product
+        previous_squared_norm = squared_norm
+        squared_norm = np.square(residual).sum(axis=0)
+        direction = residual + is_active * squared_norm / np.where(is_active, previous_squared_norm, 1) * direction
+        iterations += 1
+    return solution, np.sqrt(squared_norm / first_squared_norm), iterations

@@ -1,162 +1,220 @@
-"""The factor graph that every model becomes, and the changes to it that keep its distribution."""
+"""The factor graph that every discrete model becomes, and the operations that build and simplify it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from hdscale.errors import InputError
 from hdscale.linalg.runs import offsets, ranges
 
+# A factor's variables, which are its scope, and its table.
 Factor = tuple[Sequence[int], np.ndarray]
-# A table's shape, and the axes that each of its variables stands for.
+# A table's shape, and for each of its variables the axes that the variable stands for.
 Axes = tuple[tuple[int, ...], tuple[tuple[int, ...], ...]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class FactorGraph:
-    """`log p(x) = constant + sum of the variables' own terms + sum of the factors' terms - log Z`.
+    """The distribution `log p(x) = constant + the variables' unary terms + the factors' terms - log Z`.
 
-    Variable v's own log potential begins at `unary[prior[v]]`. Factor f joins `variable[first[f]:first[f + 1]]`, and
-    its log table, which has no entry above 0, begins at `values[table[f]]`; factors may share one. `kind` is "table",
-    "ramp" if every table is `-min(slope * |i - j|, cap)`, or "parity" if every factor asks for an even sum and has no
-    table. Variables from `visible` on were added for the computation. In a junction tree these stand for several axes
-    of a table, as `axes` says. No order of elimination has a width under `least_width`.
+    An edge joins a factor to one of its variables. Every potential is a logarithm.
+
+    Attributes
+    ----------
+    states
+        The number of states of each variable.
+    visible
+        The number of the model's own variables, which come first. Any others were added for the computation.
+    unary, prior
+        Variable v's unary term begins at `unary[prior[v]]`. Variables may share one.
+    variable, first
+        Factor f has the edges `first[f]:first[f + 1]`, and each edge leads to `variable[edge]`.
+    values, table
+        Factor f's table, which has no entry above 0, begins at `values[table[f]]`. Factors may share one.
+    constant
+        What was taken out of the tables to bring their largest entries to 0.
+    kind
+        It is "ramp" if every table is the truncated linear `-min(slope * |i - j|, cap)`, "parity" if every factor
+        requires an even sum and has no table, and otherwise "table".
+    min_treewidth
+        A lower bound on the width of any elimination order.
+    axes
+        The `Axes` of each factor of a junction tree, in which an added variable stands for several axes of a table.
     """
 
     states: np.ndarray
     visible: int
-    prior: np.ndarray
     unary: np.ndarray
-    first: np.ndarray
+    prior: np.ndarray
     variable: np.ndarray
-    table: np.ndarray
+    first: np.ndarray
     values: np.ndarray
+    table: np.ndarray
     constant: float = 0.0
-    kind: str = "table"
-    least_width: int = 0
+    kind: Literal["table", "ramp", "parity"] = "table"
+    min_treewidth: int = 0
     axes: tuple[Axes, ...] = ()
+
+    @property
+    def factor_count(self) -> int:
+        return len(self.table)
 
     @property
     def factor(self) -> np.ndarray:
         """The factor of each edge."""
-        return np.repeat(np.arange(len(self.table)), np.diff(self.first))
+        return np.repeat(np.arange(self.factor_count), np.diff(self.first))
 
-    def scope(self, f: int) -> np.ndarray:
-        return self.variable[self.first[f] : self.first[f + 1]]
+    def scope_of(self, factor: int) -> np.ndarray:
+        """The factor's variables."""
+        return self.variable[self.first[factor] : self.first[factor + 1]]
 
-    def log_table(self, f: int) -> np.ndarray:
-        shape = self.states[self.scope(f)]
-        return self.values[self.table[f] : self.table[f] + shape.prod()].reshape(shape)
-
-    def with_own_terms(self) -> "FactorGraph":
-        """With a copy of `unary` that no two variables share."""
-        return replace(self, prior=offsets(self.states)[:-1], unary=self.unary[ranges(self.prior, self.states)])
+    def log_table_of(self, factor: int) -> np.ndarray:
+        """The factor's table, with an axis for each of its variables."""
+        shape = self.states[self.scope_of(factor)]
+        return self.values[self.table[factor] : self.table[factor] + shape.prod()].reshape(shape)
 
 
 def table_sizes(states: np.ndarray, first: np.ndarray, variable: np.ndarray) -> np.ndarray:
-    """As floats, which cannot wrap."""
-    sizes, filled = np.ones(len(first) - 1), np.diff(first) > 0
+    """Count the entries of each factor's table, in floats so that a huge count cannot wrap round."""
+    sizes = np.ones(len(first) - 1)
+    has_variables = np.diff(first) > 0
     with np.errstate(over="ignore"):
-        sizes[filled] = np.multiply.reduceat(states[variable].astype(float), first[:-1][filled])
+        sizes[has_variables] = np.multiply.reduceat(states[variable].astype(float), first[:-1][has_variables])
     return sizes
 
 
 def unconnected(states: np.ndarray) -> FactorGraph:
-    none, count = np.zeros(0, np.int64), len(states)
-    zeros = np.zeros(count, np.int64), np.zeros(states.max())
-    return FactorGraph(states.astype(np.int64), count, *zeros, np.zeros(1, np.int64), none, none, np.zeros(0))
+    """Make a graph of variables with these numbers of states, and no factors."""
+    return FactorGraph(
+        states=states.astype(np.int64),
+        visible=len(states),
+        unary=np.zeros(states.max()),
+        prior=np.zeros(len(states), np.int64),
+        variable=np.zeros(0, np.int64),
+        first=np.zeros(1, np.int64),
+        values=np.zeros(0),
+        table=np.zeros(0, np.int64),
+    )
 
 
 def with_pairs(graph: FactorGraph, pairs: np.ndarray, log_table: np.ndarray) -> FactorGraph:
-    """With the same table on each of `pairs`, in place of any factors."""
-    top, count = float(log_table.max()), len(pairs)
-    joined = replace(graph, first=2 * np.arange(count + 1), variable=pairs.reshape(-1), table=np.zeros(count, np.int64))
-    return replace(joined, values=(log_table - top).reshape(-1), constant=graph.constant + top * count)
-
-
-def with_tables(graph: FactorGraph, degrees: np.ndarray, variable: np.ndarray, values: np.ndarray) -> FactorGraph:
-    """With more factors, whose scopes and log tables are laid end to end. Those on under two variables are absorbed."""
-    first = offsets(degrees)
-    sizes = table_sizes(graph.states, first, variable).astype(np.int64)
-    table = offsets(sizes)[:-1]
-    tops = np.maximum.reduceat(values, table)
-    if np.isneginf(tops).any():
-        scope = variable[first[np.argmin(tops)] : first[np.argmin(tops) + 1]].tolist()
-        raise InputError(f"the evidence is impossible, or the model is: a factor has no state left for {scope}")
-    values, graph = values - np.repeat(tops, sizes), graph.with_own_terms()
-    lone, kept = degrees == 1, degrees > 1
-    places = ranges(graph.prior[variable[first[:-1][lone]]], sizes[lone])
-    np.add.at(graph.unary, places, values[np.repeat(lone, sizes)])
+    """Replace the graph's factors by one on each of these pairs of variables, all with the same table."""
+    largest = float(log_table.max())
     return replace(
         graph,
-        first=np.append(graph.first, graph.first[-1] + np.cumsum(degrees[kept])),
-        variable=np.append(graph.variable, variable[np.repeat(kept, degrees)]),
-        table=np.append(graph.table, len(graph.values) + offsets(sizes[kept])[:-1]),
-        values=np.append(graph.values, values[np.repeat(kept, sizes)]),
-        constant=graph.constant + float(tops.sum()),
+        variable=pairs.reshape(-1),
+        first=2 * np.arange(len(pairs) + 1),
+        values=(log_table - largest).reshape(-1),
+        table=np.zeros(len(pairs), np.int64),
+        constant=graph.constant + largest * len(pairs),
     )
 
 
-def flattened(factors: Sequence[Factor]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The degrees, scopes and tables that `with_tables` takes."""
+def add_table_factors(graph: FactorGraph, degrees: np.ndarray, scopes: np.ndarray, values: np.ndarray) -> FactorGraph:
+    """Add factors whose scopes, and whose log tables (`values`), are laid end to end.
+
+    A factor on one variable goes into that variable's unary term, and a factor on none goes into the constant.
+    """
+    scope_starts = offsets(degrees)
+    sizes = table_sizes(graph.states, scope_starts, scopes).astype(np.int64)
+    largest = np.maximum.reduceat(values, offsets(sizes)[:-1])
+    if np.isneginf(largest).any():
+        factor = np.argmin(largest)
+        scope = scopes[scope_starts[factor] : scope_starts[factor + 1]].tolist()
+        raise InputError(f"the evidence is impossible, or the model is: a factor has no state left for {scope}")
+    values = values - np.repeat(largest, sizes)
+    graph = _copy_unary_terms(graph)
+    is_unary = degrees == 1
+    unary_positions = ranges(graph.prior[scopes[scope_starts[:-1][is_unary]]], sizes[is_unary])
+    np.add.at(graph.unary, unary_positions, values[np.repeat(is_unary, sizes)])
+    is_kept = degrees > 1
+    return replace(
+        graph,
+        variable=np.append(graph.variable, scopes[np.repeat(is_kept, degrees)]),
+        first=np.append(graph.first[:-1], graph.first[-1] + offsets(degrees[is_kept])),
+        values=np.append(graph.values, values[np.repeat(is_kept, sizes)]),
+        table=np.append(graph.table, len(graph.values) + offsets(sizes[is_kept])[:-1]),
+        constant=graph.constant + float(largest.sum()),
+    )
+
+
+def flatten_factors(factors: Sequence[Factor]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the factors' degrees, and their scopes and their tables laid end to end."""
     degrees = np.array([len(scope) for scope, _ in factors], np.int64)
-    variable = np.array([v for scope, _ in factors for v in scope], np.int64)
-    return degrees, variable, np.concatenate([np.zeros(0), *(np.ravel(table) for _, table in factors)])
+    scopes = np.array([v for scope, _ in factors for v in scope], np.int64)
+    return degrees, scopes, np.concatenate([np.zeros(0), *(np.ravel(table) for _, table in factors)])
 
 
-def _keeping(graph: FactorGraph, kept: np.ndarray) -> FactorGraph:
-    first = offsets(np.diff(graph.first)[kept])
-    return replace(graph, first=first, variable=graph.variable[kept[graph.factor]], table=graph.table[kept])
-
-
-def clamped(graph: FactorGraph, known: np.ndarray) -> FactorGraph:
-    """With every state but `known[v]` made impossible, wherever that is not -1."""
-    if (known < 0).all():
-        return graph
-    graph = graph.with_own_terms()
-    wanted = np.repeat(known, graph.states)
-    graph.unary[(wanted >= 0) & (wanted != ranges(np.zeros_like(known), graph.states))] = -np.inf
-    return graph
-
-
-def conditioned(graph: FactorGraph) -> FactorGraph:
-    """With each variable that has one possible state cut out of its factors, which opens the cycles through it."""
-    if np.isfinite(graph.unary).all() and graph.states.min() > 1:
-        return graph
-    graph = graph.with_own_terms()
-    possible = np.isfinite(graph.unary)
-    state = np.add.reduceat(possible * ranges(0 * graph.states, graph.states), graph.prior)
-    known = np.where(np.add.reduceat(possible, graph.prior) == 1, state, -1)
-    touched = np.bincount(graph.factor, known[graph.variable] >= 0, len(graph.table)) > 0
-    factors = []
-    for f in np.flatnonzero(touched).tolist():
-        given = known[graph.scope(f)]
-        part = graph.log_table(f)[tuple(slice(None) if state < 0 else state for state in given)]
-        factors.append((graph.scope(f)[given < 0].tolist(), part))
-    return replace(with_tables(_keeping(graph, ~touched), *flattened(factors)), least_width=0) if factors else graph
-
-
-def tabulated(graph: FactorGraph) -> FactorGraph:
-    """Parity checks as tables on at most three bits, by way of new variables that carry the running sum."""
-    scopes, count = [], len(graph.states)
-    for f in range(len(graph.table)):
-        bits = graph.scope(f).tolist()
-        while len(bits) > 3:
-            scopes.append([bits.pop(), bits.pop(), count])
-            bits.append(count)
-            count += 1
-        scopes.append(bits)
-    tables = [np.where(np.indices((2,) * degree).sum(axis=0) % 2, -np.inf, 0.0) for degree in range(4)]
-    bare = _keeping(with_hidden(graph, np.full(count - len(graph.states), 2)), np.zeros(len(graph.table), bool))
-    return with_tables(replace(bare, kind="table"), *flattened([(scope, tables[len(scope)]) for scope in scopes]))
-
-
-def with_hidden(graph: FactorGraph, states: np.ndarray) -> FactorGraph:
-    """With more variables, which have no terms of their own."""
+def add_auxiliary_variables(graph: FactorGraph, states: np.ndarray) -> FactorGraph:
+    """Add variables with these numbers of states, whose unary terms are zero."""
     return replace(
         graph,
         states=np.append(graph.states, states).astype(np.int64),
-        prior=np.append(graph.prior, np.full(len(states), len(graph.unary))),
         unary=np.append(graph.unary, np.zeros(int(np.max(states, initial=0)))),
+        prior=np.append(graph.prior, np.full(len(states), len(graph.unary))),
     )
+
+
+def clamp_states(graph: FactorGraph, known_states: np.ndarray) -> FactorGraph:
+    """Make every state of a variable impossible but its known one, wherever that is not -1."""
+    if (known_states < 0).all():
+        return graph
+    graph = _copy_unary_terms(graph)
+    known = np.repeat(known_states, graph.states)
+    graph.unary[(known >= 0) & (known != _number_states(graph))] = -np.inf
+    return graph
+
+
+def condition_on_known_states(graph: FactorGraph) -> FactorGraph:
+    """Take each variable that has only one possible state out of its factors, which breaks the cycles through it."""
+    if np.isfinite(graph.unary).all() and graph.states.min() > 1:
+        return graph
+    graph = _copy_unary_terms(graph)
+    is_possible = np.isfinite(graph.unary)
+    is_known = np.add.reduceat(is_possible, graph.prior) == 1
+    known_states = np.where(is_known, np.add.reduceat(is_possible * _number_states(graph), graph.prior), -1)
+    is_affected = np.bincount(graph.factor, is_known[graph.variable], graph.factor_count) > 0
+    if not is_affected.any():
+        return graph
+    reduced = []
+    for factor in np.flatnonzero(is_affected).tolist():
+        scope = graph.scope_of(factor)
+        index = tuple(slice(None) if state < 0 else state for state in known_states[scope])
+        reduced.append((scope[~is_known[scope]].tolist(), graph.log_table_of(factor)[index]))
+    graph = add_table_factors(_select_factors(graph, ~is_affected), *flatten_factors(reduced))
+    return replace(graph, min_treewidth=0)
+
+
+def convert_checks_to_tables(graph: FactorGraph) -> FactorGraph:
+    """Write parity checks as tables on at most three bits, by way of auxiliary bits that carry the running sum."""
+    scopes = []
+    next_bit = len(graph.states)
+    for check in range(graph.factor_count):
+        bits = graph.scope_of(check).tolist()
+        while len(bits) > 3:
+            scopes.append([bits.pop(), bits.pop(), next_bit])
+            bits.append(next_bit)
+            next_bit += 1
+        scopes.append(bits)
+    table_of_degree = [np.where(np.indices((2,) * degree).sum(axis=0) % 2, -np.inf, 0.0) for degree in range(4)]
+    factors = [(scope, table_of_degree[len(scope)]) for scope in scopes]
+    graph = add_auxiliary_variables(graph, np.full(next_bit - len(graph.states), 2))
+    graph = _select_factors(graph, np.zeros(graph.factor_count, bool))
+    return add_table_factors(replace(graph, kind="table"), *flatten_factors(factors))
+
+
+def _copy_unary_terms(graph: FactorGraph) -> FactorGraph:
+    """Give each variable a unary term of its own, in order, which can then be changed in place."""
+    return replace(graph, prior=offsets(graph.states)[:-1], unary=graph.unary[ranges(graph.prior, graph.states)])
+
+
+def _number_states(graph: FactorGraph) -> np.ndarray:
+    """Return 0, 1, ... for the states of the first variable, then for those of the second, and so on."""
+    return ranges(np.zeros_like(graph.states), graph.states)
+
+
+def _select_factors(graph: FactorGraph, is_kept: np.ndarray) -> FactorGraph:
+    first = offsets(np.diff(graph.first)[is_kept])
+    return replace(graph, first=first, variable=graph.variable[is_kept[graph.factor]], table=graph.table[is_kept])

@@ -1,148 +1,233 @@
-"""The choice of how to pass messages on a graph, and the running of that on some cases."""
+"""Choosing the algorithm for a factor graph, and with it the kernel that runs.
 
+There are four methods, of which the first two are exact.
+
+- "tree" is sum-product or max-product on a graph without cycles.
+- "elimination" is the same on the graph's junction tree, if that is small enough.
+- "flooding" is sum-product on the parity checks of a code, in which all checks send their messages at once.
+- "loopy" is for any other graph: damped sum-product for marginals, and tree-reweighted max-product for the likeliest
+  states.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from hdscale.errors import InputError
 from hdscale.execution.budget import Budget
-from hdscale.inference.elimination import elimination_order, junction_tree
-from hdscale.inference.graph import FactorGraph, conditioned, tabulated
+from hdscale.inference.elimination import build_junction_tree, find_elimination_order
+from hdscale.inference.graph import FactorGraph, condition_on_known_states, convert_checks_to_tables
 from hdscale.inference.kernels import loopy, parity, trees
 from hdscale.inference.kernels.messages import ERROR, SWEEPS, Answers, Cases, Layout
 from hdscale.inference.layout import as_forest, as_sweeps, lay_out
 from hdscale.jit.pointers import work_array
+from hdscale.inference.options import InferenceOptions
 from hdscale.jit.vectors import LANES
 
-TASKS, METHODS = ("marginals", "map"), ("auto", "exact", "loopy")
-# Elimination is automatic up to this many table entries for one case and for the whole batch, or if it costs no more
-# than some sweeps would. Finding its order takes Python's time for each variable.
-_MOST_ENTRIES, _MOST_WORK, _CHEAP_SWEEPS = 2**25, 2**31, 50
-_MOST_VARIABLES, _MOST_BITS = 100_000, 256
-# A table's entry, its copy while the tables are joined, and its share of beliefs, messages and scratch space.
-_ENTRY_BYTES = 40
-# Fewer cases than this are quicker one at a time.
-_LEAST_PACKED = 5
-_KERNELS = {
-    "marginals": {"exact": trees.tree_marginals, "loopy": loopy.loopy_marginals, "flooding": parity.flood},
-    "map": {"exact": trees.tree_map, "loopy": loopy.loopy_map, "flooding": parity.flood},
+# The method "auto" eliminates only if the junction tree's tables have at most this many entries.
+_MAX_ENTRIES = 2**25
+# Over a whole batch they may have this many, or else cost no more than this many loopy sweeps would.
+_MAX_BATCH_ENTRIES = 2**31
+_EQUIVALENT_SWEEPS = 50
+# Nor does it look for an order on more variables, or more bits of a code, than this, since the search runs in Python.
+_MAX_VARIABLES = 100_000
+_MAX_BITS = 256
+# The memory of a table's entry, of its copy while the tables are joined, and of its share of the work array.
+_BYTES_PER_ENTRY = 40
+# Fewer cases than this are quicker one at a time than together in the elements of a vector.
+_MIN_CASES_TO_VECTORISE = 5
+
+# The kernel for each task and method.
+_KERNELS: dict[tuple[str, str], Callable[..., None]] = {
+    ("marginals", "tree"): trees.tree_marginals,
+    ("marginals", "elimination"): trees.tree_marginals,
+    ("marginals", "flooding"): parity.flood,
+    ("marginals", "loopy"): loopy.loopy_marginals,
+    ("map", "tree"): trees.tree_map,
+    ("map", "elimination"): trees.tree_map,
+    ("map", "flooding"): parity.flood,
+    ("map", "loopy"): loopy.loopy_map,
 }
-# The most sweeps, the tolerance and the damping.
-_DEFAULTS = {
-    "marginals": {"loopy": (1000, 1e-6, 0.3), "flooding": (100, 1e-3, 0.0)},
-    "map": {"loopy": (1000, 1e-4, 0.0), "flooding": (100, 0.0, 0.0)},
+
+
+class _Iteration(NamedTuple):
+    """What an iterative kernel reports as its error, and its defaults."""
+
+    error_name: str
+    max_iter: int
+    tol: float
+    damping: float
+
+
+_ITERATIONS = {
+    ("marginals", "flooding"): _Iteration("residual", max_iter=100, tol=1e-3, damping=0.0),
+    ("marginals", "loopy"): _Iteration("residual", max_iter=1000, tol=1e-6, damping=0.3),
+    ("map", "flooding"): _Iteration("broken_checks", max_iter=100, tol=0.0, damping=0.0),
+    ("map", "loopy"): _Iteration("gap", max_iter=1000, tol=1e-4, damping=0.0),
 }
 
 
-@dataclass(frozen=True)
-class Options:
-    task: str
-    method: str
-    max_iter: int | None
-    tol: float | None
-    damping: float | None
-    seed: int
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Plan:
-    """`method` is "tree", "elimination", "loopy" or "flooding". The work array holds `size` values of `lanes` cases."""
+    """All that a kernel needs, apart from the cases.
+
+    Attributes
+    ----------
+    task, method
+        Together they decide the kernel.
+    layout, schedule
+        The factor graph in flat arrays, and the order in which the kernel visits it.
+    constant
+        What must be added to the kernel's log partition function or log score.
+    work_size
+        The length of the work array for one case.
+    cases_at_once
+        How many cases the kernel solves together, in the elements of a vector.
+    treewidth
+        The width of the elimination order, if there is one.
+    """
 
     task: str
     method: str
     layout: Layout
-    schedule: Any
+    schedule: trees.Forest | loopy.Sweeps
     constant: float
-    size: int
-    lanes: int
+    work_size: int
+    cases_at_once: int = 1
     treewidth: int | None = None
 
     @property
-    def exact(self) -> bool:
-        return self.method in ("tree", "elimination")
+    def is_exact(self) -> bool:
+        return isinstance(self.schedule, trees.Forest)
 
     @property
-    def width(self) -> int:
-        """Numbers in one variable's answer."""
-        return int(np.diff(self.layout.start[: self.layout.visible + 1]).max()) if self.task == "marginals" else 1
+    def sweeps(self) -> loopy.Sweeps:
+        """The schedule of a plan that is not exact, which holds its stopping rule."""
+        assert isinstance(self.schedule, loopy.Sweeps)
+        return self.schedule
 
     @property
-    def dtype(self) -> type:
-        """That of the answers as the kernel writes them."""
-        return np.int32 if self.task == "map" else np.float32 if self.lanes > 1 else np.float64
+    def error_name(self) -> str:
+        """The result's name for the error of a plan that is not exact."""
+        return _ITERATIONS[self.task, self.method].error_name
+
+    @property
+    def answer_width(self) -> int:
+        """How many numbers there are in one variable's answer."""
+        if self.task == "map":
+            return 1
+        return int(np.diff(self.layout.start[: self.layout.visible + 1]).max())
+
+    @property
+    def answer_dtype(self) -> type:
+        """The type in which the kernel writes its answers."""
+        if self.task == "map":
+            return np.int32
+        return np.float32 if self.cases_at_once > 1 else np.float64
+
+    @property
+    def work_dtype(self) -> type:
+        return np.float32 if self.method == "flooding" else np.float64
 
     @property
     def work_bytes(self) -> int:
-        return self.size * self.lanes * (4 if self.method == "flooding" else 8)
+        return self.work_size * self.cases_at_once * np.dtype(self.work_dtype).itemsize
 
-    def work(self) -> np.ndarray:
-        return work_array(self.size, self.lanes, np.float32 if self.method == "flooding" else np.float64)
+    def make_work_array(self) -> np.ndarray:
+        return work_array(self.work_size, self.cases_at_once, self.work_dtype)
 
-    def run(self, cases: Cases, values: np.ndarray, figures: np.ndarray, work: np.ndarray) -> None:
+    def run_kernel(self, cases: Cases, answers: np.ndarray, diagnostics: np.ndarray, work: np.ndarray) -> None:
+        """Fill in the answers and the diagnostics of these cases."""
+        # The kernel writes to this array of the layout, so threads must not share it.
         layout = self.layout._replace(source=self.layout.source.copy())
-        run = _KERNELS[self.task]["exact" if self.exact else self.method]
-        run(layout, self.schedule, cases, Answers(values, self.width, figures), work)
+        kernel = _KERNELS[self.task, self.method]
+        kernel(layout, self.schedule, cases, Answers(answers, self.answer_width, diagnostics), work)
 
-    def converged(self, figures: np.ndarray) -> np.ndarray:
-        if self.exact:
-            return np.ones(len(figures), bool)
-        if (self.task, self.method) == ("map", "loopy"):
-            return figures[:, SWEEPS] > 0
-        return figures[:, ERROR] <= (self.schedule.tol if self.task == "marginals" else 0)
+    def has_converged(self, diagnostics: np.ndarray) -> np.ndarray:
+        """Whether each case converged, under a plan that is not exact."""
+        if self.task == "marginals":
+            return diagnostics[:, ERROR] <= self.sweeps.tol
+        if self.method == "flooding":
+            return diagnostics[:, ERROR] <= 0
+        # Max-product also stops when its bound stalls. It reports a negative count if it ran out of sweeps instead.
+        return diagnostics[:, SWEEPS] > 0
 
 
-def make_plan(graph: FactorGraph, options: Options, cases: int, budget: Budget) -> Plan:
-    plan = None if options.method == "loopy" else _exact_plan(graph, options, cases, budget)
+def make_plan(graph: FactorGraph, options: InferenceOptions, cases: int, budget: Budget) -> Plan:
+    """Plan an exact method where the options and the memory allow one, and otherwise an iterative one."""
+    plan = None if options.method == "loopy" else _plan_exact(graph, options, cases, budget)
     if plan is None and options.method == "exact":
         raise InputError(
             "the model is too wide for elimination within the memory limit; use --method auto, or raise --memory-limit"
         )
-    plan = plan or _loopy_plan(graph, options)
-    if plan.method == "flooding" or (cases >= _LEAST_PACKED and LANES * plan.work_bytes <= budget.per_task):
-        plan = replace(plan, lanes=LANES)
-    arrays = sum(part.nbytes for part in (*plan.layout, *plan.schedule) if isinstance(part, np.ndarray))
+    plan = plan or _plan_iterative(graph, options)
+    can_vectorise = cases >= _MIN_CASES_TO_VECTORISE and LANES * plan.work_bytes <= budget.per_task
+    # The flooding kernel works only on vectors.
+    if can_vectorise or plan.method == "flooding":
+        plan = replace(plan, cases_at_once=LANES)
+    graph_bytes = sum(part.nbytes for part in (*plan.layout, *plan.schedule) if isinstance(part, np.ndarray))
     budget.require(
-        arrays + plan.work_bytes * min(cases, budget.threads), f"passing messages on {graph.visible:,} variables"
+        graph_bytes + plan.work_bytes * min(cases, budget.threads), f"passing messages on {graph.visible:,} variables"
     )
     return plan
 
 
-def _exact_plan(graph: FactorGraph, options: Options, cases: int, budget: Budget) -> Plan | None:
-    insisting = options.method == "exact"
+def _plan_exact(graph: FactorGraph, options: InferenceOptions, cases: int, budget: Budget) -> Plan | None:
+    """Plan to pass messages on the graph if it is a forest, or else on its junction tree if that is small enough."""
+    must_be_exact = options.method == "exact"
     if graph.kind == "parity":
-        if graph.visible > _MOST_BITS and not insisting and as_forest(graph) is None:
+        if graph.visible > _MAX_BITS and not must_be_exact and as_forest(graph) is None:
             return None
-        graph = tabulated(graph)
-    treewidth, forest = None, as_forest(graph)
+        graph = convert_checks_to_tables(graph)
+    forest = as_forest(graph)
     if forest is None:
-        graph = conditioned(graph)
+        graph = condition_on_known_states(graph)
         forest = as_forest(graph)
+    treewidth = None
     if forest is None:
-        most = budget.free / (_ENTRY_BYTES * min(cases, budget.threads))
-        if not insisting:
-            sweep = len(graph.table) * float(graph.states.max()) ** 2
-            most = min(most, _MOST_ENTRIES, max(_MOST_WORK / cases, _CHEAP_SWEEPS * sweep))
-        steps = elimination_order(graph, most) if insisting or graph.visible <= _MOST_VARIABLES else None
-        if steps is None:
+        if graph.visible > _MAX_VARIABLES and not must_be_exact:
             return None
-        treewidth, graph = max(len(neighbors) for _, neighbors in steps), junction_tree(graph, steps)
+        order = find_elimination_order(graph, _max_table_entries(graph, cases, budget, must_be_exact))
+        if order is None:
+            return None
+        treewidth = max(len(step.neighbours) for step in order)
+        graph = build_junction_tree(graph, order)
         forest = as_forest(graph)
     assert forest is not None
-    summing = options.task == "marginals"
-    layout, size = lay_out(graph, forest.upward[: None if summing else 0], cyclic=False, summing=summing)
-    method = "tree" if treewidth is None else "elimination"
-    return Plan(options.task, method, layout, forest, graph.constant, size, 1, treewidth)
-
-
-def _loopy_plan(graph: FactorGraph, options: Options) -> Plan:
-    method = "flooding" if graph.kind == "parity" else "loopy"
-    graph = graph if graph.kind == "parity" else conditioned(graph)
-    given = options.max_iter, options.tol, options.damping
-    most, tol, damping = (
-        own if own is not None else usual for own, usual in zip(given, _DEFAULTS[options.task][method], strict=True)
+    # Sum-product needs its upward messages again on the way down, and max-product does not.
+    stored_edges = forest.upward if options.wants_marginals else forest.upward[:0]
+    layout, work_size = lay_out(graph, stored_edges, cyclic=False, summing=options.wants_marginals)
+    return Plan(
+        task=options.task,
+        method="tree" if treewidth is None else "elimination",
+        layout=layout,
+        schedule=forest,
+        constant=graph.constant,
+        work_size=work_size,
+        treewidth=treewidth,
     )
-    layout, size = lay_out(graph, np.arange(len(graph.variable)), cyclic=True, summing=options.task == "marginals")
+
+
+def _max_table_entries(graph: FactorGraph, cases: int, budget: Budget, must_be_exact: bool) -> float:
+    entries_that_fit = budget.free / (_BYTES_PER_ENTRY * min(cases, budget.threads))
+    if must_be_exact:
+        return entries_that_fit
+    entries_per_sweep = graph.factor_count * float(graph.states.max()) ** 2
+    return min(entries_that_fit, _MAX_ENTRIES, max(_MAX_BATCH_ENTRIES / cases, _EQUIVALENT_SWEEPS * entries_per_sweep))
+
+
+def _plan_iterative(graph: FactorGraph, options: InferenceOptions) -> Plan:
+    method = "flooding" if graph.kind == "parity" else "loopy"
+    if method == "loopy":
+        graph = condition_on_known_states(graph)
+    layout, work_size = lay_out(graph, np.arange(len(graph.variable)), cyclic=True, summing=options.wants_marginals)
     if method == "flooding":
-        size = parity.buffer_size(graph.visible, len(graph.variable), len(layout.source))
-    return Plan(options.task, method, layout, as_sweeps(graph, int(most), tol, damping), graph.constant, size, 1)
+        work_size = parity.buffer_size(graph.visible, len(graph.variable), len(layout.source))
+    defaults = _ITERATIONS[options.task, method]
+    damping = defaults.damping if options.damping is None else options.damping
+    sweeps = as_sweeps(graph, options.max_iter or defaults.max_iter, options.tol or defaults.tol, damping)
+    return Plan(
+        task=options.task, method=method, layout=layout, schedule=sweeps, constant=graph.constant, work_size=work_size
+    )

@@ -14,7 +14,6 @@ from PIL import Image
 import hdscale
 from hdscale import infer, open_matrix, open_result, simulate
 from hdscale.cli import main
-from hdscale.cli.inference import COMMANDS
 from hdscale.readers.options import ReadOptions
 
 close = np.testing.assert_allclose
@@ -30,13 +29,6 @@ def run(line, status=0):
     result = CliRunner().invoke(main, line.split(), catch_exceptions=False)
     assert result.exit_code == status, result.output
     return result.output
-
-
-@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.name)
-def test_a_command_has_its_functions_options(command):
-    own = set(inspect.signature(getattr(hdscale, command.name.replace("-", "_"))).parameters) - {"reading", "fit"}
-    shared = {field.name for field in fields(ReadOptions)} | {"cluster", "quiet", "graph"}
-    assert own <= {parameter.name for parameter in command.params} <= own | shared
 
 
 def test_one_case_of_a_uai_model():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import hdscale
 from hdscale import InputError, infer, read_model
-from hdscale.inference import model_files as models
+from hdscale.inference import model_files
 from tests import enumeration
 
 UAI = "MARKOV\n3\n2 2 3\n3\n1 0\n2 0 1\n2 2 1\n\n2\n0.4 0.6\n\n4\n1 7\n9 2\n\n6\n2 3\n5 0\n1 8\n"
@@ -42,7 +42,7 @@ def saved(tmp_path_factory):
     ],
 )
 def test_a_file_is_the_model_that_it_spells(form, saved, monkeypatch):
-    monkeypatch.setattr(models, "_PIECE", 7)
+    monkeypatch.setattr(model_files, "_CHUNK_CHARACTERS", 7)
     assert read_model(saved(form(UAI))).identical(hdscale.table_model([2, 2, 3], FACTORS))
     assert read_model(saved(form(ALIST))).identical(hdscale.code_model(CHECKS))
 
@@ -122,7 +122,7 @@ def test_a_declared_size_is_not_allocated(text, saved):
 
 
 def test_a_file_has_a_largest_size(saved, monkeypatch):
-    monkeypatch.setattr(models, "MOST_BYTES", 50)
+    monkeypatch.setattr(model_files, "_MAX_FILE_BYTES", 50)
     with pytest.raises(InputError, match="may have up to 50"):
         read_model(saved(UAI))
 

@@ -241,20 +241,20 @@ def test_an_interrupted_batch_resumes(tmp_path, starved, monkeypatch):
     from hdscale.inference import discrete
 
     model, costs = hdscale.chain_model([[0.9, 0.1], [0.3, 0.7]]), np.random.default_rng(0).normal(size=(600, 20, 2))
-    whole, run, solved = infer(model, costs=costs), discrete._run, []
+    whole, run, solved = infer(model, costs=costs), discrete._solve_cases, []
 
-    def counted(most, plan, sensor, evidence, *outputs):
+    def counted(most, plan, likelihood, evidence, *outputs):
         if sum(solved) > most:
             raise KeyboardInterrupt
         solved.append(len(evidence))
-        run(plan, sensor, evidence, *outputs)
+        run(plan, likelihood, evidence, *outputs)
 
     starved()
-    monkeypatch.setattr(discrete, "_run", lambda *given: counted(300, *given))
+    monkeypatch.setattr(discrete, "_solve_cases", lambda *given: counted(300, *given))
     with pytest.raises(KeyboardInterrupt):
         infer(model, costs=costs, out=tmp_path / "out.zarr")
     solved.clear()
-    monkeypatch.setattr(discrete, "_run", lambda *given: counted(600, *given))
+    monkeypatch.setattr(discrete, "_solve_cases", lambda *given: counted(600, *given))
     close(infer(model, costs=costs, out=tmp_path / "out.zarr")["marginal"], whole["marginal"], atol=1e-7)
     assert 0 < sum(solved) < 400
 
