@@ -214,9 +214,10 @@ def _match_by_shape(model: xr.Dataset, matrix: Matrix, *, is_costs: bool, is_sin
 
     shape = case_format.find_shape(data_shape[1:], may_be_flat=True)
     if not shape:
+        subject = "the costs have" if is_costs else "the evidence has"
         raise InputError(
-            f"the {'costs have' if is_costs else 'evidence has'} the shape {data_shape[1:] if is_single else data_shape}"
-            f", but this model takes {case_format} for one case, or cases x {case_format}"
+            f"{subject} the shape {data_shape[1:] if is_single else data_shape}, but this model takes {case_format} "
+            f"for one case, or cases x {case_format}"
         )
     if family is GRID and not (model_shape or is_single or is_costs) and shape[0] > 4 and shape[1] in (3, 4):
         warn(f"read {data_shape[0]:,} grids of {shape[0]:,} x {shape[1]}; if this is a colour image, make it grey")

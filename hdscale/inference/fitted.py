@@ -43,9 +43,10 @@ def fit_joint_to_means(graph: xr.Dataset) -> xr.Dataset:
     notes = []
     is_nearly_constant = (graph["status"] == "not estimable") & (graph["negative_level"] < graph["positive_level"])
     if is_nearly_constant.any():
+        nodes = listing(graph["node"].values[is_nearly_constant])
         notes.append(
-            f"the graph does not record which value is the rare one of {listing(graph['node'].values[is_nearly_constant])}"
-            ", so both count as equally likely; give joint_model the data to learn that"
+            f"the graph does not record which value is the rare one of {nodes}, so both count as equally likely; give "
+            "joint_model the data to learn that"
         )
         warn(notes[0])
     fields = fit_fields_to_means(couplings_of(model), model["mean"].values, intercepts=model["field"].values)

@@ -1,7 +1,8 @@
 """Conditional means of a Gaussian model, by conjugate gradients on the unobserved nodes of many cases at once.
 
 In units of each node's `spread`, the precision matrix is `I - W`, where W holds the partial correlations. So if z are
-the standardised values, the means of the unobserved nodes u given the observed nodes o solve `(I - W_uu) z_u = W_uo z_o`.
+the standardised values, the means of the unobserved nodes u given the observed nodes o solve
+`(I - W_uu) z_u = W_uo z_o`.
 """
 
 from functools import partial

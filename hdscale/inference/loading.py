@@ -34,10 +34,11 @@ def load_parameter(source: Parameter | None) -> DenseOrSparse:
     """Read the array if `source` is a path, and return anything else as it is."""
     if not is_place(source):
         return source
-    vector = read_vector(located(source))
+    path = located(source)
+    vector = read_vector(path)
     if vector is not None:
         return vector
-    with start_job(source, None, None, {}) as (matrix, _):
+    with start_job(path, None, None, {}) as (matrix, _):
         return matrix.dense(slice(0, matrix.shape[0]))()
 
 
@@ -54,7 +55,7 @@ def load_checks(source: Data) -> DenseOrSparse | xr.Dataset:
     return np.nan_to_num(load_parameter(path))
 
 
-def save_model(model: xr.Dataset, out: Location | None, inputs: Sequence[object] = ()) -> xr.Dataset:
+def save_model(model: xr.Dataset, out: Location | None, inputs: tuple[object, ...] = ()) -> xr.Dataset:
     """Write the model to `out`, if that is given and is none of the `inputs`, and return it."""
     if out is not None:
         check_target(out, matrix=False, inputs=inputs)

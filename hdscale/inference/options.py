@@ -11,7 +11,7 @@ from hdscale.declarations.functions import Function
 from hdscale.declarations.options import Options, option
 from hdscale.declarations.results import ResultKind
 from hdscale.declarations.shared import DATA, MEMORY_LIMIT, RESULT, RESULT_STORE, SEED
-from hdscale.declarations.values import Choice, Count, Flag, Input, Number, Output, Several, Value
+from hdscale.declarations.values import Choice, Count, Input, Number, Output, Several, Value
 from hdscale.errors import InputError
 from hdscale.inference.result import INFERENCE, MODEL, PSEUDO_LIKELIHOOD
 from hdscale.readers.options import MatrixOptions
@@ -201,18 +201,7 @@ class StereoOptions(Options):
     cap: float = option(Number(), "The largest cost of a match, in grey levels.", default=20.0)
 
 
-def _model_with(meaning: str, *variables: str) -> ResultKind:
-    """The declaration of a model, narrowed to the variables that one function gives it, for that function's help."""
-    return replace(MODEL, meaning=meaning, variables={name: MODEL.variables[name] for name in variables})
-
-
 _MODEL_STORE = option(Output(), "The Zarr store to write the model to.", default=None, flags=("-o", "--out"))
-_EDGES = ("source", "target", "weight")
-_SPINS = ("field", "negative_level", "positive_level")
-_EMISSIONS = ("emission", "probabilities", "means", "variances")
-_CHAIN = _model_with(
-    "A hidden Markov chain, with at most one sort of emission.", "start", "transition", *_EMISSIONS
-)
 
 INFER = Function(
     name="infer",
@@ -276,7 +265,7 @@ TABLE_MODEL = Function(
         ),
         "out": _MODEL_STORE,
     },
-    returns=_model_with("A model of tables.", "states", "degree", "scope", "potential"),
+    returns=MODEL,
 )
 
 CHAIN_MODEL = Function(
@@ -285,7 +274,9 @@ CHAIN_MODEL = Function(
     purpose="Make a hidden Markov chain from its parameters.",
     own={
         "transition": option(
-            _Numbers(), "A square matrix, whose row i has the probabilities of the state after i.", argument="TRANSITION"
+            _Numbers(),
+            "A square matrix, whose row i has the probabilities of the state after i.",
+            argument="TRANSITION",
         ),
         "start": option(
             _Numbers(), "The probabilities of the first state.", default=None, if_unset="they are all equal"
@@ -311,7 +302,7 @@ CHAIN_MODEL = Function(
         ),
         "out": _MODEL_STORE,
     },
-    returns=_CHAIN,
+    returns=MODEL,
 )
 
 LEARN_CHAIN = Function(
@@ -330,7 +321,7 @@ LEARN_CHAIN = Function(
         "memory_limit": MEMORY_LIMIT,
     },
     reading=MatrixOptions,
-    returns=_CHAIN,
+    returns=MODEL,
     uses_cluster=True,
 )
 
@@ -351,13 +342,7 @@ GRID_MODEL = Function(
         ),
         "out": _MODEL_STORE,
     },
-    returns=_model_with(
-        "A grid. `flip` gives it `emission`, and `noise` gives it `means` and `variances`.",
-        "pairwise",
-        "emission",
-        "means",
-        "variances",
-    ),
+    returns=MODEL,
 )
 
 STEREO_COSTS = Function(
@@ -390,14 +375,7 @@ CODE_MODEL = Function(
         ),
         "out": _MODEL_STORE,
     },
-    returns=_model_with(
-        "A code. `flip` gives it `emission`, and `noise` gives it `means` and `variances`.",
-        "degree",
-        "scope",
-        "emission",
-        "means",
-        "variances",
-    ),
+    returns=MODEL,
 )
 
 ISING_MODEL = Function(
@@ -413,7 +391,7 @@ ISING_MODEL = Function(
         "fields": option(_Numbers(), "The field of each node, or one number for them all.", default=0.0),
         "out": _MODEL_STORE,
     },
-    returns=_model_with("An Ising model.", *_EDGES, *_SPINS),
+    returns=MODEL,
 )
 
 JOINT_MODEL = Function(
@@ -433,7 +411,7 @@ JOINT_MODEL = Function(
         "memory_limit": MEMORY_LIMIT,
     },
     reading=MatrixOptions,
-    returns=_model_with("An Ising or Gaussian model.", *_EDGES, *_SPINS, "mean", "spread"),
+    returns=MODEL,
     uses_cluster=True,
 )
 

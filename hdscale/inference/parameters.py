@@ -1,4 +1,4 @@
-"""Checks on the arrays that a model is built from. Each returns its array as floats, or raises an error that names it."""
+"""Checks on the arrays that a model is built from. Each returns floats, or raises an error that names the array."""
 
 from collections.abc import Sequence
 from typing import TypeAlias

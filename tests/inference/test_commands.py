@@ -1,7 +1,5 @@
 """Inference from the command line, in pipelines and on a cluster."""
 
-import inspect
-from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +12,6 @@ from PIL import Image
 import hdscale
 from hdscale import infer, open_matrix, open_result, simulate
 from hdscale.cli import main
-from hdscale.readers.options import ReadOptions
 
 close = np.testing.assert_allclose
 PIPELINES = Path(__file__).parents[2] / "pipelines"
