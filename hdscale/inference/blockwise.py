@@ -27,18 +27,18 @@ _MAX_BLOCK_BYTES = 2**27
 # Fewer variables than this, over all the cases of a block, are not worth a task.
 _MIN_BLOCK_VARIABLES = 2**12
 
-# `solver(evidence, answers, diagnostics)` fills in the last two. Each has a row for each case.
+# `solver(evidence, answers, statistics)` fills in the last two. Each has a row for each case.
 Solver = Callable[[np.ndarray, np.ndarray, np.ndarray], None]
 
 
 class Solution(NamedTuple):
-    """The answer and the diagnostics of every case, and the evidence's fingerprint.
+    """The answer and the statistics of every case, and the evidence's fingerprint.
 
-    `answers` is a Dask array if it did not fit in memory. The columns of `diagnostics` are named in the kernels.
+    `answers` is a Dask array if it did not fit in memory. `kernels.messages` names the columns of `statistics`.
     """
 
     answers: np.ndarray
-    diagnostics: np.ndarray
+    statistics: np.ndarray
     fingerprint: str
 
 
@@ -52,8 +52,8 @@ def solve_in_blocks(
     budget = runtime.local.budget
     answer_size = math.prod(answer_shape)
     answer_bytes = answer_size * np.dtype(dtype).itemsize
-    # The result holds copies of a few of the diagnostics.
-    budget.reserve(8 * (FIGURES + 2) * batch.count, f"the diagnostics of {batch.count:,} cases")
+    # The result holds copies of a few of the statistics.
+    budget.reserve(8 * (FIGURES + 2) * batch.count, f"the statistics of {batch.count:,} cases")
     slices = split_cases(batch, runtime, answer_bytes)
     evidence_fingerprint = fingerprint(make_blocks(batch, runtime, slices).sum(hash_block, None))
     is_in_memory = batch.is_single or budget.keep(batch.count * answer_bytes)
@@ -71,16 +71,16 @@ def solve_in_blocks(
         """Answers that were written in place take no more memory while they wait to be saved."""
         return solved[0].nbytes if shared_answers is None else 0
 
-    diagnostics = np.empty((batch.count, FIGURES))
+    statistics = np.empty((batch.count, FIGURES))
     checkpoint = runtime.checkpoint.within("infer", evidence_fingerprint, checkpoint_key, slices, batch.matrix.shape)
     for cases, solved in zip(slices, checkpoint.resumed(solve_from, count_extra_bytes), strict=True):
-        answers[cases], diagnostics[cases] = solved
+        answers[cases], statistics[cases] = solved
         report("cases solved", cases.stop, batch.count)
     if isinstance(answers, np.ndarray):
-        return Solution(answers.reshape(-1, *answer_shape), diagnostics, evidence_fingerprint)
+        return Solution(answers.reshape(-1, *answer_shape), statistics, evidence_fingerprint)
     chunk_rows = max(1, min(2**22, budget.per_task // 32) // answer_size)
     lazy = by_rows(partial(_read_answers, answers, answer_shape), (batch.count, *answer_shape), dtype, chunk_rows)
-    return Solution(lazy, diagnostics, evidence_fingerprint)
+    return Solution(lazy, statistics, evidence_fingerprint)
 
 
 def _solve_block(
@@ -88,9 +88,9 @@ def _solve_block(
 ) -> tuple[np.ndarray, np.ndarray]:
     cases, evidence = block
     answers = np.zeros((len(evidence), answer_size), dtype) if shared_answers is None else shared_answers[cases]
-    diagnostics = np.zeros((len(evidence), FIGURES))
-    solver(evidence, answers, diagnostics)
-    return answers, diagnostics
+    statistics = np.zeros((len(evidence), FIGURES))
+    solver(evidence, answers, statistics)
+    return answers, statistics
 
 
 def _read_answers(answers: FileArray, answer_shape: Shape, cases: slice) -> np.ndarray:

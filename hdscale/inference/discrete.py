@@ -59,15 +59,15 @@ def _solve_task(
         dtype=marginal_dtype if options.wants_marginals else plan.answer_dtype,
         checkpoint_key=(model.attrs["fingerprint"], known_states, options, plan.method, batch.shape, batch.likelihood),
     )
-    _refuse_impossible_cases(solution.diagnostics[:, VALUE], batch)
-    per_case, attributes = _name_diagnostics(plan, solution.diagnostics)
+    _refuse_impossible_cases(solution.statistics[:, VALUE], batch)
+    per_case, attributes = _name_statistics(plan, solution.statistics)
     attributes |= {"task": options.task, "observed": int((known_states >= 0).sum()), "seed": options.seed}
     answer_name = "marginal" if options.wants_marginals else "assignment"
     return label_solution(model, batch, solution, answer_name=answer_name, per_case=per_case, attributes=attributes)
 
 
 def _solve_cases(
-    plan: Plan, likelihood: Likelihood, evidence: np.ndarray, answers: np.ndarray, diagnostics: np.ndarray
+    plan: Plan, likelihood: Likelihood, evidence: np.ndarray, answers: np.ndarray, statistics: np.ndarray
 ) -> None:
     """Run the plan's kernel on a block of cases, a group at a time."""
     work = plan.make_work_array()
@@ -79,7 +79,7 @@ def _solve_cases(
         written = answers[group]
         if answers.dtype != plan.answer_dtype:
             written = np.zeros(written.shape, plan.answer_dtype)
-        plan.run_kernel(likelihood.make_cases(evidence[group]), written, diagnostics[group], work)
+        plan.run_kernel(likelihood.make_cases(evidence[group]), written, statistics[group], work)
         answers[group] = written
 
 
@@ -93,12 +93,12 @@ def _refuse_impossible_cases(log_values: np.ndarray, batch: Batch) -> None:
     raise InputError(f"the evidence is impossible{where}; the model gives it a probability of zero")
 
 
-def _name_diagnostics(plan: Plan, diagnostics: np.ndarray) -> tuple[dict[str, np.ndarray], dict[str, object]]:
-    """Return each case's diagnostics under their names in the result, and the attributes that sum up the batch."""
+def _name_statistics(plan: Plan, statistics: np.ndarray) -> tuple[dict[str, np.ndarray], dict[str, object]]:
+    """Return each case's statistics under their names in the result, and the attributes that sum up the batch."""
     value_name = "log_partition" if plan.task == "marginals" else "log_score"
     # The best assignment that was found may break a hard constraint.
-    is_feasible = diagnostics[:, VALUE] > LOWEST
-    per_case = {value_name: np.where(is_feasible, diagnostics[:, VALUE] + plan.constant, -np.inf)}
+    is_feasible = statistics[:, VALUE] > LOWEST
+    per_case = {value_name: np.where(is_feasible, statistics[:, VALUE] + plan.constant, -np.inf)}
     attributes: dict[str, object] = {
         value_name: per_case[value_name].sum() if is_feasible.all() else None,
         "method": plan.method,
@@ -110,9 +110,9 @@ def _name_diagnostics(plan: Plan, diagnostics: np.ndarray) -> tuple[dict[str, np
     if plan.is_exact:
         return per_case, attributes
 
-    has_converged = plan.has_converged(diagnostics) & is_feasible
-    error = diagnostics[:, ERROR]
-    iterations = abs(diagnostics[:, SWEEPS]).astype(np.int32)
+    has_converged = plan.has_converged(statistics) & is_feasible
+    error = statistics[:, ERROR]
+    iterations = abs(statistics[:, SWEEPS]).astype(np.int32)
     per_case |= {"converged": has_converged, plan.error_name: error, "iterations": iterations}
     attributes |= {
         plan.error_name: error.max(),

@@ -60,7 +60,7 @@ def infer_gaussian(model: xr.Dataset, batch: Batch, runtime: Runtime, options: I
         dtype=float,
         checkpoint_key=(model.attrs["fingerprint"], tol, max_iter),
     )
-    residuals = solution.diagnostics[:, ERROR]
+    residuals = solution.statistics[:, ERROR]
     has_converged = bool(residuals.max() <= tol)
     attributes = {
         "task": options.task,
@@ -69,7 +69,7 @@ def infer_gaussian(model: xr.Dataset, batch: Batch, runtime: Runtime, options: I
         "converged": has_converged,
         "certified": has_converged,
         "residual": residuals.max(),
-        "iterations": int(solution.diagnostics[:, SWEEPS].max()),
+        "iterations": int(solution.statistics[:, SWEEPS].max()),
         "tol": tol,
         "unconverged": (residuals > tol).sum(),
         "max_iter": max_iter,
@@ -84,14 +84,14 @@ def _solve_cases(
     max_iter: int,
     evidence: np.ndarray,
     answers: np.ndarray,
-    diagnostics: np.ndarray,
+    statistics: np.ndarray,
 ) -> None:
     for group in parts(len(evidence), max(1, _GROUP_VALUES // len(gaussian.mean))):
         z = gaussian.standardise(evidence[group])
         solved, residuals, iterations = _run_conjugate_gradients(gaussian.partial_correlations, z.T, tol, max_iter)
         answers[group] = np.where(np.isnan(z), gaussian.mean + gaussian.spread * solved.T, evidence[group])
-        diagnostics[group, ERROR] = residuals
-        diagnostics[group, SWEEPS] = iterations
+        statistics[group, ERROR] = residuals
+        statistics[group, SWEEPS] = iterations
 
 
 def _run_conjugate_gradients(

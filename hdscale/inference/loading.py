@@ -1,6 +1,5 @@
 """Loading models and their parameters, whether they are given in memory or by path, and saving models."""
 
-from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np

@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from hdscale.declarations.functions import Function
 from hdscale.declarations.options import Options, option
-from hdscale.declarations.results import ResultKind
 from hdscale.declarations.shared import DATA, MEMORY_LIMIT, RESULT, RESULT_STORE, SEED
 from hdscale.declarations.values import Choice, Count, Input, Number, Output, Several, Value
 from hdscale.errors import InputError

@@ -22,8 +22,8 @@ from hdscale.inference.graph import FactorGraph, condition_on_known_states, conv
 from hdscale.inference.kernels import loopy, parity, trees
 from hdscale.inference.kernels.messages import ERROR, SWEEPS, Answers, Cases, Layout
 from hdscale.inference.layout import as_forest, as_sweeps, lay_out
-from hdscale.jit.pointers import work_array
 from hdscale.inference.options import InferenceOptions
+from hdscale.jit.pointers import work_array
 from hdscale.jit.vectors import LANES
 
 # The method "auto" eliminates only if the junction tree's tables have at most this many entries.
@@ -138,21 +138,21 @@ class Plan:
     def make_work_array(self) -> np.ndarray:
         return work_array(self.work_size, self.cases_at_once, self.work_dtype)
 
-    def run_kernel(self, cases: Cases, answers: np.ndarray, diagnostics: np.ndarray, work: np.ndarray) -> None:
-        """Fill in the answers and the diagnostics of these cases."""
+    def run_kernel(self, cases: Cases, answers: np.ndarray, statistics: np.ndarray, work: np.ndarray) -> None:
+        """Fill in the answers and the statistics of these cases."""
         # The kernel writes to this array of the layout, so threads must not share it.
         layout = self.layout._replace(source=self.layout.source.copy())
         kernel = _KERNELS[self.task, self.method]
-        kernel(layout, self.schedule, cases, Answers(answers, self.answer_width, diagnostics), work)
+        kernel(layout, self.schedule, cases, Answers(answers, self.answer_width, statistics), work)
 
-    def has_converged(self, diagnostics: np.ndarray) -> np.ndarray:
+    def has_converged(self, statistics: np.ndarray) -> np.ndarray:
         """Whether each case converged, under a plan that is not exact."""
         if self.task == "marginals":
-            return diagnostics[:, ERROR] <= self.sweeps.tol
+            return statistics[:, ERROR] <= self.sweeps.tol
         if self.method == "flooding":
-            return diagnostics[:, ERROR] <= 0
+            return statistics[:, ERROR] <= 0
         # Max-product also stops when its bound stalls. It reports a negative count if it ran out of sweeps instead.
-        return diagnostics[:, SWEEPS] > 0
+        return statistics[:, SWEEPS] > 0
 
 
 def make_plan(graph: FactorGraph, options: InferenceOptions, cases: int, budget: Budget) -> Plan:
