@@ -1,33 +1,46 @@
-"""The correlation matrix of a table, in one pass after its survey."""
+"""The correlation matrix of a table, in one pass once the columns' means and scales are known."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from hdscale.execution.blocks import Blocks
-from hdscale.graph.survey import Coding
+from hdscale.graph.coding import ColumnCoding
 from hdscale.store.blocks import Block
 
 _ROWS_AT_ONCE = 4096
 
 
-def correlations(raw: Blocks, coding: Coding) -> np.ndarray:
-    """With missing values, each pair's mean product over the rows that have both, made positive definite."""
-    products, counts = raw.sum(_products, None, coding)
+class Correlations(NamedTuple):
+    """A correlation matrix, with the number of samples, the coding and the fingerprint of the data behind it."""
+
+    values: np.ndarray
+    n_samples: int
+    coding: ColumnCoding
+    fingerprint: str
+
+
+def compute_correlations(blocks: Blocks, coding: ColumnCoding) -> np.ndarray:
+    """With missing values, each pair uses the rows that have both, and the matrix is then made positive definite."""
+    products, counts = blocks.sum(_sum_products, None, coding)
     matrix = products / np.maximum(counts, 1)
-    if coding.missing:
+    if coding.n_missing:
         values, vectors = np.linalg.eigh(matrix)
         matrix = (vectors * np.maximum(values, 1e-3)) @ vectors.T
     scale = np.sqrt(np.maximum(np.diag(matrix), 1e-30))
     return matrix / scale / scale[:, None]
 
 
-def _products(block: Block, _: None, coding: Coding) -> tuple[np.ndarray, np.ndarray]:
+def _sum_products(block: Block, _: None, coding: ColumnCoding) -> tuple[np.ndarray, np.ndarray]:
+    """Each pair's sum of products, and its number of rows. With no missing values, that is one number for all."""
     width = block.values.shape[1]
-    products, counts = np.zeros((width, width)), np.zeros((width, width) if coding.missing else ())
+    products = np.zeros((width, width))
+    counts = np.zeros((width, width) if coding.n_missing else ())
     step = max(64, min(_ROWS_AT_ONCE, 2**22 // width))
-    for at in range(0, len(block.values), step):
-        coded = coding.encode(block.values[at : at + step])
-        seen = (coded == coded).astype(np.float32) if coding.missing else None
+    for first in range(0, len(block.values), step):
+        coded = coding.encode(block.values[first : first + step])
+        is_observed = (coded == coded).astype(np.float32) if coding.n_missing else None
         np.nan_to_num(coded, copy=False)
         products += coded.T @ coded
-        counts += len(coded) if seen is None else seen.T @ seen
+        counts += len(coded) if is_observed is None else is_observed.T @ is_observed
     return products, counts

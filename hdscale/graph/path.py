@@ -1,8 +1,8 @@
-"""Penalty paths for a block of nodes, by working sets.
+"""Lasso paths for a block of nodes, by working sets.
 
-A round solves every unfinished node at its next few penalties on a small set of columns. One matrix
-product then gives all the nodes' gradients over all columns, which proves those solutions optimal or
-names the columns to add.
+In each round, every unfinished node is solved at its next few penalties on a small working set of columns. One matrix
+product then gives all the nodes' gradients over all the columns. That either proves those solutions optimal, or names
+the columns to add to the working sets.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,207 +10,291 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hdscale.graph.kernels import regression, screening
+from hdscale.graph.batch import INTERCEPT, RegressionBatch
 from hdscale.graph.kernels.losses import null_intercepts
-from hdscale.graph.problems import INTERCEPT, Problems, Solved
-from hdscale.graph.sample import Sample
+from hdscale.graph.kernels.newton import BatchSolution
+from hdscale.graph.kernels.regression import compute_residuals, read_all_predictors
+from hdscale.graph.kernels.screening import bound_violations, choose_working_sets
+from hdscale.graph.weighted import WeightedData
 from hdscale.jit.vectors import aligned_zeros
 from hdscale.linalg.kernels.gram import RUN
-from hdscale.linalg.runs import offsets, ranges
+from hdscale.linalg.runs import offsets, parts, ranges
 
-# Automatic paths start where the first neighbour enters and fall by this ratio, to a thousandth at most.
-RATIO, STEPS = 0.9, 66
-# Columns whose gradient is within this share of the penalty are worth carrying in the working set.
-_NEAR = 0.75
-_SHORT_STRIDE, _PRODUCT_COLUMNS = 3, 512
+# An automatic path starts where the first neighbour enters. It falls by this ratio at each step, to a thousandth.
+_STEP_RATIO = 0.9
+AUTOMATIC_STEPS = 66
+# A column may join the working set when its gradient is above this share of the penalty.
+_CANDIDATE_SHARE = 0.75
+_SHORT_STRIDE = 3
+_COLUMNS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
-class Points:
-    """Solutions, one problem each: `row` is the node's place in its block and `step` the penalty's in its path."""
+class PathSolutions:
+    """Solutions from the paths of a block's nodes. Each is a regression of `batch`, and an entry of the other arrays.
 
-    problems: Problems
-    row: np.ndarray
+    `position` is the node's position in its block, and `step` is the penalty's position in that node's path.
+    """
+
+    batch: RegressionBatch
+    position: np.ndarray
     step: np.ndarray
     penalty: np.ndarray
     loss: np.ndarray
     kkt: np.ndarray
 
-    def take(self, chosen: np.ndarray) -> "Points":
-        return Points(self.problems.take(chosen), *(values[chosen] for values in self._columns()))
+    def select(self, is_wanted: np.ndarray) -> "PathSolutions":
+        wanted = np.flatnonzero(is_wanted)
+        return PathSolutions(self.batch.take(wanted), *(values[wanted] for values in self._arrays()))
 
     @staticmethod
-    def join(parts: Sequence["Points"]) -> "Points":
-        columns = zip(*(part._columns() for part in parts), strict=True)
-        return Points(Problems.join([part.problems for part in parts]), *map(np.concatenate, columns))
+    def concatenate(rounds: Sequence["PathSolutions"]) -> "PathSolutions":
+        batch = RegressionBatch.concatenate([solutions.batch for solutions in rounds])
+        arrays = zip(*(solutions._arrays() for solutions in rounds), strict=True)
+        return PathSolutions(batch, *map(np.concatenate, arrays))
 
-    def _columns(self) -> tuple[np.ndarray, ...]:
-        return self.row, self.step, self.penalty, self.loss, self.kkt
+    def _arrays(self) -> tuple[np.ndarray, ...]:
+        return self.position, self.step, self.penalty, self.loss, self.kkt
 
 
-def collect(
-    problems: Problems, solved: Solved, penalties: np.ndarray, count: np.ndarray, rows: np.ndarray, first: np.ndarray
-) -> Points:
-    """The first `count[b]` solutions of each problem, which began at step `first[b]`."""
-    which, k = np.repeat(np.arange(len(count)), count), ranges(np.zeros_like(count), count)
-    taken = problems.take(which)
-    kept = replace(taken, coef=solved.points[k[taken.owner], problems.slots(which)]).compact()
-    return Points(kept, rows[which], first[which] + k, penalties[which, k], solved.loss[which, k], solved.kkt[which, k])
+def collect_solutions(
+    batch: RegressionBatch,
+    solution: BatchSolution,
+    penalties: np.ndarray,
+    *,
+    count: np.ndarray,
+    position: np.ndarray,
+    first_step: np.ndarray,
+) -> PathSolutions:
+    """Take the first `count[b]` solutions of regression b, whose `penalties` begin at step `first_step[b]`."""
+    b = np.repeat(np.arange(len(count)), count)
+    k = ranges(np.zeros_like(count), count)
+    repeated = batch.take(b)
+    return PathSolutions(
+        batch=replace(repeated, coef=solution.coef[k[repeated.regression], batch.terms_of(b)]).drop_zeros(),
+        position=position[b],
+        step=first_step[b] + k,
+        penalty=penalties[b, k],
+        loss=solution.loss[b, k],
+        kkt=solution.kkt[b, k],
+    )
+
+
+class _Strides:
+    """How many penalties each node tries in a round. A stride grows when it is all proved, and shrinks otherwise.
+
+    Below the noise level many columns enter at once, so a second limit applies there, which starts short.
+    """
+
+    def __init__(self, nodes: int, steps: int) -> None:
+        self._steps = steps
+        self.anywhere = np.full(nodes, steps)
+        self.in_noise = np.full(nodes, _SHORT_STRIDE)
+
+    def update(self, position: np.ndarray, tried: np.ndarray, proved: np.ndarray) -> None:
+        anywhere, in_noise = self.anywhere[position], self.in_noise[position]
+        is_all_proved = proved == tried
+        anywhere = np.where(is_all_proved, np.maximum(anywhere, 2 * tried), np.maximum(2 * proved, 1))
+        in_noise = np.where(tried == in_noise, 2 * in_noise, in_noise)
+        self.anywhere[position] = np.minimum(anywhere, self._steps)
+        self.in_noise[position] = np.where(is_all_proved, in_noise, _SHORT_STRIDE)
 
 
 class PathSolver:
-    """`factor[b, t]` scales the penalty on column t for `nodes[b]`: 0 requires it and infinity forbids it."""
+    """Solves the paths of `nodes`, once.
 
-    def __init__(self, sample: Sample, nodes: np.ndarray, factor: np.ndarray, tol: float, max_iter: int) -> None:
-        self.sample, self.factor, self.tol, self.max_iter = sample, factor, tol, max_iter
-        self.rows = np.arange(len(nodes))
-        start = _null_models(sample, nodes, factor)
-        ones = np.ones(len(nodes), np.int64)
-        if start.sizes.max() > 1 or np.isnan(start.coef).any():
-            start = replace(start, coef=np.nan_to_num(start.coef))
-            start = replace(start, coef=start.solve(sample, np.ones((len(nodes), 1)), ones, tol, max_iter).points[0])
-        # The anchor is the last point whose whole gradient is known.
-        self.problems, self.anchor = start, start.coef
-        self.gradient, _ = self._product(start.coef[None], ones - 1)
-        self.bounds = np.abs(self.gradient)
-        ratios = np.divide(self.bounds, factor, out=np.zeros_like(self.bounds), where=factor > 0)
-        self.largest = np.maximum(ratios.max(axis=1), 1e-6).astype(float)
+    `penalty_factor[b, t]` multiplies the penalty on column t for `nodes[b]`: 0 requires the column and infinity forbids
+    it. `largest_penalty[b]` is the penalty at which that node's first neighbour enters.
+    """
+
+    def __init__(
+        self, data: WeightedData, nodes: np.ndarray, penalty_factor: np.ndarray, tol: float, max_iter: int
+    ) -> None:
+        self._data = data
+        self._penalty_factor = penalty_factor
+        self._tol = tol
+        self._max_iter = max_iter
+        # The positions of the unfinished nodes. `batch` holds their working sets, in the same order.
+        self._unfinished = np.arange(len(nodes))
+        self.batch = self._fit_null_models(nodes)
+        # A node's anchor is the last point at which its gradient over all the columns is known.
+        self._anchor_coef = self.batch.coef
+        self._anchor_gradient, _ = self._compute_gradients(self.batch.coef[None], np.zeros(len(nodes), np.int64))
+        self._gradient_bounds = np.abs(self._anchor_gradient)
+        entering = np.zeros_like(self._gradient_bounds)
+        np.divide(self._gradient_bounds, penalty_factor, out=entering, where=penalty_factor > 0)
+        self.largest_penalty = np.maximum(entering.max(axis=1), 1e-6).astype(float)
 
     def automatic_grid(self) -> np.ndarray:
-        return self.largest[:, None] * RATIO ** np.arange(STEPS)
+        """The penalties among which a node's own is chosen, as a row for each node."""
+        return self.largest_penalty[:, None] * _STEP_RATIO ** np.arange(AUTOMATIC_STEPS)
 
-    def run(self, grid: np.ndarray, length: np.ndarray, ended: Callable[[Points], np.ndarray] | None = None) -> Points:
-        """Solve node b at `grid[b, :length[b]]`, or until `ended`, shown each round's solutions, marks it."""
-        done, tries = np.zeros((2, len(grid)), np.int64)
-        stride = np.full(len(grid), grid.shape[1])
-        reach, found = np.full(len(grid), _SHORT_STRIDE), []
-        while len(self.rows):
-            rows = self.rows
-            steps = np.minimum(done[rows, None] + np.arange(stride[rows].max()), length[rows, None] - 1)
-            penalties = grid[rows[:, None], steps]
-            count = np.minimum(stride[rows], length[rows] - done[rows])
-            # Below the noise level columns enter in crowds, so strides there start short and must earn their length.
-            count = np.minimum(count, np.maximum((penalties > self._noise_level()[:, None]).sum(axis=1), reach[rows]))
-            self._choose_columns(penalties[np.arange(len(rows)), count - 1], tries[rows])
-            penalties = np.ascontiguousarray(penalties[:, : count.max()])
-            solved = self.problems.solve(self.sample, penalties, count, self.tol, self.max_iter)
-            excess = self._check(solved, penalties, count)
-            proved = np.minimum(np.cumprod(excess <= self.tol, axis=1).sum(axis=1), count)
-            tries[rows] = np.where(proved > 0, 0, tries[rows] + (count == 1))
-            proved[tries[rows] >= self.max_iter] = 1
-            solved = solved._replace(kkt=np.maximum(solved.kkt, excess))
-            found.append(collect(self.problems, solved, penalties, proved, rows, done[rows]))
-            done[rows] += proved
-            reach[rows] = np.where(proved < count, _SHORT_STRIDE, reach[rows] * (1 + (count == reach[rows])))
-            stride[rows] = np.where(proved == count, np.maximum(stride[rows], 2 * count), np.maximum(2 * proved, 1))
-            stride = np.minimum(stride, grid.shape[1])
-            going = done[rows] < length[rows]
-            if ended is not None:
-                going &= ~ended(found[-1])[rows]
-            self._carry_on(solved, np.minimum(proved, count - 1), np.flatnonzero(going))
-        return Points.join(found)
+    def solve(
+        self, grid: np.ndarray, length: np.ndarray, can_stop: Callable[[PathSolutions], np.ndarray] | None = None
+    ) -> PathSolutions:
+        """Solve node b at the penalties `grid[b, :length[b]]`.
 
-    def _noise_level(self) -> np.ndarray:
-        """About the penalty at which a handful of unrelated columns have entered."""
-        width = self.bounds.shape[1]
-        spread = 1.25 * np.abs(self.gradient[self.rows, :: 1 + width // 256]).mean(axis=1)
-        spread = np.minimum(spread, self.sample.size[self.problems.node] ** -0.5)
-        return spread * np.sqrt(2 * np.log(max(width / 20, 1.5)))
+        `can_stop` is given each round's solutions, and says for every node of the block whether its path can end early.
+        """
+        next_step, failures = np.zeros((2, len(grid)), np.int64)
+        strides = _Strides(*grid.shape)
+        rounds = []
+        while len(self._unfinished):
+            position = self._unfinished
+            first_step = next_step[position]
+            penalties, tried = self._plan_round(grid, first_step, length[position], strides)
+            self._rebuild_working_sets(penalties[np.arange(len(position)), tried - 1], failures[position])
+            solution = self.batch.solve(self._data, penalties, tried, self._tol, self._max_iter)
+            violation = self._check_other_columns(solution, penalties, tried)
 
-    def _choose_columns(self, penalty: np.ndarray, tries: np.ndarray) -> None:
-        """Rebuild the working sets for solving down to `penalty`."""
-        old = self.problems
-        # After a few failures nothing is dropped, so that the sets cannot cycle.
-        keep = (old.coef != 0) | (self.anchor != 0) | (old.factor == 0) | (tries > 3)[old.owner]
-        kept = old.total(keep).astype(np.int64)
-        quota = np.maximum(15, kept)
-        column, origin = np.empty((2, (kept + quota).sum()), np.int64)
-        sizes = np.empty_like(kept)
-        used = screening.shortlist(
-            self.bounds,
-            self.factor,
-            self.rows,
-            old.start,
-            old.column,
-            keep,
-            _NEAR * penalty,
-            quota,
-            column,
-            origin,
-            sizes,
-        )
-        column, origin = column[:used], origin[:used]
-        factor = np.where(column == INTERCEPT, 0.0, self.factor[np.repeat(self.rows, sizes), column]).astype(float)
-        self.problems = Problems(old.node, offsets(sizes), column, np.append(old.coef, 0)[origin], factor)
-        self.anchor = np.append(self.anchor, 0)[origin]
-
-    def _check(self, solved: Solved, penalties: np.ndarray, count: np.ndarray) -> np.ndarray:
-        """A bound on each solution's KKT violation outside its working set; infinite where none was computed."""
-        problems, sample = self.problems, self.sample
-        points = np.vstack([self.anchor, solved.points])
-        self.bounds, inner = self._product(points, count)
-        excess = np.full(penalties.shape, np.inf)
-        screening.certify(
-            self.gradient,
-            self.bounds,
-            self.factor,
-            sample.norm,
-            self.rows,
-            problems.start,
-            problems.column,
-            sample.mass[problems.node],
-            inner,
-            penalties,
-            count,
-            self.tol,
-            excess,
-        )
-        self.anchor = points[count[problems.owner], np.arange(len(self.anchor))]
-        return excess
-
-    def _carry_on(self, solved: Solved, restart: np.ndarray, going: np.ndarray) -> None:
-        problems = self.problems
-        coef = solved.points[restart[problems.owner], np.arange(len(problems.coef))]
-        self.anchor = self.anchor[problems.slots(going)]
-        self.problems = replace(problems, coef=coef).take(going)
-        self.rows, self.bounds = self.rows[going], self.bounds[going]
-
-    def _product(self, points: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Minus the gradient over all columns at `points[last]`, and the inner products that `certify` needs."""
-        problems, sample = self.problems, self.sample
-        width = sample.design.shape[1]
-        gradient, inner = np.zeros((len(problems), width), np.float32), np.zeros((len(problems), len(points), 2))
-        buffers, kept = problems.buffers(), aligned_zeros((2, RUN), np.float32)
-        for tile, weights in sample.tiles():
-            residuals = np.empty((len(problems), tile.shape[1]), np.float32)
-            regression.residuals(
-                tile,
-                weights,
-                sample.columns,
-                problems.node,
-                problems.start,
-                problems.column,
-                points,
-                last,
-                *buffers,
-                kept,
-                residuals,
-                inner,
+            # A node's solutions count up to the first that is not proved optimal.
+            proved = np.minimum(np.cumprod(violation <= self._tol, axis=1).sum(axis=1), tried)
+            failures[position] = np.where(proved > 0, 0, failures[position] + (tried == 1))
+            # A node that keeps failing at one penalty moves on, and its KKT residual shows that it did not converge.
+            proved[failures[position] >= self._max_iter] = 1
+            solution = solution._replace(kkt=np.maximum(solution.kkt, violation))
+            rounds.append(
+                collect_solutions(
+                    self.batch, solution, penalties, count=proved, position=position, first_step=first_step
+                )
             )
-            values = np.empty((min(width, _PRODUCT_COLUMNS), tile.shape[1]), np.float32)
-            for first in range(0, width, _PRODUCT_COLUMNS):
-                part = slice(first, min(first + _PRODUCT_COLUMNS, width))
-                regression.predictors(tile[part], sample.center[part], sample.gain[part], values)
-                gradient[:, part] += residuals @ values[: part.stop - first].T
-        gradient /= sample.mass[problems.node, None].astype(np.float32)
-        return gradient, inner
 
+            next_step[position] += proved
+            strides.update(position, tried, proved)
+            goes_on = next_step[position] < length[position]
+            if can_stop is not None:
+                goes_on &= ~can_stop(rounds[-1])[position]
+            self._start_next_round(solution, np.minimum(proved, tried - 1), np.flatnonzero(goes_on))
+        return PathSolutions.concatenate(rounds)
 
-def _null_models(sample: Sample, nodes: np.ndarray, factor: np.ndarray) -> Problems:
-    """Each node on its intercept and required neighbours, with the intercept that is right without them."""
-    rows, required = np.divmod(np.flatnonzero(factor == 0), factor.shape[1])
-    start = offsets(1 + np.bincount(rows, minlength=len(nodes)))
-    column = np.insert(required, np.searchsorted(rows, np.arange(len(nodes))), INTERCEPT)
-    coef = np.zeros(len(column))
-    coef[start[:-1]] = null_intercepts(sample.loss[nodes], sample.center[nodes])
-    return Problems(nodes, start, column, coef, np.zeros(len(column)))
+    def _fit_null_models(self, nodes: np.ndarray) -> RegressionBatch:
+        """Fit each node on just its intercept and its required neighbours."""
+        position, required = np.divmod(np.flatnonzero(self._penalty_factor == 0), self._penalty_factor.shape[1])
+        start = offsets(1 + np.bincount(position, minlength=len(nodes)))
+        column = np.insert(required, np.searchsorted(position, np.arange(len(nodes))), INTERCEPT)
+        coef = np.zeros(len(column))
+        coef[start[:-1]] = null_intercepts(self._data.loss[nodes], self._data.center[nodes])
+        batch = RegressionBatch(nodes, start, column, coef, penalty_factor=np.zeros(len(column)))
+        if not len(required):
+            return batch
+        any_penalty, one_step = np.ones((len(nodes), 1)), np.ones(len(nodes), np.int64)
+        return replace(batch, coef=batch.solve(self._data, any_penalty, one_step, self._tol, self._max_iter).coef[0])
+
+    def _plan_round(
+        self, grid: np.ndarray, first_step: np.ndarray, length: np.ndarray, strides: _Strides
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the next penalties of each unfinished node, and how many of them it is to try."""
+        position = self._unfinished
+        stride = strides.anywhere[position]
+        steps = np.minimum(first_step[:, None] + np.arange(stride.max()), length[:, None] - 1)
+        penalties = grid[position[:, None], steps]
+        above_noise = (penalties > self._estimate_noise_level()[:, None]).sum(axis=1)
+        count = np.minimum(stride, length - first_step)
+        count = np.minimum(count, np.maximum(above_noise, strides.in_noise[position]))
+        return np.ascontiguousarray(penalties[:, : count.max()]), count
+
+    def _estimate_noise_level(self) -> np.ndarray:
+        """About the penalty at which a handful of unrelated columns have entered."""
+        width = self._anchor_gradient.shape[1]
+        # A Gaussian's standard deviation is 1.25 times its mean absolute value.
+        deviation = 1.25 * np.abs(self._anchor_gradient[self._unfinished, :: 1 + width // 256]).mean(axis=1)
+        deviation = np.minimum(deviation, self._data.effective_n[self.batch.node] ** -0.5)
+        return deviation * np.sqrt(2 * np.log(max(width / 20, 1.5)))
+
+    def _rebuild_working_sets(self, least_penalty: np.ndarray, failures: np.ndarray) -> None:
+        old = self.batch
+        is_kept = (old.coef != 0) | (self._anchor_coef != 0) | (old.penalty_factor == 0)
+        # After a few failures nothing is dropped, so that the working sets cannot cycle.
+        is_kept |= (failures > 3)[old.regression]
+        n_kept = old.sum_terms(is_kept).astype(np.int64)
+        most_added = np.maximum(15, n_kept)
+        column, old_term = np.empty((2, (n_kept + most_added).sum()), np.int64)
+        sizes = np.empty_like(n_kept)
+        terms = choose_working_sets(
+            gradient_bounds=self._gradient_bounds,
+            penalty_factor=self._penalty_factor,
+            position=self._unfinished,
+            start=old.start,
+            column=old.column,
+            is_kept=is_kept,
+            least_score=_CANDIDATE_SHARE * least_penalty,
+            most_added=most_added,
+            new_column=column,
+            old_term=old_term,
+            new_sizes=sizes,
+        )
+        column, old_term = column[:terms], old_term[:terms]
+        penalty_factor = self._penalty_factor[np.repeat(self._unfinished, sizes), column]
+        penalty_factor = np.where(column == INTERCEPT, 0.0, penalty_factor).astype(float)
+        # A new term has -1 for its `old_term`, which picks the zero at the end.
+        self.batch = RegressionBatch(old.node, offsets(sizes), column, np.append(old.coef, 0)[old_term], penalty_factor)
+        self._anchor_coef = np.append(self._anchor_coef, 0)[old_term]
+
+    def _check_other_columns(self, solution: BatchSolution, penalties: np.ndarray, count: np.ndarray) -> np.ndarray:
+        """Bound each solution's KKT violation outside its working set, and make each node's last one its anchor.
+
+        The bound is infinite for the solutions after the first that fails.
+        """
+        batch = self.batch
+        path_coef = np.vstack([self._anchor_coef, solution.coef])
+        # The kernel turns these gradients into bounds, in place.
+        self._gradient_bounds, inner_products = self._compute_gradients(path_coef, last=count)
+        violation = np.full(penalties.shape, np.inf)
+        bound_violations(
+            anchor_gradient=self._anchor_gradient,
+            last_gradient=self._gradient_bounds,
+            penalty_factor=self._penalty_factor,
+            column_norm=self._data.norm,
+            position=self._unfinished,
+            start=batch.start,
+            column=batch.column,
+            total_weight=self._data.total_weight[batch.node],
+            inner_products=inner_products,
+            penalties=penalties,
+            length=count,
+            tol=self._tol,
+            violation=violation,
+        )
+        self._anchor_coef = path_coef[count[batch.regression], np.arange(len(batch.coef))]
+        return violation
+
+    def _start_next_round(self, solution: BatchSolution, warm_start: np.ndarray, remaining: np.ndarray) -> None:
+        """Keep the `remaining` regressions, each at the solution that `warm_start` numbers."""
+        batch = self.batch
+        coef = solution.coef[warm_start[batch.regression], np.arange(len(batch.coef))]
+        self.batch = replace(batch, coef=coef).take(remaining)
+        self._anchor_coef = self._anchor_coef[batch.terms_of(remaining)]
+        self._gradient_bounds = self._gradient_bounds[remaining]
+        self._unfinished = self._unfinished[remaining]
+
+    def _compute_gradients(self, path_coef: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return minus the gradient over all columns at `path_coef[last]`, and `compute_residuals`' inner products."""
+        batch, data = self.batch, self._data
+        width = data.standardised.shape[1]
+        gradient = np.zeros((len(batch), width), np.float32)
+        inner_products = np.zeros((len(batch), len(path_coef), 2))
+        scratch = batch.allocate_scratch()
+        saved = aligned_zeros((2, RUN), np.float32)
+        for tile, weights in data.tiles():
+            residuals = np.empty((len(batch), tile.shape[1]), np.float32)
+            compute_residuals(
+                tile=tile,
+                weights=weights,
+                model=data.model,
+                node=batch.node,
+                start=batch.start,
+                column=batch.column,
+                path_coef=path_coef,
+                last=last,
+                predictors=scratch.predictors,
+                work=scratch.work,
+                saved=saved,
+                residuals=residuals,
+                inner_products=inner_products,
+            )
+            predictors = np.empty((min(width, _COLUMNS_AT_ONCE), tile.shape[1]), np.float32)
+            for columns in parts(width, _COLUMNS_AT_ONCE):
+                read_all_predictors(tile[columns], data.center[columns], data.inverse_scale[columns], predictors)
+                gradient[:, columns] += residuals @ predictors[: columns.stop - columns.start].T
+        gradient /= data.total_weight[batch.node, None].astype(np.float32)
+        return gradient, inner_products

@@ -1,55 +1,29 @@
-"""What was read and found, for each kind of graph."""
+"""A few lines on what each kind of graph read and found."""
 
 import xarray as xr
 
 from hdscale.graph.result import GRAPH, GRAPH_DIFFERENCE, GRAPH_OVER_TIME, LATENT_GRAPH
 from hdscale.reporting.summary import Summary
 
-_RULES = {
+_PENALTY_PHRASES = {
     "auto": "chosen for each node by half-refitted EBIC",
     "ebic": "chosen for each node by EBIC",
     "cv": "chosen for each node by cross-validation",
     "stars": "chosen by StARS",
     "theory": "set by the theory's rate",
 }
+_EDGES_SHOWN = 3
+_TIMES_SHOWN = 20
 
 
-def _read(fit: xr.Dataset) -> str:
+def _summarise_graph(fit: xr.Dataset) -> list[str]:
     attrs = fit.attrs
-    some = (fit["status"] == "not estimable").any()
-    missing = (
-        f", {attrs['missing']:,} values missing{' in the estimable ones' * bool(some)}" if attrs["missing"] else ""
-    )
-    return f"Read {attrs['n_samples']:,} samples of {fit.sizes['node']:,} nodes ({attrs['family']}{missing})."
-
-
-def _how(fit: xr.Dataset) -> str:
-    return f"{fit.attrs['rule'].upper()} rule, penalty {_RULES.get(fit.attrs['penalty'], fit.attrs['penalty'])}"
-
-
-def _leading(fit: xr.Dataset, variable: str) -> list[str]:
-    labels = fit["node"].to_index()
-    names = fit["name"].values if "name" in fit.coords else labels
-    ends = (labels.get_indexer(fit[end].values[:3]) for end in ("source", "target"))
-    edges = zip(fit[variable].values, *ends, strict=False)
-    return [f"  {value:+.3f}  {names[a] or labels[a]} - {names[b] or labels[b]}" for value, a, b in edges]
-
-
-def _found(fit: xr.Dataset, how: str) -> list[str]:
-    edges = fit.sizes["edge"]
-    return [f"Found {edges:,} edges ({how})" + ("; the strongest:" if edges else "."), *_leading(fit, "weight")]
-
-
-def _graph(fit: xr.Dataset) -> list[str]:
-    attrs, edges = fit.attrs, fit.sizes["edge"]
-    lines = [_read(fit), *_found(fit, _how(fit))]
-    if edges < fit.sizes["node"] / 10:
-        chosen = isinstance(attrs["penalty"], str)
-        cause = "the columns look independent at this sample size" if chosen else "little outweighs this penalty"
-        if (seen := fit["n_samples"].values.mean() / attrs["n_samples"]) < 0.2:
-            cause = f"{1 - seen:.0%} of the values are missing, so few rows have any two columns"
-        lines.append(f"The graph is {'nearly ' * bool(edges)}empty because {cause}.")
-    if conflicts := int(fit["sign_conflict"].sum()):
+    lines = [_describe_data(fit), *_describe_edges(fit, _describe_method(fit))]
+    if fit.sizes["edge"] < fit.sizes["node"] / 10:
+        extent = "nearly empty" if fit.sizes["edge"] else "empty"
+        lines.append(f"The graph is {extent} because {_explain_few_edges(fit)}.")
+    conflicts = int(fit["sign_conflict"].sum())
+    if conflicts:
         lines.append(f"{conflicts:,} edges have two regressions of opposite sign; see sign_conflict.")
     if "stability" in attrs:
         lines.append(
@@ -62,36 +36,82 @@ def _graph(fit: xr.Dataset) -> list[str]:
     return lines
 
 
-def _over_time(fit: xr.Dataset) -> list[str]:
-    fit = fit if "time" in fit.dims else fit.expand_dims("time")
-    times = fit.sizes["time"]
-    counts = ", ".join(map(str, fit["edges"].values.ravel()[:20])) + ", ..." * (times > 20)
+def _summarise_over_time(fit: xr.Dataset) -> list[str]:
+    # The user may have selected a single time.
+    if "time" not in fit.dims:
+        fit = fit.expand_dims("time")
+    n_times = fit.sizes["time"]
+    counts = ", ".join(map(str, fit["edges"].values.ravel()[:_TIMES_SHOWN]))
+    if n_times > _TIMES_SHOWN:
+        counts += ", ..."
     first, last = (
         f"{time:%Y-%m-%d}" if hasattr(time, "year") else f"{time:.6g}" for time in fit.indexes["time"][[0, -1]]
     )
-    return [_read(fit), f"Found graphs at {times} times from {first} to {last} ({_how(fit)}), with {counts} edges."]
+    found = f"Found graphs at {n_times} times from {first} to {last} ({_describe_method(fit)}), with {counts} edges."
+    return [_describe_data(fit), found]
 
 
-def _difference(fit: xr.Dataset) -> list[str]:
-    attrs, groups = fit.attrs, zip(fit["group"].values, fit["edges"].values, strict=True)
-    changes = zip(_leading(fit, "difference"), fit["p_adjusted"].values, strict=False)
+def _summarise_difference(fit: xr.Dataset) -> list[str]:
+    attrs = fit.attrs
+    groups = zip(fit["group"].values, fit["edges"].values, strict=True)
+    counts = " and ".join(f"{count:,} edges for {group}" for group, count in groups)
+    changes = zip(_list_first_edges(fit, "difference"), fit["p_adjusted"].values, strict=False)
     return [
-        _read(fit),
-        f"Found {' and '.join(f'{size:,} edges for {group}' for group, size in groups)} ({_how(fit)}).",
+        _describe_data(fit),
+        f"Found {counts} ({_describe_method(fit)}).",
         f"Over {attrs['permutations']} permutations: p = {attrs['p_structure']:.3g} for the largest change, "
         f"p = {attrs['p_strength']:.3g} for total strength.",
-        *(f"{line} (adjusted p = {p:.3g})" for line, p in changes),
+        *(f"{line} (adjusted p = {p_value:.3g})" for line, p_value in changes),
     ]
 
 
-def _latent(fit: xr.Dataset) -> list[str]:
-    hidden = f"Found {fit.sizes['factor']} hidden factor(s) (latent penalty {fit.attrs['latent_penalty']:.3g})."
-    return [_read(fit), hidden, *_found(fit, f"penalty {fit.attrs['penalty']:.3g}")]
+def _summarise_latent_graph(fit: xr.Dataset) -> list[str]:
+    factors = f"Found {fit.sizes['factor']} hidden factor(s) (latent penalty {fit.attrs['latent_penalty']:.3g})."
+    return [_describe_data(fit), factors, *_describe_edges(fit, f"penalty {fit.attrs['penalty']:.3g}")]
+
+
+def _describe_data(fit: xr.Dataset) -> str:
+    attrs = fit.attrs
+    details = attrs["family"]
+    if attrs["missing"]:
+        details += f", {attrs['missing']:,} values missing"
+        if (fit["status"] == "not estimable").any():
+            details += " in the estimable ones"
+    return f"Read {attrs['n_samples']:,} samples of {fit.sizes['node']:,} nodes ({details})."
+
+
+def _describe_method(fit: xr.Dataset) -> str:
+    penalty = fit.attrs["penalty"]
+    return f"{fit.attrs['rule'].upper()} rule, penalty {_PENALTY_PHRASES.get(penalty, penalty)}"
+
+
+def _describe_edges(fit: xr.Dataset, method: str) -> list[str]:
+    found = f"Found {fit.sizes['edge']:,} edges ({method})"
+    if not fit.sizes["edge"]:
+        return [f"{found}."]
+    return [f"{found}; the strongest:", *_list_first_edges(fit, "weight")]
+
+
+def _list_first_edges(fit: xr.Dataset, variable: str) -> list[str]:
+    labels = fit["node"].to_index()
+    names = fit["name"].values if "name" in fit.coords else labels
+    sources, targets = (labels.get_indexer(fit[end].values[:_EDGES_SHOWN]) for end in ("source", "target"))
+    edges = zip(fit[variable].values, sources, targets, strict=False)
+    return [f"  {value:+.3f}  {names[a] or labels[a]} - {names[b] or labels[b]}" for value, a, b in edges]
+
+
+def _explain_few_edges(fit: xr.Dataset) -> str:
+    share_observed = fit["n_samples"].values.mean() / fit.attrs["n_samples"]
+    if share_observed < 0.2:
+        return f"{1 - share_observed:.0%} of the values are missing, so few rows have any two columns"
+    if isinstance(fit.attrs["penalty"], str):
+        return "the columns look independent at this sample size"
+    return "little outweighs this penalty"
 
 
 SUMMARIES = {
-    GRAPH: Summary(_graph),
-    GRAPH_OVER_TIME: Summary(_over_time),
-    GRAPH_DIFFERENCE: Summary(_difference),
-    LATENT_GRAPH: Summary(_latent),
+    GRAPH: Summary(_summarise_graph),
+    GRAPH_OVER_TIME: Summary(_summarise_over_time),
+    GRAPH_DIFFERENCE: Summary(_summarise_difference),
+    LATENT_GRAPH: Summary(_summarise_latent_graph),
 }

@@ -5,7 +5,8 @@ import pytest
 
 import hdscale
 from hdscale.execution import checkpoint
-from hdscale.graph import tasks
+from hdscale.graph import parallel
+from hdscale.graph.neighborhoods import BlockFitter
 from hdscale.graph.weighting import Bootstrap, Rows, Subsample
 from hdscale.store.labels import keys
 from tests.references import assert_same_graph, edges, normals, spins
@@ -126,17 +127,17 @@ def test_exports_are_named_and_signed_and_labels_stay_text(tmp_path):
 
 def test_finished_blocks_are_not_fitted_again(tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "INTERVAL", 0)
-    monkeypatch.setattr(tasks, "_BLOCK_NODES", 1)
-    table, out, fitted, real = spins(300, 60), tmp_path / "graph.zarr", [], tasks.fit_nodes
+    monkeypatch.setattr(parallel, "_MOST_BLOCK_NODES", 1)
+    table, out, fitted, real = spins(300, 60), tmp_path / "graph.zarr", [], BlockFitter.fit
 
     def failing_at(count):
-        def fit_nodes(sample, block, *rest):
+        def fit(self, block, folds):
             if block[0] >= count:
                 raise RuntimeError("killed")
             fitted.append(block[0])
-            return real(sample, block, *rest)
+            return real(self, block, folds)
 
-        monkeypatch.setattr(tasks, "fit_nodes", fit_nodes)
+        monkeypatch.setattr(BlockFitter, "fit", fit)
         fitted.clear()
 
     for data, options, reused in ((table, {}, True), (table[::-1], {}, False), (table, {"penalty": 0.1}, False)):

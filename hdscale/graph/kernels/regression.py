@@ -1,168 +1,200 @@
-"""Losses, gradients and Hessians of many small regressions over one tile of the data.
+"""The losses, gradients and Hessians of a batch of small regressions, over one tile of the data.
 
-Problem `b` regresses column `node[b]` on the columns `column[start[b]:start[b + 1]]`, its *slots*.
-The first slot is the intercept. A predictor enters as `(x - center) * gain`, and as 0 where missing.
+Regression b regresses the column `node[b]` on its *terms*, the columns `column[start[b]:start[b + 1]]`. The first term
+is the intercept. A predictor enters as `(x - center) * inverse_scale`, and as 0 where it is missing.
+
+Samples are handled in runs of `RUN`. Two scratch arrays hold a run: `predictors` has a row for each term, and `work`
+has the rows that linalg/kernels/gram.py names. Indices are unsigned where that lets a loop vectorise.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from hdscale.graph.kernels.columns import observed
-from hdscale.graph.kernels.losses import link
+from hdscale.graph.kernels.columns import is_observed
+from hdscale.graph.kernels.losses import evaluate_loss
 from hdscale.jit.compiling import helper, kernel
 from hdscale.jit.vectors import LANES, load, splat, store, total
 from hdscale.linalg.kernels.gram import ETA, RESIDUAL, RESPONSE, RUN, SCALED, WEIGHT, add_products
 
-SKIP, GRADIENT, HESSIAN = 0, 1, 2
-f4 = np.float32
+# What a regression needs from the next pass over the data: nothing, its loss and gradient, or its Hessian too.
+NOTHING, GRADIENT, HESSIAN = 0, 1, 2
+
+f32 = np.float32
 
 
-class Columns(NamedTuple):
-    """How each column enters as a predictor, whether it has two values, and its loss as a response."""
+class ColumnModel(NamedTuple):
+    """How each column is centred and scaled, whether it is binary, and which loss it has as a response."""
 
     center: np.ndarray
-    gain: np.ndarray
-    binary: np.ndarray
+    inverse_scale: np.ndarray
+    is_binary: np.ndarray
     loss: np.ndarray
 
 
+class Evaluation(NamedTuple):
+    """Weighted sums over the samples: each regression's loss, each term's gradient, and the Hessians end to end."""
+
+    loss: np.ndarray
+    gradient: np.ndarray
+    hessian: np.ndarray
+
+
 @helper
-def gather(
-    tile: np.ndarray, j: int, first: int, size: int, center: float, gain: float, out: np.ndarray, row: int
+def _read_column(
+    tile: np.ndarray, j: int, first: int, size: int, center: float, inverse_scale: float, out: np.ndarray, row: int
 ) -> None:
     for i in range(np.uint64(size)):
         value = tile[np.uint64(j), np.uint64(first) + i]
-        out[np.uint64(row), i] = (f4(value) - center) * gain if observed(tile, value) else f4(0)
+        out[np.uint64(row), i] = (f32(value) - center) * inverse_scale if is_observed(tile, value) else f32(0)
 
 
 @helper
 def read_response(
-    tile: np.ndarray, weights: np.ndarray, j: int, first: int, size: int, center: float, gain: float, work: np.ndarray
+    tile: np.ndarray,
+    weights: np.ndarray,
+    j: int,
+    first: int,
+    size: int,
+    center: float,
+    inverse_scale: float,
+    work: np.ndarray,
 ) -> None:
-    gather(tile, j, first, size, center, gain, work, RESPONSE)
+    """Put a run of column j in the work array as the response, with a weight of zero where it is missing."""
+    _read_column(tile, j, first, size, center, inverse_scale, work, RESPONSE)
     for i in range(np.uint64(size)):
-        at = np.uint64(first) + i
-        work[WEIGHT, i] = weights[at] * f4(observed(tile, tile[np.uint64(j), at]))
-
-
-@helper
-def _combine(columns: np.ndarray, coef: np.ndarray, size: int, work: np.ndarray) -> None:
-    for i in range(0, size, LANES):
-        store(work, ETA * RUN + i, splat(work, coef[0]))
-    for slot in range(1, len(coef)):
-        if coef[slot] != 0:
-            factor = splat(work, coef[slot])
-            for i in range(0, size, LANES):
-                store(work, ETA * RUN + i, load(work, ETA * RUN + i) + factor * load(columns, slot * RUN + i))
+        sample = np.uint64(first) + i
+        work[WEIGHT, i] = weights[sample] * f32(is_observed(tile, tile[np.uint64(j), sample]))
 
 
 @helper
 def read_predictors(
-    tile: np.ndarray, column: np.ndarray, center: np.ndarray, gain: np.ndarray, first: int, size: int, out: np.ndarray
+    tile: np.ndarray,
+    column: np.ndarray,
+    center: np.ndarray,
+    inverse_scale: np.ndarray,
+    first: int,
+    size: int,
+    predictors: np.ndarray,
 ) -> None:
+    """Put a run of one regression's terms in the rows of `predictors`, with ones for the intercept."""
     for i in range(0, size, LANES):
-        store(out, i, splat(out, 1))
-    for slot in range(1, len(column)):
-        j = column[slot]
-        gather(tile, j, first, size, center[j], gain[j], out, slot)
+        store(predictors, i, splat(predictors, 1))
+    for term in range(1, len(column)):
+        j = column[term]
+        _read_column(tile, j, first, size, center[j], inverse_scale[j], predictors, term)
+
+
+@helper
+def _compute_linear_predictor(predictors: np.ndarray, coef: np.ndarray, size: int, work: np.ndarray) -> None:
+    for i in range(0, size, LANES):
+        store(work, ETA * RUN + i, splat(work, coef[0]))
+    for term in range(1, len(coef)):
+        if coef[term] != 0:
+            factor = splat(work, coef[term])
+            for i in range(0, size, LANES):
+                store(work, ETA * RUN + i, load(work, ETA * RUN + i) + factor * load(predictors, term * RUN + i))
 
 
 @kernel
-def evaluate(
+def add_evaluation(
     tile: np.ndarray,
     weights: np.ndarray,
-    coded: Columns,
+    model: ColumnModel,
     node: np.ndarray,
     start: np.ndarray,
-    square: np.ndarray,
+    hessian_start: np.ndarray,
     column: np.ndarray,
     coef: np.ndarray,
-    wanted: np.ndarray,
-    columns: np.ndarray,
+    needs: np.ndarray,
+    predictors: np.ndarray,
     work: np.ndarray,
-    loss: np.ndarray,
-    gradient: np.ndarray,
-    hessian: np.ndarray,
+    sums: Evaluation,
 ) -> None:
-    """Add the tile's weighted loss, gradient and, where `wanted`, Hessian (which starts at `square[b]`)."""
+    """Add the tile's part of what each regression `needs` at `coef` to `sums`. A Hessian gets its lower triangle."""
+    loss, gradient, hessian = sums
     for b in range(len(node)):
-        j, slots, count = node[b], slice(start[b], start[b + 1]), start[b + 1] - start[b]
-        own_column, own_coef = column[slots], coef[slots]
-        for first in range(0, tile.shape[1] if wanted[b] else 0, RUN):
+        j = node[b]
+        terms = slice(start[b], start[b + 1])
+        count = start[b + 1] - start[b]
+        term_columns, term_coef = column[terms], coef[terms]
+        for first in range(0, tile.shape[1] if needs[b] != NOTHING else 0, RUN):
             size = min(RUN, tile.shape[1] - first)
-            read_response(
-                tile, weights, j, first, size, f4(0) if coded.binary[j] else coded.center[j], coded.gain[j], work
-            )
-            read_predictors(tile, own_column, coded.center, coded.gain, first, size, columns)
-            _combine(columns, own_coef, size, work)
-            loss[b] += link(work, size, coded.loss[j])
+            center = f32(0) if model.is_binary[j] else model.center[j]
+            read_response(tile, weights, j, first, size, center, model.inverse_scale[j], work)
+            read_predictors(tile, term_columns, model.center, model.inverse_scale, first, size, predictors)
+            _compute_linear_predictor(predictors, term_coef, size, work)
+            loss[b] += evaluate_loss(work, size, model.loss[j])
             for i in range(0, size, LANES):
                 store(work, SCALED * RUN + i, load(work, RESIDUAL * RUN + i) * load(work, WEIGHT * RUN + i))
-            for slot in range(0, count, 2):
+            # Two terms at a time share each load of the weighted residuals.
+            for term in range(0, count, 2):
                 even = odd = splat(work, 0)
                 for i in range(0, size, LANES):
                     residual = load(work, SCALED * RUN + i)
-                    even += residual * load(columns, slot * RUN + i)
-                    odd += residual * load(columns, (slot + 1) * RUN + i)
-                gradient[start[b] + slot] -= total(even)
-                if slot + 1 < count:
-                    gradient[start[b] + slot + 1] -= total(odd)
-            if wanted[b] == HESSIAN:
-                add_products(columns, count, work, size, hessian[square[b] :])
+                    even += residual * load(predictors, term * RUN + i)
+                    odd += residual * load(predictors, (term + 1) * RUN + i)
+                gradient[start[b] + term] -= total(even)
+                if term + 1 < count:
+                    gradient[start[b] + term + 1] -= total(odd)
+            if needs[b] == HESSIAN:
+                add_products(predictors, count, work, size, hessian[hessian_start[b] :])
 
 
 @kernel
-def residuals(
+def compute_residuals(
     tile: np.ndarray,
     weights: np.ndarray,
-    coded: Columns,
+    model: ColumnModel,
     node: np.ndarray,
     start: np.ndarray,
     column: np.ndarray,
-    points: np.ndarray,
+    path_coef: np.ndarray,
     last: np.ndarray,
-    columns: np.ndarray,
+    predictors: np.ndarray,
     work: np.ndarray,
-    kept: np.ndarray,
-    out: np.ndarray,
-    inner: np.ndarray,
+    saved: np.ndarray,
+    residuals: np.ndarray,
+    inner_products: np.ndarray,
 ) -> None:
-    """Write the weighted residuals at the coefficients `points[last[b]]` to `out[b]`.
+    """Write the weighted residuals at the coefficients `path_coef[last[b]]` to `residuals[b]`.
 
-    For each earlier point k, with d_k its residuals minus those, add <d_k, d_k> and <d_k, d_0> to `inner[b, k]`.
+    Let d_k be the residuals at an earlier point k minus those at the last. The weighted inner products <d_k, d_k> and
+    <d_k, d_0> are added to `inner_products[b, k]`. `saved` is scratch space for a run of the last residuals and of d_0.
     """
     for b in range(len(node)):
-        j, slots = node[b], slice(start[b], start[b + 1])
-        own_column = column[slots]
+        j = node[b]
+        terms = slice(start[b], start[b + 1])
+        term_columns = column[terms]
         for first in range(0, tile.shape[1], RUN):
             size = min(RUN, tile.shape[1] - first)
-            read_response(
-                tile, weights, j, first, size, f4(0) if coded.binary[j] else coded.center[j], coded.gain[j], work
-            )
-            read_predictors(tile, own_column, coded.center, coded.gain, first, size, columns)
+            center = f32(0) if model.is_binary[j] else model.center[j]
+            read_response(tile, weights, j, first, size, center, model.inverse_scale[j], work)
+            read_predictors(tile, term_columns, model.center, model.inverse_scale, first, size, predictors)
+            # The last point comes first, as k = -1. The others are needed only if one lies between it and point 0.
             for k in range(-1, last[b] if last[b] > 1 else 0):
-                _combine(columns, points[last[b] if k < 0 else k][slots], size, work)
-                link(work, size, coded.loss[j])
-                own = mixed = splat(work, 0)
+                _compute_linear_predictor(predictors, path_coef[last[b] if k < 0 else k][terms], size, work)
+                evaluate_loss(work, size, model.loss[j])
+                with_itself = with_first = splat(work, 0)
                 for i in range(0, size, LANES):
-                    residual, weight = load(work, RESIDUAL * RUN + i), load(work, WEIGHT * RUN + i)
+                    residual = load(work, RESIDUAL * RUN + i)
+                    weight = load(work, WEIGHT * RUN + i)
                     if k < 0:
-                        store(kept, i, residual)
-                        store(out, b * tile.shape[1] + first + i, residual * weight)
+                        store(saved, i, residual)
+                        store(residuals, b * tile.shape[1] + first + i, residual * weight)
                         continue
-                    change = residual - load(kept, i)
+                    change = residual - load(saved, i)
                     if k == 0:
-                        store(kept, RUN + i, change)
-                    own += weight * change * change
-                    mixed += weight * change * load(kept, RUN + i)
+                        store(saved, RUN + i, change)
+                    with_itself += weight * change * change
+                    with_first += weight * change * load(saved, RUN + i)
                 if k >= 0:
-                    inner[b, k, 0] += total(own)
-                    inner[b, k, 1] += total(mixed)
+                    inner_products[b, k, 0] += total(with_itself)
+                    inner_products[b, k, 1] += total(with_first)
 
 
 @kernel
-def predictors(tile: np.ndarray, center: np.ndarray, gain: np.ndarray, out: np.ndarray) -> None:
-    """Every row of `tile` as the regressions see it."""
+def read_all_predictors(tile: np.ndarray, center: np.ndarray, inverse_scale: np.ndarray, out: np.ndarray) -> None:
+    """Write every column of the tile to `out`, in the form in which it enters a regression."""
     for j in range(len(tile)):
-        gather(tile, j, np.int64(0), tile.shape[1], center[j], gain[j], out, j)
+        _read_column(tile, j, np.int64(0), tile.shape[1], center[j], inverse_scale[j], out, j)

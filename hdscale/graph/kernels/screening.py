@@ -1,108 +1,124 @@
-"""Which columns a regression should look at next, and proof that the others stay at zero."""
+"""Which columns should join a regression's working set, and the proof that all the others stay at zero.
+
+Regressions are laid out as in regression.py. Regression b is that of the node at `position[b]` in its block, and
+`penalty_factor` has a row for each node of the block and a column for each column of the data.
+"""
 
 import numpy as np
 
 from hdscale.jit.compiling import kernel
 
-f4 = np.float32
+f32 = np.float32
 
 
 @kernel
-def certify(
-    before: np.ndarray,
-    after: np.ndarray,
-    factor: np.ndarray,
-    norm: np.ndarray,
-    rows: np.ndarray,
+def bound_violations(
+    anchor_gradient: np.ndarray,
+    last_gradient: np.ndarray,
+    penalty_factor: np.ndarray,
+    column_norm: np.ndarray,
+    position: np.ndarray,
     start: np.ndarray,
     column: np.ndarray,
-    mass: np.ndarray,
-    inner: np.ndarray,
+    total_weight: np.ndarray,
+    inner_products: np.ndarray,
     penalties: np.ndarray,
     length: np.ndarray,
     tol: float,
-    excess: np.ndarray,
+    violation: np.ndarray,
 ) -> None:
-    """Bound the KKT violation outside the working set at each of a problem's `length[b]` path points.
+    """Bound the KKT violation outside the working set, at each of the `length[b]` solutions of each regression.
 
-    Full gradients are known at an earlier anchor (`before[rows[b]]`) and at the last point (`after[b]`).
-    The residual of a point in between is a blend of those two residuals plus a remainder e, so by
-    Cauchy-Schwarz its gradient for column t is within |e| |x_t| of the same blend of the two gradients.
-    Scanning stops at the first point whose `excess` passes `tol`. `before` then receives `after`, and `after`
-    the bounds at that point, which rank the columns for the next working set.
+    The gradient over all columns is known at an earlier point (`anchor_gradient[position[b]]`) and at the last solution
+    (`last_gradient[b]`). The residuals of a solution in between are a blend of the residuals at those two, plus a
+    remainder e. By the Cauchy-Schwarz inequality, its gradient for column t is within |e| |x_t| of the same blend of
+    the two gradients. `inner_products`, from `compute_residuals`, gives the blend and |e|.
+
+    The scan stops at the first solution whose `violation` exceeds `tol`. `anchor_gradient` then receives the last
+    gradient, and `last_gradient` the bounds at that solution, which rank the columns for the next working set.
     """
-    width = after.shape[1]
-    limit, bound = np.empty(width, np.float32), np.empty(width, np.float32)
-    for b in range(len(rows)):
-        old, new = before[rows[b]], after[b]
+    width = last_gradient.shape[1]
+    factor = np.empty(width, np.float32)
+    bound = np.empty(width, np.float32)
+    for b in range(len(position)):
+        old, new = anchor_gradient[position[b]], last_gradient[b]
         for t in range(width):
-            limit[t] = factor[rows[b], t]
-        for slot in range(start[b] + 1, start[b + 1]):
-            limit[column[slot]] = np.inf
+            factor[t] = penalty_factor[position[b], t]
+        # The Newton solver has already checked the working set.
+        for term in range(start[b] + 1, start[b + 1]):
+            factor[column[term]] = np.inf
         for k in range(length[b]):
             blend = remainder = 0.0
             if k + 1 < length[b]:
-                own, mixed, anchor = inner[b, k + 1, 0], inner[b, k + 1, 1], inner[b, 0, 0]
-                blend = mixed / anchor if anchor > 0 else 0.0
-                remainder = np.sqrt(max(own - blend * mixed, 0.0) + 1e-5 * own) / mass[b]
-            penalty, over = f4(max(penalties[b, k], 1e-30)), 0
+                with_itself, with_anchor = inner_products[b, k + 1, 0], inner_products[b, k + 1, 1]
+                anchor_with_itself = inner_products[b, 0, 0]
+                blend = with_anchor / anchor_with_itself if anchor_with_itself > 0 else 0.0
+                remainder = np.sqrt(max(with_itself - blend * with_anchor, 0.0) + 1e-5 * with_itself) / total_weight[b]
+            penalty = f32(max(penalties[b, k], 1e-30))
+            violators = 0
             for t in range(width):
-                bound[t] = abs(new[t] + f4(blend) * (old[t] - new[t])) + f4(remainder) * norm[t]
-                over += bound[t] > penalty * limit[t]
-            excess[b, k] = 0
-            for t in range(width if over else 0):
-                excess[b, k] = max(excess[b, k], bound[t] - penalty * limit[t])
-            if excess[b, k] > tol:
+                bound[t] = abs(new[t] + f32(blend) * (old[t] - new[t])) + f32(remainder) * column_norm[t]
+                violators += bound[t] > penalty * factor[t]
+            violation[b, k] = 0
+            for t in range(width if violators else 0):
+                violation[b, k] = max(violation[b, k], bound[t] - penalty * factor[t])
+            if violation[b, k] > tol:
                 break
         for t in range(width):
             old[t], new[t] = new[t], max(bound[t], abs(new[t]))
 
 
 @kernel
-def shortlist(
-    bounds: np.ndarray,
-    factor: np.ndarray,
-    rows: np.ndarray,
+def choose_working_sets(
+    gradient_bounds: np.ndarray,
+    penalty_factor: np.ndarray,
+    position: np.ndarray,
     start: np.ndarray,
     column: np.ndarray,
-    keep: np.ndarray,
-    floor: np.ndarray,
-    quota: np.ndarray,
-    chosen: np.ndarray,
-    origin: np.ndarray,
-    sizes: np.ndarray,
+    is_kept: np.ndarray,
+    least_score: np.ndarray,
+    most_added: np.ndarray,
+    new_column: np.ndarray,
+    old_term: np.ndarray,
+    new_sizes: np.ndarray,
 ) -> int:
-    """New working sets: the slots marked `keep`, then up to `quota` columns with the largest bound / factor.
+    """Give each regression its terms marked `is_kept`, and up to `most_added` columns with the highest scores.
 
-    Only ratios above `floor` count. Writes the columns to `chosen` and the slot each came from (or -1) to
-    `origin`. Returns the number of slots.
+    A column's score is the bound on its gradient divided by its penalty factor, and must exceed `least_score`. Each new
+    term's column goes to `new_column`, and the term that it was before (or -1) to `old_term`. The number of terms of
+    each regression goes to `new_sizes`, and their total is returned.
     """
-    width = bounds.shape[1]
-    score, ranked = np.empty(width, np.float32), np.empty(width + 1, np.int64)
+    width = gradient_bounds.shape[1]
+    score = np.empty(width, np.float32)
+    ranked = np.empty(width + 1, np.int64)
     used = 0
-    for b in range(len(rows)):
+    for b in range(len(position)):
         first = used
         for t in range(width):
-            score[t] = bounds[b, t] / max(factor[rows[b], t], f4(1e-30))
-        for slot in range(start[b], start[b + 1]):
-            if keep[slot]:
-                chosen[used], origin[used] = column[slot], slot
+            score[t] = gradient_bounds[b, t] / max(penalty_factor[position[b], t], f32(1e-30))
+        for term in range(start[b], start[b + 1]):
+            if is_kept[term]:
+                new_column[used] = column[term]
+                old_term[used] = term
                 used += 1
-                if slot > start[b]:
-                    score[column[slot]] = 0
-        size, least = 0, f4(floor[b])
+                if term > start[b]:
+                    score[column[term]] = 0
+        # An insertion sort keeps the best columns so far in `ranked[:size]`.
+        size = 0
+        cutoff = f32(least_score[b])
         for t in range(width):
-            if score[t] > least:
-                at = size
-                while at > 0 and score[ranked[at - 1]] < score[t]:
-                    ranked[at] = ranked[at - 1]
-                    at -= 1
-                ranked[at] = t
-                size = min(size + 1, quota[b])
-                if size == quota[b]:
-                    least = score[ranked[size - 1]]
-        for at in range(size):
-            chosen[used], origin[used] = ranked[at], -1
+            if score[t] > cutoff:
+                rank = size
+                while rank > 0 and score[ranked[rank - 1]] < score[t]:
+                    ranked[rank] = ranked[rank - 1]
+                    rank -= 1
+                ranked[rank] = t
+                size = min(size + 1, most_added[b])
+                if size == most_added[b]:
+                    cutoff = score[ranked[size - 1]]
+        for rank in range(size):
+            new_column[used] = ranked[rank]
+            old_term[used] = -1
             used += 1
-        sizes[b] = used - first
+        new_sizes[b] = used - first
     return used
