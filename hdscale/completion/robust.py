@@ -1,90 +1,151 @@
-"""Robust collaborative filtering: completion's objective with a sparse part, which marks manipulated rows or
-columns.
+"""Completion with a sparse part, which marks manipulated rows, columns or entries. `decompose` uses it for ratings.
+
+A group is a row, or a column if the sparsity is by columns. Its sparse part costs `sparse_penalty * sqrt(count) * norm`,
+so it has one exactly when its root mean square residual is above `sparse_penalty`.
 """
 
 from dataclasses import replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from hdscale.completion.fit import Completion, Options
-from hdscale.completion.folding import RowSolver, in_blocks
+from hdscale.completion.fit import CompletionProblem, fit_completion
+from hdscale.completion.fold_in import RowSolver, iterate_small_blocks
+from hdscale.completion.options import CompletionOptions
+from hdscale.completion.result import COMPLETION
 from hdscale.errors import InputError
 from hdscale.execution.executor import Runtime
-from hdscale.linalg.factorization.factors import Factors
+from hdscale.linalg.factorization.iterate import Iterate
 from hdscale.store.entries import restricted
 from hdscale.store.matrix import SparseMatrix
 from hdscale.store.results import lazy
 
-# The penalty that predicts best lets the factors absorb much of a fake's noise, so the search uses a higher one.
-_CAUTION = 4
+# The penalty that predicts best lets the factors absorb much of a fake's noise, so the screen uses a multiple of it.
+_SCREENING_MULTIPLE = 4
 # A group's score is drawn towards the typical one as if by this many entries, so that a few bad ones do not condemn it.
 _PRIOR_COUNT = 20
-# Robust standard deviations above the typical residual at which a group is flagged, and an entry.
-_GROUP_CUTOFF, _ENTRY_CUTOFF = 2.0, 3.0
+# A group is flagged this many robust standard deviations above the median score.
+_GROUP_CUTOFF = 2.0
+# An entry is an outlier at this multiple of the typical residual.
+_ENTRY_CUTOFF = 3.0
+# The standard deviation of a Gaussian, over its median absolute deviation.
+_MAD_TO_DEVIATION = 1.4826
 # A group's errors, count and score, and the copies that taking their medians makes.
-_GROUP_BYTES = 64
+_BYTES_PER_GROUP = 64
 
 
-def fit_robust(
-    matrix: SparseMatrix, runtime: Runtime, options: Options, sparsity: str, sparse_penalty: float | None, refit: bool
+class _Screening(NamedTuple):
+    """The fit with the sparse part. `plain_penalty` is the penalty for a fit without one."""
+
+    fit: xr.Dataset
+    score: np.ndarray
+    is_flagged: np.ndarray
+    plain_penalty: float
+    sparse_penalty: float
+
+
+def fit_robust_completion(
+    matrix: SparseMatrix,
+    runtime: Runtime,
+    options: CompletionOptions,
+    *,
+    sparsity: str,
+    sparse_penalty: float | Literal["auto"],
+    refit: bool,
 ) -> xr.Dataset:
-    """A group's sparse part costs `sparse_penalty * sqrt(count) * norm`: it has one if its RMS residual passes that."""
+    """Score each group and flag the outlying ones. With `refit`, the model is then fitted again without them."""
     dim = "column" if sparsity == "columns" else "row"
-    groups = matrix.shape[dim == "column"]
-    runtime.local.budget.reserve(_GROUP_BYTES * groups, f"scoring {groups:,} {dim}s")
-    search = Completion(matrix, runtime, options, flipped=dim == "column", purpose=(sparsity, sparse_penalty, refit))
-    factors, penalty, counts = search.solver.factors, search.penalty, np.diff(search.setup.matrix.indptr)
-    search.penalty *= _CAUTION if options.penalty is None and refit else 1
-    automatic, rated = sparse_penalty is None, np.maximum(counts, 1) * search.gain**2
-    if sparse_penalty is None:
-        search.solve()
-        sparse_penalty = _cutoff(np.sqrt(search.solver.make(Factors.row_errors)[0] / rated)[counts > 0], sparsity)
-    factors.sparse_penalty, factors.grouped = sparse_penalty * search.gain, sparsity != "entries"
-    outcome = search.solve()
-    fitted, left_out = search.solver.make(Factors.row_errors) / rated
-    typical = np.median(left_out[counts > 0])
-    score = np.sqrt((counts * left_out + _PRIOR_COUNT * typical) / (counts + _PRIOR_COUNT))
-    flagged = score > _cutoff(score[counts > 0], sparsity) if automatic else np.sqrt(fitted) > sparse_penalty
-    flagged &= factors.grouped
-    fit = search.result(outcome)
-    # The refit needs the memory of the search's state.
-    del search, factors, counts, rated, fitted, left_out
-    if refit and flagged.any():
-        fit = _without(fit, matrix, runtime, replace(options, penalty=penalty), dim, flagged)
-    fit = fit.assign({f"{dim}_score": (dim, score), f"{dim}_flagged": (dim, flagged)})
-    return fit.assign_attrs(sparsity=sparsity, sparse_penalty=sparse_penalty, refitted=bool(refit and flagged.any()))
+    groups = matrix.shape[1] if dim == "column" else matrix.shape[0]
+    runtime.local.budget.reserve(_BYTES_PER_GROUP * groups, f"scoring {groups:,} {dim}s")
+    screening = _screen(matrix, runtime, options, sparsity, sparse_penalty, refit)
+    fit = screening.fit
+    is_refitted = bool(refit and screening.is_flagged.any())
+    if is_refitted:
+        fit = _refit_without_flagged(screening, matrix, runtime, options, dim)
+    fit = fit.assign(COMPLETION.label({f"{dim}_score": screening.score, f"{dim}_flagged": screening.is_flagged}))
+    return fit.assign_attrs(sparsity=sparsity, sparse_penalty=screening.sparse_penalty, refitted=is_refitted)
 
 
-def _cutoff(errors: np.ndarray, sparsity: str) -> float:
-    typical = float(np.median(errors))
+def _screen(
+    matrix: SparseMatrix,
+    runtime: Runtime,
+    options: CompletionOptions,
+    sparsity: str,
+    sparse_penalty: float | Literal["auto"],
+    refit: bool,
+) -> _Screening:
+    # The solver's groups are always its rows.
+    problem = CompletionProblem(
+        matrix, runtime, options, transpose=sparsity == "columns", checkpoint_key=(sparsity, sparse_penalty, refit)
+    )
+    plain_penalty = problem.penalty
+    if options.penalty == "auto" and refit:
+        problem.penalty *= _SCREENING_MULTIPLE
+    counts = np.diff(problem.setup.matrix.indptr)
+    has_entries = counts > 0
+    # Dividing a group's sum of squares by this gives their mean, in the data's units.
+    divisor = np.maximum(counts, 1) * problem.gain**2
+    if sparse_penalty == "auto":
+        problem.solve()
+        plain_rms = np.sqrt(problem.solver.apply(Iterate.sum_row_errors)[0] / divisor)
+        level = _outlier_cutoff(plain_rms[has_entries], sparsity)
+        del plain_rms
+    else:
+        level = sparse_penalty
+
+    problem.solver.iterate.set_sparse_part(level * problem.gain, by_rows=sparsity != "entries")
+    outcome = problem.solve()
+    fitted_error, left_out_error = problem.solver.apply(Iterate.sum_row_errors) / divisor
+    typical_error = np.median(left_out_error[has_entries])
+    score = np.sqrt((counts * left_out_error + _PRIOR_COUNT * typical_error) / (counts + _PRIOR_COUNT))
+    if sparsity == "entries":
+        is_flagged = np.zeros(len(score), bool)
+    elif sparse_penalty == "auto":
+        is_flagged = score > _outlier_cutoff(score[has_entries], sparsity)
+    else:
+        is_flagged = np.sqrt(fitted_error) > level
+    return _Screening(problem.build_result(outcome), score, is_flagged, plain_penalty, level)
+
+
+def _outlier_cutoff(rms_errors: np.ndarray, sparsity: str) -> float:
+    typical = float(np.median(rms_errors))
     if sparsity == "entries":
         return max(_ENTRY_CUTOFF * typical, 1e-12)
-    return max(typical + _GROUP_CUTOFF * 1.4826 * float(np.median(np.abs(errors - typical))), 1.05 * typical, 1e-12)
+    spread = float(np.median(np.abs(rms_errors - typical)))
+    return max(typical + _GROUP_CUTOFF * _MAD_TO_DEVIATION * spread, 1.05 * typical, 1e-12)
 
 
-def _without(
-    robust: xr.Dataset, matrix: SparseMatrix, runtime: Runtime, options: Options, dim: str, flagged: np.ndarray
+def _refit_without_flagged(
+    screening: _Screening, matrix: SparseMatrix, runtime: Runtime, options: CompletionOptions, dim: str
 ) -> xr.Dataset:
-    """The plain completion of the other groups.
-
-    Flagged rows are then folded in, so they are served but sway nothing.
-    """
-    if flagged.sum() == (robust[f"{dim}_count"] > 0).sum():
+    """The plain completion of the other groups. Flagged rows are then folded in, so they are served but sway nothing."""
+    robust, is_flagged = screening.fit, screening.is_flagged
+    if is_flagged.sum() == (robust[f"{dim}_count"] > 0).sum():
         raise InputError(f"every {dim} is flagged; raise sparse_penalty")
+    # The screening's solver is gone, and this fit needs its memory.
     for budget in (runtime.budget, runtime.local.budget):
         budget.kept = budget.reserved = 0
     runtime.local.return_freed_memory()
-    completion = Completion(restricted(matrix, runtime.local, **{f"{dim}s": ~flagged}), runtime, options, robust)
-    fit = completion.result(completion.solve())
+    # The limits stay those for all the entries, although there are fewer now.
+    plain_options = replace(
+        options, penalty=screening.plain_penalty, max_rank=robust.attrs["max_rank"], tol=robust.attrs["tol"]
+    )
+    fit = fit_completion(restricted(matrix, runtime.local, **{f"{dim}s": ~is_flagged}), runtime, plain_options, robust)
     if dim == "row":
-        solver = RowSolver(fit)
-        for rows, block in in_blocks(matrix):
-            own = flagged[rows]
-            block = block.select(own[block.rows])
-            block = block._replace(indptr=np.append(block.indptr[:-1][own], block.indptr[-1]))
-            fit["u"].values[rows][own], fit["row_offset"].values[rows][own] = solver.solve(block)
-        fit = fit.drop_dims("entry").assign(seen=("entry", lazy(matrix.indices)), row_count=robust["row_count"])
-    search = {f"robust_{name}": robust.attrs[name] for name in ("penalty", "objective", "gap")}
-    verdict = {name: fit.attrs[name] and robust.attrs[name] for name in ("converged", "certified")}
-    return fit.assign_attrs(search | verdict | {"fingerprint": robust.attrs["fingerprint"]})
+        _fold_in_flagged_rows(fit, matrix, is_flagged)
+        all_entries = COMPLETION.label({"seen": lazy(matrix.indices)})
+        fit = fit.drop_dims("entry").assign({**all_entries, "row_count": robust["row_count"]})
+    attributes = {f"robust_{name}": robust.attrs[name] for name in ("penalty", "objective", "gap")}
+    attributes |= {name: fit.attrs[name] and robust.attrs[name] for name in ("converged", "certified")}
+    return fit.assign_attrs(attributes, fingerprint=robust.attrs["fingerprint"])
+
+
+def _fold_in_flagged_rows(fit: xr.Dataset, matrix: SparseMatrix, is_flagged: np.ndarray) -> None:
+    """Solve for these rows' factors and offsets, and put them into the fit's own arrays."""
+    solver = RowSolver(fit)
+    for span, block in iterate_small_blocks(matrix):
+        chosen = is_flagged[span]
+        block = block.select(chosen[block.rows])
+        block = block._replace(indptr=np.append(block.indptr[:-1][chosen], block.indptr[-1]))
+        fit["u"].values[span][chosen], fit["row_offset"].values[span][chosen] = solver.solve(block)

@@ -1,4 +1,9 @@
-"""When to sweep, when to look for more rank, and when to stop."""
+"""The solver's outer loop: when to sweep, when to add components, and when to stop.
+
+Sweeps minimise the objective at the current rank. Between them, a randomized SVD of the residuals looks for singular
+values above the penalty; each is a component that the optimum has and the iterate lacks. When there is none, and the
+sweeps have nearly stopped moving, the duality gap is computed, and proves the iterate optimal or calls for more sweeps.
+"""
 
 from collections.abc import Callable
 from itertools import islice
@@ -11,12 +16,12 @@ from hdscale.execution.checkpoint import Checkpoint
 from hdscale.execution.journal import Resumable, RowStates, move
 from hdscale.jit.vectors import LANES, padded
 from hdscale.linalg.bases import RandomVectors
-from hdscale.linalg.factorization.factors import Factors, Measurement
+from hdscale.linalg.factorization.iterate import Iterate, Objectives
 from hdscale.linalg.krylov import refine, spectral_norm
 
 
 class Outcome(NamedTuple):
-    """`converged` without `certified` means stationary at the rank cap, with more rank still wanted."""
+    """A fit that has `converged` but is not `certified` is stationary at the rank cap, and would take more rank."""
 
     objective: float
     gap: float
@@ -25,125 +30,147 @@ class Outcome(NamedTuple):
     certified: bool
 
 
-class Solver(Resumable):
-    """`history` holds the objective, the stationarity residual and the rank after each sweep."""
+class FactorSolver(Resumable):
+    """`history` holds the objective, the stationarity residual and the rank after each sweep.
 
-    def __init__(self, factors: Factors, max_rank: int, seed: int, checkpoint: Checkpoint) -> None:
-        super().__init__(checkpoint, factors.ratings.blocks.runtime)
-        self.factors, self.max_rank, self.rank = factors, max_rank, 0
+    A `last_sweep` is a limit on the length of that history, and so counts the sweeps of earlier calls too.
+    """
+
+    def __init__(self, iterate: Iterate, max_rank: int, seed: int, checkpoint: Checkpoint) -> None:
+        super().__init__(checkpoint, iterate.ratings.blocks.runtime)
+        self.iterate = iterate
+        self.max_rank = max_rank
+        self.rank = 0
         self.history: list[tuple[float, float, int]] = []
-        self.random = RandomVectors(factors.ratings.column_keys, seed)
-        # The residuals' leading directions outside the factors, which warm-start the next search.
-        self._spare: np.ndarray | None = None
-        # Whether the last search found so many directions that there are surely more.
-        self._hungry = False
-        # What that search found.
-        self._directions = np.zeros((len(factors.v), 0))
+        self.random = RandomVectors(iterate.ratings.column_hashes, seed)
+        # The right singular vectors of the residuals that the last search chose to add.
+        self._new_directions = np.zeros((len(iterate.v), 0))
+        # The next ones after those, from which the next search starts.
+        self._search_start: np.ndarray | None = None
+        # Whether the last search found so many that there are surely more.
+        self._expects_more_rank = False
 
     def glance(self) -> dict[str, Any]:
-        return {"rank": self.factors.rank, "_hungry": self._hungry}
+        return {"rank": self.iterate.rank, "_expects_more_rank": self._expects_more_rank}
 
     def snapshot(self) -> tuple[Any, Callable[[], RowStates]]:
-        factors, rows = self.factors.snapshot()
-        return (factors, self._spare, self._directions, self.random.state), rows
+        iterate, rows = self.iterate.snapshot()
+        return (iterate, self._search_start, self._new_directions, self.random.state), rows
 
     def restore(self, saved: Any, rows: Callable[[slice], Any] | None) -> None:
-        factors, self._spare, self._directions, self.random.state = saved
-        self.factors.restore(factors, rows)
+        iterate, self._search_start, self._new_directions, self.random.state = saved
+        self.iterate.restore(iterate, rows)
 
     @move
-    def make(self, method: Callable[..., Any], *arguments: Any) -> Any:
-        """Call a method of `Factors` that passes over the data."""
-        return method(self.factors, *arguments)
+    def apply(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a method of the iterate that passes over the data, in such a way that a resumed run need not repeat it."""
+        return method(self.iterate, *arguments)
 
-    def sweep(self) -> float:
-        objective, stationarity = self.make(Factors.sweep)
+    def solve(self, penalty: float, tol: float, max_iter: int) -> Outcome:
+        """Minimise the objective at this penalty, from wherever the iterate is."""
+        last_sweep = len(self.history) + max_iter
+        self.move_to_penalty(penalty, last_sweep)
+        sweep_target = max(0.03, tol)
+        # The gap costs several passes, so it is computed only when the stationarity residual is below this.
+        gap_threshold = tol / 2
+        while True:
+            # The number of sweeps between searches grows with the number so far.
+            sweeps = len(self.history)
+            stationarity = self.sweep_until(sweep_target, min(last_sweep, sweeps + 5 + sweeps // 2))
+            objectives = self.apply(Iterate.evaluate)
+            is_out_of_sweeps = len(self.history) >= last_sweep
+            is_at_cap = self.rank >= self.max_rank
+            # At the rank cap a stationarity residual of `tol` is itself enough to converge.
+            slack = 2 if is_at_cap else 1
+            found = 0 if is_at_cap else self._search_residuals(margin=max(tol / 2, stationarity), passes=3)
+            if is_out_of_sweeps or (stationarity <= slack * gap_threshold and not found):
+                outcome = self.check_optimality(objectives, stationarity, tol)
+                if outcome.converged or is_out_of_sweeps:
+                    return outcome
+                # The gap falls in proportion to the residual, which says how much further that must go.
+                gap_threshold = min(gap_threshold, stationarity * max(0.7 * tol / outcome.gap, 0.2))
+            sweep_target = max(slack * gap_threshold, stationarity / (2 if found else 5))
+            self._add_components(found)
+            self.apply(Iterate.raise_precision_if_needed, tol)
+
+    def sweep_until(self, target: float, last_sweep: int) -> float:
+        """Sweep until the stationarity residual is at most `target`, and return it."""
+        while len(self.history) < last_sweep:
+            if self._sweep() <= target:
+                break
+        return self.history[-1][1]
+
+    def move_to_penalty(self, penalty: float, last_sweep: int) -> None:
+        """Change the penalty, and add the components whose singular values are clearly above it."""
+        self.iterate.penalty = penalty
+        self.iterate.drop_momentum()
+        if not self.history and (self.rank or self.iterate.has_offsets):
+            self._sweep()
+        if not self.rank:
+            self._expects_more_rank = True
+        while self.rank < self.max_rank and len(self.history) < last_sweep:
+            self.apply(Iterate.evaluate)
+            self._add_components(self._search_residuals(margin=0.02, passes=2))
+            self.iterate.drop_momentum()
+            sweeps = 2 if self._expects_more_rank else 1
+            self.sweep_until(0, min(last_sweep, len(self.history) + sweeps))
+            if not self._expects_more_rank:
+                break
+
+    def find_largest_penalty(self) -> float:
+        """Fit the offsets alone, and return the least penalty at which that is the optimum."""
+        if self.iterate.has_offsets:
+            self.sweep_until(2e-3, 20)
+        self.apply(Iterate.evaluate)
+        return self._estimate_residual_norm()
+
+    @move
+    def check_optimality(self, objectives: Objectives, stationarity: float, tol: float) -> Outcome:
+        """Find the duality gap of the iterate that was just evaluated.
+
+        The dual point is the residuals, scaled down until their spectral norm is at most the penalty.
+        """
+        iterate = self.iterate
+        basis = iterate.right_basis()
+        start = np.hstack([basis, self.random.fill(self._search_start, LANES)[:, :LANES]])
+        norm, ritz = spectral_norm(iterate.residual_operator(), start, iterate.penalty, tol / 4)
+        is_outside_factors = np.square(basis.T @ ritz.vectors).sum(axis=0) < 0.5
+        self._search_start = ritz.vectors[:, is_outside_factors]
+        gap = float(objectives.relative_gap(iterate.penalty / max(norm, iterate.penalty)))
+        is_certified = gap <= tol
+        is_held_by_cap = iterate.rank >= self.max_rank and bool(is_outside_factors[0]) and stationarity <= tol
+        return Outcome(objectives.objective, gap, stationarity, is_certified or is_held_by_cap, is_certified)
+
+    def _sweep(self) -> float:
+        objective, stationarity = self.apply(Iterate.sweep)
         self.history.append((objective, stationarity, self.rank))
         progress.report("sweeps", len(self.history), detail=f"rank {self.rank}, residual {stationarity:.1e}")
         return stationarity
 
-    def settle(self, level: float, stop: int) -> float:
-        """Sweep until the stationarity residual is under `level` or `stop` sweeps have been made in all."""
-        while len(self.history) < stop and self.sweep() > level:
-            pass
-        return self.history[-1][1]
-
-    def grow(self, penalty: float, stop: int) -> None:
-        """Move to `penalty`, and take on the rank that it plainly calls for."""
-        factors = self.factors
-        factors.penalty = penalty
-        factors.restart()
-        if not self.history and (self.rank or factors.offset_penalty < np.inf):
-            self.sweep()
-        self._hungry |= not self.rank
-        while self.rank < self.max_rank and len(self.history) < stop:
-            self.make(Factors.measure)
-            self._rescale(self._search(0.02, 2))
-            factors.restart()
-            self.settle(0, min(stop, len(self.history) + 1 + self._hungry))
-            if not self._hungry:
-                break
-
-    def largest_penalty(self) -> float:
-        """Fit the offsets alone, and return the least penalty at which that is the optimum."""
-        if self.factors.offset_penalty < np.inf:
-            self.settle(2e-3, 20)
-        self.make(Factors.measure)
-        return self._residual_norm()
-
     @move
-    def _residual_norm(self) -> float:
-        start = self.random.fill(None, LANES)
-        for ritz in islice(refine(self.factors.residual_operator(), start), 20):
+    def _estimate_residual_norm(self) -> float:
+        for ritz in islice(refine(self.iterate.residual_operator(), self.random.fill(None, LANES)), 20):
             if ritz.errors[0] <= 0.01 * ritz.values[0]:
                 break
-        self._spare = ritz.vectors
+        self._search_start = ritz.vectors
         return float(ritz.singular_values[0])
 
-    def solve(self, penalty: float, tol: float, max_iter: int) -> Outcome:
-        stop = len(self.history) + max_iter
-        self.grow(penalty, stop)
-        level, ripe = max(0.03, tol), tol / 2
-        while True:
-            stationarity = self.settle(level, min(stop, len(self.history) + 5 + len(self.history) // 2))
-            measured, out_of_time = self.make(Factors.measure), len(self.history) >= stop
-            capped = self.rank >= self.max_rank
-            found = 0 if capped else self._search(max(tol / 2, stationarity), 3)
-            if out_of_time or (stationarity <= (2 * ripe if capped else ripe) and not found):
-                outcome = self.judge(measured, stationarity, tol)
-                if outcome.converged or out_of_time:
-                    return outcome
-                ripe = min(ripe, stationarity * max(0.7 * tol / outcome.gap, 0.2))
-            level = max(2 * ripe if capped else ripe, stationarity / (2 if found else 5))
-            self._rescale(found)
-            self.make(Factors.refine_precision, tol)
-
     @move
-    def judge(self, measured: Measurement, stationarity: float, tol: float) -> Outcome:
-        """The duality gap of the iterate just measured, at its residuals scaled down until they are dual feasible."""
-        factors, basis = self.factors, self.factors.right_basis()
-        start = np.hstack([basis, self.random.fill(self._spare, LANES)[:, :LANES]])
-        norm, ritz = spectral_norm(factors.residual_operator(), start, factors.penalty, tol / 4)
-        outside = np.square(basis.T @ ritz.vectors).sum(axis=0) < 0.5
-        self._spare = ritz.vectors[:, outside]
-        gap = float(measured.gap(factors.penalty / max(norm, factors.penalty)))
-        stuck = factors.rank >= self.max_rank and bool(outside[0]) and stationarity <= tol
-        return Outcome(measured.objective, gap, stationarity, gap <= tol or stuck, gap <= tol)
-
-    @move
-    def _search(self, margin: float, passes: int) -> int:
-        """Find and count directions outside the factors in which the measured residuals pass the penalty."""
-        factors = self.factors
-        room = self.max_rank - factors.rank
-        width = padded(min(max(2 * LANES, factors.rank), room)) if self._hungry else LANES
-        start = self.random.fill(self._spare, width)[:, :width]
-        *_, ritz = islice(refine(factors.residual_operator(), start, outside=factors.right_basis()), passes)
-        count = min(room, int((ritz.singular_values > factors.penalty * (1 + margin)).sum()))
-        self._spare, self._hungry = ritz.vectors[:, count:], count > width // 2
-        self._directions = ritz.vectors[:, :count]
+    def _search_residuals(self, *, margin: float, passes: int) -> int:
+        """Find and count the residuals' singular values outside the factors that pass the penalty by `margin`."""
+        iterate = self.iterate
+        room = self.max_rank - iterate.rank
+        width = padded(min(max(2 * LANES, iterate.rank), room)) if self._expects_more_rank else LANES
+        start = self.random.fill(self._search_start, width)[:, :width]
+        *_, ritz = islice(refine(iterate.residual_operator(), start, outside=iterate.right_basis()), passes)
+        count = min(room, int((ritz.singular_values > iterate.penalty * (1 + margin)).sum()))
+        self._new_directions = ritz.vectors[:, :count]
+        self._search_start = ritz.vectors[:, count:]
+        self._expects_more_rank = count > width // 2
         return count
 
     @move
-    def _rescale(self, found: int) -> None:
-        self.factors.rescale(self._directions[:, :found])
-        self._directions = np.zeros((len(self._directions), 0))
+    def _add_components(self, count: int) -> None:
+        """Add the first directions that the last search found. With none, this still drops useless components."""
+        self.iterate.add_and_threshold_components(self._new_directions[:, :count])
+        self._new_directions = np.zeros((len(self._new_directions), 0))

@@ -1,6 +1,8 @@
-"""Sweeps over the observed entries of `offsets + U V'`. Rows of U and V are whole vectors.
+"""The loops over the observed entries of the model `offsets + U V'`.
 
-An entry's target is `(data - mean) * gain`, so that the stored values are never copied.
+The entries are compressed rows (`indptr`, `indices`, `data`); `i` is a row, `j` a column and `e` an entry. An entry's
+target is `(data - mean) * gain`, computed on the way so that the stored values are never copied. The rows of U and V are
+padded to whole vectors.
 """
 
 import numpy as np
@@ -9,14 +11,15 @@ from hdscale.jit.compiling import helper, kernel
 from hdscale.jit.vectors import LANES, load, splat, store, total
 from hdscale.linalg.kernels.sparse import dot
 
+# An unsigned index cannot count from the end, which lets the compiler vectorise the loop.
 u4, u8 = np.uint32, np.uint64
 
 
 @helper
-def _row_residuals(
+def _compute_row_residuals(
     columns: np.ndarray,
     data: np.ndarray,
-    level: float,
+    row_constant: float,
     gain: float,
     u: np.ndarray,
     i: int,
@@ -24,44 +27,46 @@ def _row_residuals(
     column_offset: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    """`row_constant` is what every prediction of row `i` has: the scaled mean plus the row's offset."""
     width = v.shape[1]
     for e in range(u8(len(columns))):
-        out[e] = data[e] * gain - level
+        out[e] = data[e] * gain - row_constant
     for e in range(u8(len(columns))):
         j = columns[e]
         out[e] -= column_offset[u4(j)] + dot(u, i * width, v, j, width)
 
 
 @helper
-def _take_outliers(residual: np.ndarray, level: float, grouped: bool) -> float:
+def _remove_row_sparse_part(residual: np.ndarray, sparse_penalty: float, is_sparse_by_rows: bool) -> float:
     """Remove a row's sparse part from its residuals, and return that part's penalty.
 
-    Entries are clipped at `level`; or, if `grouped`, the row's root mean square is.
+    Either each residual is clipped at `sparse_penalty`, or all are scaled until their root mean square is at most that.
     """
     squares = excess = 0.0
-    for e in range(len(residual) if level < np.inf else 0):
+    for e in range(len(residual) if sparse_penalty < np.inf else 0):
         squares += residual[e] ** 2
-        if not grouped and abs(residual[e]) > level:
-            excess += abs(residual[e]) - level
-            residual[e] = level if residual[e] > 0 else -level
-    if grouped and squares > level * level * len(residual):
-        spread = np.sqrt(squares / len(residual))
-        excess = len(residual) * (spread - level)
+        if not is_sparse_by_rows and abs(residual[e]) > sparse_penalty:
+            excess += abs(residual[e]) - sparse_penalty
+            residual[e] = sparse_penalty if residual[e] > 0 else -sparse_penalty
+    if is_sparse_by_rows and squares > sparse_penalty * sparse_penalty * len(residual):
+        rms = np.sqrt(squares / len(residual))
+        excess = len(residual) * (rms - sparse_penalty)
         for e in range(len(residual)):
-            residual[e] *= level / spread
-    return level * excess if excess else 0.0
+            residual[e] *= sparse_penalty / rms
+    return sparse_penalty * excess if excess else 0.0
 
 
 @kernel
-def take_outliers(indptr: np.ndarray, residual: np.ndarray, level: float, grouped: bool) -> float:
+def remove_sparse_part(indptr: np.ndarray, residual: np.ndarray, sparse_penalty: float, is_sparse_by_rows: bool) -> float:
+    """Remove every row's sparse part from the residuals, and return that part's penalty."""
     cost = 0.0
     for i in range(len(indptr) - 1):
-        cost += _take_outliers(residual[indptr[i] : indptr[i + 1]], level, grouped)
+        cost += _remove_row_sparse_part(residual[indptr[i] : indptr[i + 1]], sparse_penalty, is_sparse_by_rows)
     return cost
 
 
 @kernel
-def residuals(
+def compute_residuals(
     indptr: np.ndarray,
     indices: np.ndarray,
     data: np.ndarray,
@@ -75,11 +80,11 @@ def residuals(
 ) -> None:
     for i in range(len(indptr) - 1):
         row = slice(indptr[i], indptr[i + 1])
-        _row_residuals(indices[row], data[row], mean * gain + row_offset[i], gain, u, i, v, column_offset, out[row])
+        _compute_row_residuals(indices[row], data[row], mean * gain + row_offset[i], gain, u, i, v, column_offset, out[row])
 
 
 @kernel
-def residual_sums(
+def sum_residuals(
     indptr: np.ndarray,
     indices: np.ndarray,
     data: np.ndarray,
@@ -90,7 +95,7 @@ def residual_sums(
     by_column: np.ndarray,
 ) -> tuple[float, float]:
     """Add up the residuals by row and column, and return their inner products with themselves and the targets."""
-    squares = against = 0.0
+    squares = times_targets = 0.0
     for i in range(len(indptr) - 1):
         row_sum = 0.0
         for e in range(u8(indptr[i]), u8(indptr[i + 1])):
@@ -98,61 +103,69 @@ def residual_sums(
             row_sum += value
             by_column[u4(indices[e])] += value
             squares += value * value
-            against += value * (data[e] - mean)
+            times_targets += value * (data[e] - mean)
         by_row[i] = row_sum
-    return squares, against * gain
+    return squares, times_targets * gain
 
 
 @kernel
-def sweep_rows(
+def step_rows(
     indptr: np.ndarray,
     indices: np.ndarray,
     data: np.ndarray,
     mean: float,
     gain: float,
-    level: float,
-    grouped: bool,
+    sparse_penalty: float,
+    is_sparse_by_rows: bool,
     ridge: np.ndarray,
     offset_ridge: float,
-    relax: float,
+    relaxation: float,
     u: np.ndarray,
     row_offset: np.ndarray,
-    motion: np.ndarray,
-    offset_motion: np.ndarray,
+    velocity: np.ndarray,
+    offset_velocity: np.ndarray,
     v: np.ndarray,
     column_offset: np.ndarray,
     change: np.ndarray,
     direction: np.ndarray,
-    out: np.ndarray,
-    offset_pull: np.ndarray,
+    residuals: np.ndarray,
+    column_sums: np.ndarray,
 ) -> tuple[float, float]:
-    """One preconditioned gradient step for each row, `relax` times as long as the exact line search says.
+    """Take one gradient step for each row, preconditioned by the Hessian's diagonal, in place in `u` and `row_offset`.
 
-    The steps are added to `motion` and `offset_motion` too. The new residuals go to `out` and are added
-    by column to `offset_pull`. An infinite `offset_ridge` holds the offsets at zero. A finite `level` first sets
-    a sparse part aside, as `_take_outliers` does.
-    Returns the new loss, and the decrease that exact steps would have brought.
+    The step is `relaxation` times as long as the exact line search says, and is added to the velocities too. The new
+    residuals go to `residuals`, and are added by column to `column_sums`. An infinite `offset_ridge` holds the offsets
+    at zero, and a finite `sparse_penalty` first removes a sparse part. `change` and `direction` are scratch space.
+
+    Returns the new loss, and the decrease that exact line searches would have brought.
     """
     width = v.shape[1]
     loss = decrease = 0.0
     for i in range(len(indptr) - 1):
         row = slice(indptr[i], indptr[i + 1])
-        columns, residual, count, at = indices[row], out[row], u8(indptr[i + 1] - indptr[i]), i * width
-        _row_residuals(columns, data[row], mean * gain + row_offset[i], gain, u, i, v, column_offset, residual)
-        loss += _take_outliers(residual, level, grouped)
-        slopes = lengths = splat(v, 0)
-        for lane in range(0, width, LANES):
+        columns = indices[row]
+        residual = residuals[row]
+        count = u8(indptr[i + 1] - indptr[i])
+        row_start = i * width
+        _compute_row_residuals(columns, data[row], mean * gain + row_offset[i], gain, u, i, v, column_offset, residual)
+        loss += _remove_row_sparse_part(residual, sparse_penalty, is_sparse_by_rows)
+
+        # The direction, one vector of components at a time.
+        slope_terms = squared_steps = splat(v, 0)
+        for first in range(0, width, LANES):
             diagonal = splat(v, ridge[i])
-            gradient = splat(v, -ridge[i]) * load(u, at + lane)
+            gradient = splat(v, -ridge[i]) * load(u, row_start + first)
             for e in range(count):
-                factor = load(v, columns[e] * width + lane)
+                factor = load(v, columns[e] * width + first)
                 gradient += splat(v, residual[e]) * factor
                 diagonal += factor * factor
             step = gradient / diagonal
-            store(direction, lane, step)
-            slopes += gradient * step
-            lengths += step * step
-        slope, curvature, offset_step = np.float64(total(slopes)), ridge[i] * total(lengths), 0.0
+            store(direction, first, step)
+            slope_terms += gradient * step
+            squared_steps += step * step
+        slope = np.float64(total(slope_terms))
+        curvature = ridge[i] * total(squared_steps)
+        offset_step = 0.0
         if offset_ridge < np.inf:
             offset_gradient = -offset_ridge * row_offset[i]
             for e in range(count):
@@ -160,6 +173,8 @@ def sweep_rows(
             offset_step = offset_gradient / (count + offset_ridge)
             slope += offset_gradient * offset_step
             curvature += offset_ridge * offset_step**2
+
+        # The line search, from the change that the direction makes to each prediction.
         for e in range(count):
             change[e] = dot(direction, 0, v, columns[e], width)
         for e in range(count):
@@ -167,13 +182,15 @@ def sweep_rows(
             curvature += change[e] * change[e]
         length = slope / curvature if curvature > 0 else 0.0
         decrease += slope * length / 2
-        length *= relax
+
+        # The step itself.
+        length *= relaxation
         row_offset[i] += length * offset_step
-        offset_motion[i] += length * offset_step
-        for lane in range(0, width, LANES):
-            step = splat(v, length) * load(direction, lane)
-            store(u, at + lane, load(u, at + lane) + step)
-            store(motion, at + lane, load(motion, at + lane) + step)
+        offset_velocity[i] += length * offset_step
+        for first in range(0, width, LANES):
+            step = splat(v, length) * load(direction, first)
+            store(u, row_start + first, load(u, row_start + first) + step)
+            store(velocity, row_start + first, load(velocity, row_start + first) + step)
         squares = 0.0
         for e in range(count):
             value = residual[e] - length * change[e]
@@ -181,12 +198,12 @@ def sweep_rows(
             residual[e] = value
         loss += squares / 2
         for e in range(count):
-            offset_pull[u4(columns[e])] += residual[e]
+            column_sums[u4(columns[e])] += residual[e]
     return loss, decrease
 
 
 @kernel
-def column_curvature(
+def add_column_curvature(
     indptr: np.ndarray,
     indices: np.ndarray,
     u: np.ndarray,
