@@ -7,12 +7,12 @@ from unittest import mock
 import numpy as np
 from completion import simulated
 from harness import best_time, run
+from hdscale.linalg.factorization.factors import Factors
 from threadpoolctl import threadpool_limits
 
 import hdscale
 from hdscale.graph.path import PathSolver
 from hdscale.jit.vectors import padded
-from hdscale.linalg.factorization.factors import Factors
 
 
 @cache

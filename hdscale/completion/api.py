@@ -158,7 +158,12 @@ def evaluate(fit: Result, data: Data, *, memory_limit: Size | None = None, **rea
 
 @public(FOLD_IN)
 def fold_in(
-    fit: Result, data: Data, *, out: Location | None = None, memory_limit: Size | None = None, **reading: Unpack[Reading]
+    fit: Result,
+    data: Data,
+    *,
+    out: Location | None = None,
+    memory_limit: Size | None = None,
+    **reading: Unpack[Reading],
 ) -> xr.Dataset:
     """Add new rows to a model, with the columns' factors held as they are.
 

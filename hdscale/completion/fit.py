@@ -39,7 +39,7 @@ class CompletionProblem:
     """A matrix loaded in blocks, with a solver that is ready at the `penalty` that was given or has been chosen.
 
     The solver works on the data times `gain`, which gives them unit spread. `transpose` overrides the choice of which
-    side is the solver's rows. `checkpoint_key` is anything else that will steer the solver, and so names its checkpoint.
+    side is the solver's rows. `checkpoint_key` is anything else that steers the solver, and so names its checkpoint.
     """
 
     def __init__(
@@ -65,8 +65,9 @@ class CompletionProblem:
         self._validation_attributes: dict[str, Any] = {}
 
         self.setup = SolverSetup(matrix, runtime, transpose=_is_too_wide(matrix) if transpose is None else transpose)
-        dtype = np.dtype(np.float32 if self._tol > _FLOAT64_TOLERANCE else np.float64)
-        must_spill, row_bytes = _plan_memory(self.setup, dtype.itemsize, min(self._max_rank, *matrix.shape), earlier)
+        dtype = np.float32 if self._tol > _FLOAT64_TOLERANCE else np.float64
+        rank = min(self._max_rank, *matrix.shape)
+        must_spill, row_bytes = _plan_memory(self.setup, np.dtype(dtype).itemsize, rank, earlier)
         source = RatingSource(self.setup, weighting=options.weighting, centre=options.offsets, row_bytes=row_bytes)
         ratings = hold_out_entries(source, options) if options.penalty == "auto" else source.load_all()
         if ratings.low == ratings.high == 1 and matrix.entries > 1:
@@ -76,11 +77,11 @@ class CompletionProblem:
         offset_penalty = options.offset_penalty if options.offsets else np.inf
         start_key = None if earlier is None else (earlier.attrs["fingerprint"], earlier["s"].values)
         checkpoint = ratings.checkpoint.within(options, start_key, checkpoint_key)
-        iterate = Iterate(ratings, offset_penalty, dtype.type, must_spill)
+        iterate = Iterate(ratings, offset_penalty, dtype, must_spill)
         self.solver = FactorSolver(iterate, self._max_rank, options.seed, checkpoint)
         self.penalty = self._choose_penalty(source) if options.penalty == "auto" else options.penalty
         if options.method == "proximal":
-            iterate = Iterate(iterate.ratings, offset_penalty, dtype.type, must_spill)
+            iterate = Iterate(iterate.ratings, offset_penalty, dtype, must_spill)
             self.solver = ProximalSolver(iterate, self._max_rank, options.seed, checkpoint.within("proximal"))
         self.gain = iterate.ratings.scaling.gain
         iterate.penalty = self.penalty * self.gain

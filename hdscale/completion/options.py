@@ -42,7 +42,10 @@ class CompletionOptions(Options):
         if_unset="1e-4 for up to 20,000 entries, and 5e-3 beyond",
     )
     max_iter: int | None = option(
-        Count(), "The most iterations.", default=None, if_unset="1,000 sweeps over the entries, or 20,000 proximal steps"
+        Count(),
+        "The most iterations.",
+        default=None,
+        if_unset="1,000 sweeps over the entries, or 20,000 proximal steps",
     )
     method: str = option(
         Choice("factors", "proximal"),
@@ -81,7 +84,7 @@ COMPLETE = Function(
     own={
         "data": option(
             DATA,
-            "A long table of ratings, a sparse array whose stored entries are the observed ones, or a dense one with NaN.",
+            "A long table of ratings, a sparse array of the observed entries, or a dense table with NaN in its holes.",
             argument="DATA...",
         ),
         "warm_start": option(
@@ -174,9 +177,14 @@ FILL = Function(
     purpose="Fill a table's holes with a model's predictions.",
     own={
         "fit": _MODEL,
-        "data": option(DATA, "The table, whose rows and columns are matched to the model's by label.", argument="DATA..."),
+        "data": option(
+            DATA, "The table, whose rows and columns are matched to the model's by label.", argument="DATA..."
+        ),
         "out": option(
-            Output(), "A .csv, .tsv, .parquet, .npy or .zarr to write the table to.", default=None, flags=("-o", "--out")
+            Output(),
+            "A .csv, .tsv, .parquet, .npy or .zarr to write the table to.",
+            default=None,
+            flags=("-o", "--out"),
         ),
         "overwrite": OVERWRITE,
     },

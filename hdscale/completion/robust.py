@@ -1,7 +1,7 @@
 """Completion with a sparse part, which marks manipulated rows, columns or entries. `decompose` uses it for ratings.
 
-A group is a row, or a column if the sparsity is by columns. Its sparse part costs `sparse_penalty * sqrt(count) * norm`,
-so it has one exactly when its root mean square residual is above `sparse_penalty`.
+A group is a row, or a column if the sparsity is by columns. Its sparse part costs
+`sparse_penalty * sqrt(count) * norm`, so it has one exactly when its root mean square residual is above that penalty.
 """
 
 from dataclasses import replace
@@ -51,7 +51,7 @@ def fit_robust_completion(
     options: CompletionOptions,
     *,
     sparsity: str,
-    sparse_penalty: float | Literal["auto"],
+    sparse_penalty: float | str,
     refit: bool,
 ) -> xr.Dataset:
     """Score each group and flag the outlying ones. With `refit`, the model is then fitted again without them."""
@@ -72,7 +72,7 @@ def _screen(
     runtime: Runtime,
     options: CompletionOptions,
     sparsity: str,
-    sparse_penalty: float | Literal["auto"],
+    sparse_penalty: float | str,
     refit: bool,
 ) -> _Screening:
     # The solver's groups are always its rows.
@@ -92,7 +92,7 @@ def _screen(
         level = _outlier_cutoff(plain_rms[has_entries], sparsity)
         del plain_rms
     else:
-        level = sparse_penalty
+        level = float(sparse_penalty)
 
     problem.solver.iterate.set_sparse_part(level * problem.gain, by_rows=sparsity != "entries")
     outcome = problem.solve()
@@ -119,7 +119,7 @@ def _outlier_cutoff(rms_errors: np.ndarray, sparsity: str) -> float:
 def _refit_without_flagged(
     screening: _Screening, matrix: SparseMatrix, runtime: Runtime, options: CompletionOptions, dim: str
 ) -> xr.Dataset:
-    """The plain completion of the other groups. Flagged rows are then folded in, so they are served but sway nothing."""
+    """The plain completion of the other groups. Flagged rows are then folded in, so they affect no other row."""
     robust, is_flagged = screening.fit, screening.is_flagged
     if is_flagged.sum() == (robust[f"{dim}_count"] > 0).sum():
         raise InputError(f"every {dim} is flagged; raise sparse_penalty")

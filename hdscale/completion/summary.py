@@ -24,7 +24,9 @@ def _describe_completion(fit: xr.Dataset) -> list[str]:
         )
         cold_share = attrs.get("held_out_cold", 0) / attrs["held_out"]
         if cold_share > _NOTABLE_COLD_SHARE:
-            lines.append(f"  {cold_share:.0%} of those are in a row or column with no other entry, where no model can gain")
+            lines.append(
+                f"  {cold_share:.0%} of those are in a row or column with no other entry, where no model can gain"
+            )
     if "sparsity" in attrs:
         dim = "column" if attrs["sparsity"] == "columns" else "row"
         lines += describe_furthest(fit, dim, None if attrs["sparsity"] == "entries" else fit[f"{dim}_flagged"].values)

@@ -2,9 +2,8 @@
 
 import xarray as xr
 
-from hdscale.completion.fit import Options as RatingOptions
-from hdscale.completion.fit import default_max_rank, default_tol
-from hdscale.completion.robust import fit_robust
+from hdscale.completion.options import CompletionOptions
+from hdscale.completion.robust import fit_robust_completion
 from hdscale.decomposition.options import DecomposeOptions
 from hdscale.errors import InputError
 from hdscale.execution.executor import Runtime
@@ -15,9 +14,9 @@ def decompose_ratings(matrix: SparseMatrix, runtime: Runtime, options: Decompose
     """Fit a completion that is robust to manipulated rows, columns or entries."""
     if options.exact or options.spikiness:
         raise InputError("exact and spikiness need a dense table, not sparse ratings")
-    max_rank = options.max_rank or default_max_rank(matrix.entries)
-    limits = max_rank, options.tol or default_tol(matrix.entries), options.max_iter
-    rated = RatingOptions(options.given_penalty, 0.5, True, 3.0, *limits, "factors", "random", options.seed)
-    return fit_robust(
-        matrix, runtime, rated, options.sparsity, options.given_sparse_penalty, options.refit is not False
+    # The options that both have are the user's, and the rest are the defaults of `complete`.
+    shared = CompletionOptions.from_arguments(vars(options))
+    refit = options.refit is not False
+    return fit_robust_completion(
+        matrix, runtime, shared, sparsity=options.sparsity, sparse_penalty=options.sparse_penalty, refit=refit
     )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from dask.utils import parse_bytes
 
-from hdscale.completion.fit import default_max_rank
+from hdscale.completion.options import CompletionOptions
 from hdscale.execution.budget import MIB, free_memory
 from hdscale.pipeline.extents import Extent, extent_of
 from hdscale.pipeline.spec import Step
@@ -58,7 +58,7 @@ def needs(step: Step, data: Extent) -> Needs:
     reading = data.raw * data.size * (3 if data.entries < short * long else 2)
     held = state = 0
     if step.kind == "complete" or (step.kind == "decompose" and data.entries < short * long):
-        rank = min(step.options.get("max_rank") or default_max_rank(data.entries), short)
+        rank = min(step.options.get("max_rank") or CompletionOptions().rank_cap(data.entries), short)
         held, state = 8 * data.entries, 8 * data.entries + 4 * rank * (5 * long + 28 * short)
     elif step.kind in ("decompose", "robust-pca", "apply-background"):
         held, state = data.size + data.size // 4, 40 * 32 * (long + 4 * short)

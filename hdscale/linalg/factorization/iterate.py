@@ -270,7 +270,7 @@ class Iterate:
         return float(np.sqrt(squares / ratings.held_out))
 
     def gather_svd(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Bring the rows together as `(u, s, v, row offsets)`, where `(u * s) @ v.T` is the unweighted SVD of `U V'`."""
+        """Collect `(u, s, v, row offsets)`, where `(u * s) @ v.T` is the unweighted SVD of `U V'`."""
         count = self.ratings.shape[0]
         u = np.empty((count, self.rank), self.dtype)
         row_offset = np.empty(count)
@@ -294,7 +294,7 @@ class Iterate:
         return float(total + self._offset_ridge(moments) if self.has_offsets else total)
 
     def _offset_ridge(self, moments: RowMoments) -> float:
-        return self.offset_penalty / 2 * (moments.offset_squares + self.column_offset @ self.column_offset)
+        return self.offset_penalty / 2 * float(moments.offset_squares + self.column_offset @ self.column_offset)
 
     def _rebalance(self, moments: RowMoments) -> None:
         ratio = self.penalty / self.offset_penalty if self.has_offsets else None

@@ -70,7 +70,7 @@ class RowMoments(NamedTuple):
 
 
 class SweepSums(NamedTuple):
-    """After the rows' steps: the loss, the decrease that exact steps would have brought, and minus the loss's gradient."""
+    """The loss after the rows' steps, the decrease that exact steps would bring, and minus the loss's gradient."""
 
     loss: float
     decrease: float
@@ -154,7 +154,9 @@ def sum_column_curvature(
 ) -> np.ndarray:
     """The second derivative of the loss along each column's direction."""
     curvature = np.zeros(len(direction), direction.dtype)
-    sweeps.add_column_curvature(block.train.indptr, block.train.indices, state.u, direction, offset_direction, curvature)
+    sweeps.add_column_curvature(
+        block.train.indptr, block.train.indices, state.u, direction, offset_direction, curvature
+    )
     return curvature
 
 
@@ -177,7 +179,7 @@ def keep_residuals(block: RatingBlock, state: RowState | None, inputs: PassInput
     mean, gain = inputs.scaling.mean, inputs.scaling.gain
     squares, times_targets = sweeps.sum_residuals(*train, mean, gain, residual, by_row, by_column)
     moments = _sum_moments(block, state, inputs)
-    sums = ResidualSums(sparse_cost, squares, times_targets, by_row @ by_row, by_column, moments)
+    sums = ResidualSums(sparse_cost, squares, times_targets, float(by_row @ by_row), by_column, moments)
     return state._replace(residual=residual), sums
 
 
@@ -214,7 +216,9 @@ def add_components(
     return state, (slope, curvature, weights.astype(u.dtype) @ u_squares)
 
 
-def sum_held_out_errors(block: RatingBlock, state: RowState | None, inputs: PassInputs, low: float, high: float) -> float:
+def sum_held_out_errors(
+    block: RatingBlock, state: RowState | None, inputs: PassInputs, low: float, high: float
+) -> float:
     """The squared error of the held-out entries' predictions, clipped to the range of the data, in the data's units."""
     assert block.held_out is not None
     values = block.held_out.data.astype(float)

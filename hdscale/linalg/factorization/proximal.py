@@ -65,7 +65,9 @@ class ProximalSolver(FactorSolver):
         iterate = self.iterate
         scaling = iterate.ratings.scaling
         weighted_v = (iterate.v * weights[:, None]).astype(iterate.dtype)
-        operator = replace(iterate.residual_operator(), view=_after_gradient_step, arguments=(scaling, weighted_v, step))
+        operator = replace(
+            iterate.residual_operator(), view=_after_gradient_step, arguments=(scaling, weighted_v, step)
+        )
         width = min(padded(iterate.rank + 8), padded(self.max_rank + 1))
         threshold = step * iterate.penalty
         for ritz in islice(refine(operator, self.random.fill(start, width)[:, :width]), _MOST_SVD_PASSES):

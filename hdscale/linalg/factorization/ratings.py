@@ -17,7 +17,6 @@ from hdscale.store.kernels.hashing import draw_entries
 from hdscale.store.labels import salted
 from hdscale.store.matrix import Csr, SparseMatrix
 
-
 # Given a block's entries, it says which of them are held out.
 _Chooser = Callable[[Csr], np.ndarray]
 _ENTRIES_PER_PART = 2**16
@@ -94,7 +93,9 @@ class RatingSource:
     def load_holding_out_at_random(self, share: float, seed: int) -> Ratings:
         """Hold out entries by a hash of their ids, so the split does not depend on order or blocks."""
         columns = salted(self._hashes.columns, seed + 2)
-        return self._load(lambda span: partial(_choose_at_random, salted(self._hashes.rows[span], seed + 2), columns, share))
+        return self._load(
+            lambda span: partial(_choose_at_random, salted(self._hashes.rows[span], seed + 2), columns, share)
+        )
 
     def load_holding_out_latest(self, share: float) -> Ratings:
         """Hold out about the latest `share` of the entries."""

@@ -63,7 +63,7 @@ class FactorSolver(Resumable):
 
     @move
     def apply(self, method: Callable[..., Any], *arguments: Any) -> Any:
-        """Call a method of the iterate that passes over the data, in such a way that a resumed run need not repeat it."""
+        """Call a method of the iterate that passes over the data, so that a resumed run need not repeat it."""
         return method(self.iterate, *arguments)
 
     def solve(self, penalty: float, tol: float, max_iter: int) -> Outcome:

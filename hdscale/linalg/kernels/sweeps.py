@@ -1,8 +1,8 @@
 """The loops over the observed entries of the model `offsets + U V'`.
 
 The entries are compressed rows (`indptr`, `indices`, `data`); `i` is a row, `j` a column and `e` an entry. An entry's
-target is `(data - mean) * gain`, computed on the way so that the stored values are never copied. The rows of U and V are
-padded to whole vectors.
+target is `(data - mean) * gain`, computed on the way so that the stored values are never copied. The rows of U and V
+are padded to whole vectors.
 """
 
 import numpy as np
@@ -57,7 +57,9 @@ def _remove_row_sparse_part(residual: np.ndarray, sparse_penalty: float, is_spar
 
 
 @kernel
-def remove_sparse_part(indptr: np.ndarray, residual: np.ndarray, sparse_penalty: float, is_sparse_by_rows: bool) -> float:
+def remove_sparse_part(
+    indptr: np.ndarray, residual: np.ndarray, sparse_penalty: float, is_sparse_by_rows: bool
+) -> float:
     """Remove every row's sparse part from the residuals, and return that part's penalty."""
     cost = 0.0
     for i in range(len(indptr) - 1):
@@ -80,7 +82,9 @@ def compute_residuals(
 ) -> None:
     for i in range(len(indptr) - 1):
         row = slice(indptr[i], indptr[i + 1])
-        _compute_row_residuals(indices[row], data[row], mean * gain + row_offset[i], gain, u, i, v, column_offset, out[row])
+        _compute_row_residuals(
+            indices[row], data[row], mean * gain + row_offset[i], gain, u, i, v, column_offset, out[row]
+        )
 
 
 @kernel
