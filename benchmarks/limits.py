@@ -7,12 +7,12 @@ from unittest import mock
 import numpy as np
 from completion import simulated
 from harness import best_time, run
-from hdscale.linalg.factorization.factors import Factors
 from threadpoolctl import threadpool_limits
 
 import hdscale
 from hdscale.graph.path import PathSolver
 from hdscale.jit.vectors import padded
+from hdscale.linalg.factorization.iterate import Iterate
 
 
 @cache
@@ -61,7 +61,7 @@ def completion():
     """A sweep meets each rating's column factors five times, and reads the ratings three times."""
     ratings = simulated(70_000, 10_000, 10_000_000)[0]
     sweeps = []
-    sweep = Factors.sweep
+    sweep = Iterate.sweep
 
     def time_sweep(factors):
         seconds, result = best_time(lambda: sweep(factors), 0)
@@ -72,7 +72,7 @@ def completion():
         sweeps.clear()
         hdscale.complete(ratings, penalty=45, max_rank=32)
 
-    with mock.patch.object(Factors, "sweep", time_sweep):
+    with mock.patch.object(Iterate, "sweep", time_sweep):
         whole = best_time(fit)[0]
     seconds, width = np.median(sweeps[-5:], axis=0)
     job = f"A sweep at width {width:.0f} (sweeps are {sum(s for s, _ in sweeps) / whole:.0%} of {whole:.2f} s)"

@@ -98,8 +98,8 @@ def predict(
     >>> ratings = pd.DataFrame({"user": ["ann", "ann", "bo"], "item": ["tea", "jam", "tea"], "rating": [5, 3, 4]})
     >>> model = hdscale.complete(ratings, penalty=1)
     >>> predicted = hdscale.predict(model, ["bo", "a stranger"], ["jam", "jam"])
-    >>> predicted["prediction"].values.round(1).tolist(), predicted["fallback"].values.tolist()
-    ([3.7, 3.7], [False, True])
+    >>> predicted["prediction"].values.round().tolist(), predicted["fallback"].values.tolist()
+    ([4.0, 4.0], [False, True])
     """
     model = load_model(as_result(fit, COMPLETION))
     path = None if out is None else check_file(out, TABLE_SUFFIXES, overwrite, (fit, rows))

@@ -5,7 +5,7 @@ A group is a row, or a column if the sparsity is by columns. Its sparse part cos
 """
 
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr

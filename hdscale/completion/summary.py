@@ -54,7 +54,7 @@ def _describe_recommendations(table: xr.Dataset) -> list[str]:
 
 
 def _describe_errors(errors: xr.Dataset) -> list[str]:
-    lines = [f"Compared the model with {errors.attrs['count']:,} entries."]
+    lines = []
     for group, count, rmse, mae in errors.to_dataframe()[["count", "rmse", "mae"]].itertuples():
         lines.append(f"{group}: {count:,} pairs, RMSE {rmse:.4f}, MAE {mae:.4f}" if count else f"{group}: 0 pairs")
     return lines

@@ -1,3 +1,5 @@
+"""The completion's optimum against an independent solver, its automatic penalty and its warm starts."""
+
 import cvxpy as cp
 import numpy as np
 import pandas as pd

@@ -1,3 +1,5 @@
+"""Predictions, lists, errors and new rows from a fitted completion."""
+
 import numpy as np
 import pandas as pd
 import pytest
