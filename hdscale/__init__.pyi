@@ -44,10 +44,10 @@ from .matrices.api import ingest as ingest
 from .matrices.api import open_matrix as open_matrix
 from .pipeline.publishing import rollback as rollback
 from .pipeline.runner import run_pipeline as run_pipeline
-from .reporting.summary import summarise as summarise
-from .results.export import export as export
-from .results.report import report as report
-from .results.stores import info as info
-from .results.stores import open_result as open_result
+from .results.api import export as export
+from .results.api import info as info
+from .results.api import open_result as open_result
+from .results.api import report as report
+from .results.api import summarise as summarise
 
 __version__: str

@@ -1,15 +1,16 @@
-"""Tables and other files that appear whole or not at all."""
+"""Writing tables and other single files, so that each appears whole or not at all."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias, Union
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from hdscale.declarations.shared import Location
 from hdscale.errors import InputError, listing, naming
 from hdscale.execution.scratch import scratch_folder
 from hdscale.store.locations import located, reaching, remove, sync
@@ -17,13 +18,30 @@ from hdscale.store.ownership import check_apart
 from hdscale.store.permissions import copy_permissions
 from hdscale.store.workspace import claimed
 
+if TYPE_CHECKING:
+    from upath import UPath
+
+# A local file or an object in remote storage, as `check_file` returns it.
+OutputPath: TypeAlias = Union[Path, "UPath"]
+
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 
 
-def check_file(out: Any, suffixes: tuple[str, ...], overwrite: bool, inputs: tuple[Any, ...] = ()) -> Any:
-    if (path := located(out)).suffix.lower() not in suffixes:
+def check_suffix(out: Location, suffixes: Collection[str]) -> str:
+    """Return the output's suffix in lower case, which must be one of these."""
+    path = located(out)
+    if path.suffix.lower() not in suffixes:
         raise InputError(f"the output must end in {listing(suffixes, 12)}, not {path.name!r}")
+    return path.suffix.lower()
+
+
+def check_file(
+    out: Location, suffixes: Collection[str], overwrite: bool, inputs: tuple[object, ...] = ()
+) -> OutputPath:
+    """Return the path of a file to write, if it has one of the suffixes and would destroy nothing unasked."""
+    check_suffix(out, suffixes)
     check_apart(out, inputs)
+    path = located(out)
     with reaching(path):
         if path.is_dir() or (path.exists() and not overwrite):
             remedy = ", or replace it with --overwrite" if path.is_file() else ""
@@ -32,55 +50,58 @@ def check_file(out: Any, suffixes: tuple[str, ...], overwrite: bool, inputs: tup
 
 
 @contextmanager
-def replacing(path: Any) -> Iterator[Path]:
-    """A local path to write to, which takes the place of `path` if the block succeeds."""
+def replacing(path: OutputPath) -> Iterator[Path]:
+    """Give a temporary local path to write to, which takes the place of `path` if the block succeeds."""
     with claimed(path) as workspace, ExitStack() as stack:
-        local = isinstance(path, Path)
-        folder = workspace.draft if local else scratch_folder(stack)
+        folder = workspace.draft if isinstance(path, Path) else scratch_folder(stack)
         stack.callback(remove, folder)
         folder.mkdir(exist_ok=True)
-        with naming(path if local else folder / path.name):
-            yield folder / path.name
-        if local:
-            sync(folder / path.name)
-            copy_permissions(workspace.target, folder / path.name)
-            (folder / path.name).replace(workspace.target)
+        draft = folder / path.name
+        with naming(path if isinstance(path, Path) else draft):
+            yield draft
+        if isinstance(path, Path):
+            sync(draft)
+            copy_permissions(workspace.target, draft)
+            draft.replace(workspace.target)
         else:
             with reaching(path):
                 workspace.check_lock()
                 # Object storage shows an upload only once it is whole.
-                path.fs.put_file(str(folder / path.name), path.path)
+                path.fs.put_file(str(draft), path.path)
 
 
-def as_plain_text(table: pa.Table) -> pa.Table:
-    """With an apostrophe before any text that a spreadsheet would run as a formula."""
-
-    def guard(column: Any) -> Any:
-        if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
-            return column
-        number = pc.match_substring_regex(column, r"^[-+]\d+(\.\d+)?$")
-        return pc.if_else(number, column, pc.replace_substring_regex(column, r"^([=+\-@\t\r])", r"'\1"))
-
-    return pa.table(list(map(guard, table.columns)), names=guard(pa.array(table.column_names)).to_pylist())
-
-
-def write_tables(tables: Iterable[pa.Table], path: Path) -> int:
+def write_tables(tables: Iterable[pa.Table], path: OutputPath) -> int:
     """Write one or more tables with the same columns as one file, and return its number of rows."""
+    suffix = path.suffix.lower()
+    tables = iter(tables) if suffix == ".parquet" else map(_escape_formulas, tables)
+    first = next(tables)
+    row_count = 0
+    with replacing(path) as draft, _open_table_writer(draft, suffix, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+            row_count += len(table)
+    return row_count
+
+
+def _open_table_writer(
+    path: Path, suffix: str, schema: pa.Schema
+) -> "pyarrow.parquet.ParquetWriter | pyarrow.csv.CSVWriter":
     import pyarrow.parquet
 
-    parquet, count = path.suffix.lower() == ".parquet", 0
-    tables = iter(tables) if parquet else map(as_plain_text, tables)
-    first = next(tables)
-    texts = [field.name for field in first.schema if not pa.types.is_primitive(field.type)]
-    options = pyarrow.csv.WriteOptions(delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
-    with replacing(path) as draft:
-        writer = (
-            pyarrow.parquet.ParquetWriter(draft, first.schema, use_dictionary=texts)
-            if parquet
-            else pyarrow.csv.CSVWriter(draft, first.schema, write_options=options)
-        )
-        with writer:
-            for table in chain([first], tables):
-                writer.write_table(table)
-                count += len(table)
-    return count
+    if suffix == ".parquet":
+        text_columns = [field.name for field in schema if not pa.types.is_primitive(field.type)]
+        return pyarrow.parquet.ParquetWriter(path, schema, use_dictionary=text_columns)
+    options = pyarrow.csv.WriteOptions(delimiter="\t" if suffix == ".tsv" else ",")
+    return pyarrow.csv.CSVWriter(path, schema, write_options=options)
+
+
+def _escape_formulas(table: pa.Table) -> pa.Table:
+    """Put an apostrophe before any text that a spreadsheet would run as a formula."""
+
+    def escape(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+        if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+            return column
+        is_signed_number = pc.match_substring_regex(column, r"^[-+]\d+(\.\d+)?$")
+        return pc.if_else(is_signed_number, column, pc.replace_substring_regex(column, r"^([=+\-@\t\r])", r"'\1"))
+
+    return pa.table(list(map(escape, table.columns)), names=escape(pa.array(table.column_names)).to_pylist())

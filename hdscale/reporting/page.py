@@ -1,57 +1,61 @@
-"""A result as one HTML page that needs nothing else."""
+"""A result as one HTML page that needs nothing else. The templates are in `templates/`."""
 
 import base64
 import hashlib
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jinja2
 import numpy as np
 import xarray as xr
 
 from hdscale import __version__
-from hdscale.reporting.figures.catalogue import KINDS, contents
-from hdscale.reporting.figures.content import Content, Panel, Ranking
-from hdscale.reporting.figures.saving import encoded, rendered
-from hdscale.reporting.figures.subject import Subject
-from hdscale.reporting.figures.text import aligned, number, readable
-from hdscale.reporting.summary import summarise
+from hdscale.reporting.figures.figure_sets import FigureSet
+from hdscale.reporting.figures.plots import Panel, Plot, Ranking
+from hdscale.reporting.figures.rendering import encode_image, render_plot
+from hdscale.reporting.figures.request import FigureRequest
+from hdscale.reporting.figures.text import format_column, format_label, format_number
+from hdscale.reporting.summary import has_summary, summarise
 
-_TITLES = {"svd": "Partial SVD", "pca": "Robust PCA", "truth": "Simulated truth", "matrix": "Stored matrix"}
-_MOST_LINES, _MOST_DETAILS = 40, 100
+_MAX_LINE_LENGTH = 600
+_MAX_DETAIL_LINES = 40
+# The most attributes, and the most variables, that the foot of the page lists.
+_MAX_LISTED = 100
 
 
-class Bar(NamedTuple):
-    """Where a bar and its range begin, and their lengths, in percent."""
+class _Bar(NamedTuple):
+    """Where a ranking's bar and its interval begin, and their lengths, in percent of the table's column."""
 
     left: float
     width: float
-    low: float
-    span: float
+    interval_left: float
+    interval_width: float
 
 
-def page(subject: Subject, item: xr.Dataset | xr.DataArray, name: str) -> str:
-    """`item` is what the opening statement describes, and `name` is what the user calls it."""
-    environment, fit = _environment(), subject.fit
-    script = environment.get_template("scene.js").render()
+def render_page(item: xr.Dataset | xr.DataArray, figures: FigureSet, request: FigureRequest, name: str) -> str:
+    """The page that opens with the summary of `item`, and goes on to its figures. `name` is what the user calls it."""
+    fit = request.fit
+    environment = _make_environment()
+    script = environment.get_template("point_plot.js").render()
+    settings = [(format_label(key), _format_setting(value)) for key, value in fit.attrs.items() if key != "notes"]
+    variables = [(format_label(key), _format_shape(fit[key])) for key in sorted(map(str, fit.variables))]
     return environment.get_template("page.html").render(
-        title=_TITLES.get(subject.kind, readable(subject.kind).capitalize()),
-        name=readable(name),
-        status=_status(fit.attrs),
-        statement=_statement(subject, item),
-        contents=list(contents(subject)),
-        settings=[(readable(key), _setting(value)) for key, value in fit.attrs.items() if key != "notes"][
-            :_MOST_DETAILS
-        ],
-        variables=[(readable(key), _shape(fit[key])) for key in sorted(map(str, fit.variables))][:_MOST_DETAILS],
+        title=figures.title or format_label(fit.attrs["kind"]).capitalize(),
+        name=format_label(name),
+        badge=figures.badge(fit) if figures.badge else None,
+        summary=_group_summary(item),
+        plots=list(figures.build_all(request)),
+        settings=settings[:_MAX_LISTED],
+        variables=variables[:_MAX_LISTED],
         script=script,
+        # The page's content security policy lets only the script with this hash run.
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         version=__version__,
     )
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def _make_environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("hdscale.reporting"),
         autoescape=True,
@@ -61,65 +65,61 @@ def _environment() -> jinja2.Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False, "ensure_ascii": False}
     environment.filters |= {
-        "number": number,
-        "aligned": aligned,
-        "picture": _picture,
-        "image": _image,
-        "bars": _bars,
+        "format_number": format_number,
+        "format_column": format_column,
+        "plot_url": _make_plot_url,
+        "panel_url": _make_panel_url,
+        "measure_bars": _measure_bars,
     }
     return environment
 
 
-def _status(attrs: dict[str, Any]) -> tuple[str, str] | None:
-    if "converged" not in attrs or attrs["kind"] == "pseudo-likelihood":
-        return None
-    if not attrs["converged"]:
-        return "bad", "Did not converge"
-    if attrs["kind"] == "inference" and (attrs["exact"] or not attrs["certified"]):
-        return ("good", "Exact") if attrs["exact"] else ("fair", "Converged, approximate")
-    return ("good", "Converged, certified optimal") if attrs.get("certified") else ("fair", "Converged, not certified")
-
-
-def _statement(subject: Subject, item: xr.Dataset | xr.DataArray) -> list[tuple[str, list[str]]]:
-    """The summary's sentences, each with the lines that are indented under it."""
-    if subject.kind in (*KINDS, "truth", "model", "experiment", "power"):
+def _group_summary(item: xr.Dataset | xr.DataArray) -> list[tuple[str, list[str]]]:
+    """The summary's sentences, each with the details that are indented under it."""
+    if has_summary(item):
         lines = summarise(item)
     else:
-        lines = [f"A result of the kind \u201c{subject.kind}\u201d, which this release can list but not explain."]
+        lines = [f"A result of the kind \u201c{item.attrs['kind']}\u201d, which this release can list but not explain."]
         lines += [f"  {note}" for note in item.attrs.get("notes", ())]
     sentences: list[tuple[str, list[str]]] = []
     for line in lines:
         if not line.startswith(" "):
-            sentences.append((readable(line, 600), []))
-        elif len(under := sentences[-1][1]) <= _MOST_LINES:
-            under.append(readable(line, 600) if len(under) < _MOST_LINES else "\u2026")
+            sentences.append((format_label(line, _MAX_LINE_LENGTH), []))
+            continue
+        _, details = sentences[-1]
+        if len(details) < _MAX_DETAIL_LINES:
+            details.append(format_label(line, _MAX_LINE_LENGTH))
+        elif len(details) == _MAX_DETAIL_LINES:
+            details.append("\u2026")
     return sentences
 
 
-def _setting(value: Any) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else readable(value, 200)
+def _format_setting(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else format_label(value, 200)
 
 
-def _shape(variable: xr.DataArray) -> str:
-    return " \u00d7 ".join(f"{readable(dim)} ({size:,})" for dim, size in variable.sizes.items())
+def _format_shape(variable: xr.DataArray) -> str:
+    return " \u00d7 ".join(f"{format_label(dim)} ({size:,})" for dim, size in variable.sizes.items())
 
 
-def _address(form: str, data: bytes) -> str:
-    return f"data:image/{form}{'+xml' * (form == 'svg')};base64,{base64.b64encode(data).decode()}"
+def _make_data_url(file_format: str, data: bytes) -> str:
+    subtype = "svg+xml" if file_format == "svg" else file_format
+    return f"data:image/{subtype};base64,{base64.b64encode(data).decode()}"
 
 
-def _picture(content: Content, form: str) -> str:
-    return _address(form, rendered(content, form, on_page=True))
+def _make_plot_url(plot: Plot, file_format: str) -> str:
+    return _make_data_url(file_format, render_plot(plot, file_format, is_for_page=True))
 
 
-def _image(panel: Panel) -> str:
-    return _address(*encoded(panel.scale.paint(panel.values)))
+def _make_panel_url(panel: Panel) -> str:
+    return _make_data_url(*encode_image(panel.scale.to_rgb(panel.values)))
 
 
-def _bars(ranking: Ranking) -> list[Bar]:
+def _measure_bars(ranking: Ranking) -> list[_Bar]:
     values = np.asarray(ranking.values, float)
-    ranges = np.column_stack([values, values]) if ranking.ranges is None else ranking.ranges
-    ends = np.column_stack([np.minimum(values, 0), np.maximum(values, 0), ranges])
-    ends = 100 * (ends - ends.min()) / (np.ptp(ends) or 1)
-    ends[:, 1::2] -= ends[:, ::2]
-    return [Bar(*row) for row in ends.round(1).tolist()]
+    intervals = np.column_stack([values, values]) if ranking.intervals is None else ranking.intervals
+    ends = np.column_stack([np.minimum(values, 0), np.maximum(values, 0), intervals])
+    percentages = 100 * (ends - ends.min()) / (np.ptp(ends) or 1)
+    # Each right end becomes a length.
+    percentages[:, 1::2] -= percentages[:, ::2]
+    return [_Bar(*row) for row in percentages.round(1).tolist()]

@@ -10,21 +10,22 @@ from hdscale.catalogue import look_up
 from hdscale.errors import InputError
 
 _OPTIMALITY_MEASURES = {"gap": "duality gap", "kkt": "KKT residual", "residual": "relative residual"}
+_MAX_OUTLIERS_NAMED = 5
 
 
 def describe_optimality(fit: xr.Dataset) -> str:
     """Whether an optimisation converged, and whether its answer is proved optimal."""
     attrs = fit.attrs
-    figure = next(f"{name} {attrs[key]:.1e}" for key, name in _OPTIMALITY_MEASURES.items() if key in attrs)
+    measure = next(f"{name} {attrs[key]:.1e}" for key, name in _OPTIMALITY_MEASURES.items() if key in attrs)
     if "trained_rows" in attrs:
-        return f"Before rows were folded in, the model had a {figure}."
+        return f"Before rows were folded in, the model had a {measure}."
     if attrs["certified"]:
         refitted = " Then refitted without shrinkage." if attrs.get("refit") and "gap" in attrs else ""
-        return f"Converged and certified optimal: {figure}, tolerance {attrs['tol']:g}.{refitted}"
+        return f"Converged and certified optimal: {measure}, tolerance {attrs['tol']:g}.{refitted}"
     if attrs["converged"]:
         capped = f"Converged at the rank cap of {attrs['max_rank']}, so not certified optimal"
-        return f"{capped}: {figure}. A higher --max-rank would close it."
-    return f"Did not converge: {figure}, tolerance {attrs['tol']:g}. Raise --max-iter or --tol."
+        return f"{capped}: {measure}. A higher --max-rank would close it."
+    return f"Did not converge: {measure}, tolerance {attrs['tol']:g}. Raise --max-iter or --tol."
 
 
 class Summary(NamedTuple):
@@ -34,12 +35,14 @@ class Summary(NamedTuple):
     convergence, for a kind that has one.
     """
 
+    # It takes a Dataset, or for a stored matrix a DataArray.
     findings: Callable[[Any], list[str]]
     verdict: Callable[[xr.Dataset], str] | None = describe_optimality
 
 
 def summarise(item: xr.Dataset | xr.DataArray) -> list[str]:
-    summary = _summary_of(item)
+    """The lines of a summary. An indented line is a detail of the line above it."""
+    summary = _require_summary(item)
     read, *found = summary.findings(item)
     if summary.verdict and isinstance(item, xr.Dataset):
         found.append(summary.verdict(item))
@@ -50,25 +53,38 @@ def summarise(item: xr.Dataset | xr.DataArray) -> list[str]:
 
 def verdict(fit: xr.Dataset) -> str:
     """The line of the summary that says whether the fit converged."""
-    summary = _summary_of(fit)
+    summary = _require_summary(fit)
     return summary.verdict(fit) if summary.verdict else " ".join(summary.findings(fit))
 
 
-def _summary_of(item: xr.Dataset | xr.DataArray) -> Summary:
-    kind = "matrix" if isinstance(item, xr.DataArray) else item.attrs.get("kind", "")
-    if (summary := look_up(kind, "summary", "SUMMARIES")) is None:
-        raise InputError(f"this release has no summary for a result of the kind {kind!r}")
-    return summary
+def has_summary(item: xr.Dataset | xr.DataArray) -> bool:
+    """Whether this release can summarise it. A result from a later release may be of a kind that it does not know."""
+    return look_up(get_kind_name(item), "summary", "SUMMARIES") is not None
+
+
+def get_kind_name(item: xr.Dataset | xr.DataArray) -> str:
+    """The name under which a result or a matrix is found in the packages' tables."""
+    return "matrix" if isinstance(item, xr.DataArray) else item.attrs.get("kind", "")
+
+
+def _require_summary(item: xr.Dataset | xr.DataArray) -> Summary:
+    if not has_summary(item):
+        raise InputError(f"this release has no summary for a result of the kind {get_kind_name(item)!r}")
+    return look_up(get_kind_name(item), "summary", "SUMMARIES")
 
 
 def describe_shape(fit: xr.Dataset) -> str:
+    """The shape of the data that were fitted, as in "600 x 40 matrix"."""
     return f"{fit.sizes['row']:,} x {fit.sizes['column']:,} matrix"
 
 
 def describe_furthest(fit: xr.Dataset, dim: str, flagged: np.ndarray | None) -> list[str]:
-    score = fit[f"{dim}_score"].values
-    worst = np.argsort(-score, kind="stable")[: min(5, (score > 0 if flagged is None else flagged).sum())]
-    names = ", ".join(map(str, fit[dim][worst].to_index()))
+    """At most one line, which names the rows or columns with the highest outlier scores and counts any `flagged`."""
+    scores = fit[f"{dim}_score"].values
+    count = (scores > 0 if flagged is None else flagged).sum()
+    highest = np.argsort(-scores, kind="stable")[: min(_MAX_OUTLIERS_NAMED, count)]
+    names = ", ".join(map(str, fit[dim][highest].to_index()))
     if flagged is None:
-        return [f"The {dim}s furthest from the low-rank part: {names}."] * bool(names)
-    return [f"{flagged.sum():,} {dim}s are outlying" + f", led by {names}" * bool(names) + "."]
+        return [f"The {dim}s furthest from the low-rank part: {names}."] if names else []
+    leaders = f", led by {names}" if names else ""
+    return [f"{count:,} {dim}s are outlying{leaders}."]

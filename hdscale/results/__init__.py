@@ -1,1 +1,1 @@
-"""The public functions that take any result: open, summarise, export and report."""
+"""The public functions that take any result: to open, summarise, export or report it."""

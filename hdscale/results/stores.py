@@ -1,22 +1,27 @@
-"""Opening stores."""
+"""Looking at a store of either sort, a matrix or a result."""
 
-from typing import Any
+from collections.abc import Callable
 
 import xarray as xr
 
+from hdscale.declarations.shared import Location
+from hdscale.reporting.summary import summarise
 from hdscale.store.folder import kind_of
 from hdscale.store.results import read_result
 from hdscale.store.views import described_matrix
 
 
-def open_result(path: Any) -> xr.Dataset:
-    """A stored result, with every chunk checked as it is read. Large variables are Dask arrays."""
-    return read_result(path)
+def holds_matrix(path: Location) -> bool:
+    """Whether the store is a matrix instead of a result."""
+    return kind_of(path) == "matrix"
 
 
-def info(path: Any) -> xr.DataArray | xr.Dataset:
-    """Whichever of a matrix and a result is stored at `path`, opened without reading its values.
+def info(path: Location) -> xr.DataArray | xr.Dataset:
+    """Open a store without reading its values, or its labels if they are many."""
+    return described_matrix(path) if holds_matrix(path) else read_result(path, lazy_labels=True)
 
-    More than 65,536 labels of text are not read either: their coordinate is a Dask array, and has no index.
-    """
-    return described_matrix(path) if kind_of(path) == "matrix" else read_result(path, lazy_labels=True)
+
+def print_summary(print_lines: Callable[[list[str]], None], path: Location) -> bool:
+    """The command `hdscale info`. It succeeds whether or not the result that it describes converged."""
+    print_lines(summarise(info(path)))
+    return True

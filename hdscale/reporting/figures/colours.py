@@ -6,91 +6,112 @@ import numpy as np
 import pandas as pd
 
 from hdscale.errors import InputError, listing
-from hdscale.reporting.figures.names import name_column
-from hdscale.reporting.figures.text import number, readable
+from hdscale.reporting.figures.names import find_name_column
+from hdscale.reporting.figures.text import format_label, format_number
 
-# Okabe and Ito's colours. Groups past these take Paul Tol's muted ones, and differ in shape as well.
-BLUE, RED, GREEN, ORANGE, PINK, SKY = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9"
-PALETTE = (BLUE, RED, GREEN, ORANGE, PINK, SKY, "#333333")
-_MUTED = ("#882255", "#999933", "#332288", "#44aa99", "#cc6677", "#117733", "#aa4499")
-_STYLES = [
-    (colour, shape) for shape, own in (("circle", PALETTE), ("square", _MUTED), ("triangle", PALETTE)) for colour in own
+# Okabe and Ito's colours.
+BLUE = "#0072b2"
+RED = "#d55e00"
+PALETTE = (BLUE, RED, "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#333333")
+# Groups past those take Paul Tol's muted colours, and differ in shape as well.
+_MUTED_PALETTE = ("#882255", "#999933", "#332288", "#44aa99", "#cc6677", "#117733", "#aa4499")
+_GROUP_STYLES = [
+    (colour, shape)
+    for shape, palette in (("circle", PALETTE), ("square", _MUTED_PALETTE), ("triangle", PALETTE))
+    for colour in palette
 ]
-INK, GREY, PALE = "#1f2933", "#7b8794", "#c9ced4"
-# Evenly spaced stops: viridis; blue to red through white; black to white.
-RISING = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
-SIGNED = ("#08519c", "#6baed6", "#ffffff", "#fdae6b", "#e6550d")
-GREYS = ("#000000", "#ffffff")
-_CUSTOMARY = {"D": BLUE, "Democrat": BLUE, "R": RED, "Republican": RED}
+TEXT_COLOUR = "#1f2933"
+GREY = "#7b8794"
+PALE_GREY = "#c9ced4"
+# Colour scales, as evenly spaced stops.
+VIRIDIS = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
+BLUE_WHITE_RED = ("#08519c", "#6baed6", "#ffffff", "#fdae6b", "#e6550d")
+BLACK_TO_WHITE = ("#000000", "#ffffff")
+_PARTY_COLOURS = {"D": BLUE, "Democrat": BLUE, "R": RED, "Republican": RED}
+_MAX_COLOURINGS = 16
 
 
-class Group(NamedTuple):
+class ColourGroup(NamedTuple):
+    """Points that are drawn alike, and their entry in the legend."""
+
     name: str
     colour: str
     shape: str = "circle"
 
 
 class Colouring(NamedTuple):
-    """`member` is each point's place in `groups`."""
+    """A division of points into groups. `membership` holds each point's index in `groups`."""
 
-    groups: list[Group]
-    member: np.ndarray
+    groups: list[ColourGroup]
+    membership: np.ndarray
+
+    def select(self, points: np.ndarray) -> "Colouring":
+        """The colouring of some of the points. A group keeps its colour whichever points are drawn."""
+        used, membership = np.unique(self.membership[points], return_inverse=True)
+        return Colouring([self.groups[group] for group in used], membership)
 
 
-def colouring(values: pd.Series, missing: str = "none") -> Colouring:
-    """The commonest values each get a colour. Numbers with many values are cut into fifths."""
-    values = values.mask(values.eq("")) if values.dtype.kind not in "biufM" else values
+def colour_values(values: pd.Series) -> Colouring:
+    """Give each of the commonest values a colour. Numbers with many values are cut into quintiles."""
+    if values.dtype.kind not in "biufM":
+        values = values.mask(values.eq(""))
+    name_of_rest = "none"
     if values.dtype.kind in "iuf" and values.nunique() > len(PALETTE):
-        groups, member = _fifths(values.to_numpy(float))
+        groups, membership = _colour_quintiles(values.to_numpy(float))
     else:
         counts = values.value_counts(sort=False).sort_values(ascending=False, kind="stable")
-        kept = counts.index[: len(_STYLES)]
-        groups, member = _styled([readable(number(value), 40) for value in kept]), kept.get_indexer(values)
-        missing = "other" if len(kept) < len(counts) else missing
-    if (member < 0).any():
-        groups, member = [*groups, Group(missing, PALE)], np.where(member < 0, len(groups), member)
-    return Colouring(groups, member)
+        commonest = counts.index[: len(_GROUP_STYLES)]
+        groups = _assign_styles([format_label(format_number(value), 40) for value in commonest])
+        membership = commonest.get_indexer(values)
+        if len(commonest) < len(counts):
+            name_of_rest = "other"
+    if (membership < 0).any():
+        membership = np.where(membership < 0, len(groups), membership)
+        groups = [*groups, ColourGroup(name_of_rest, PALE_GREY)]
+    return Colouring(groups, membership)
 
 
-def _styled(names: list[str]) -> list[Group]:
-    customary = {name: _CUSTOMARY[name] for name in names if name in _CUSTOMARY}
-    if sorted(customary.values()) != [BLUE, RED]:
-        customary = {}
-    spare = iter(_STYLES[len(customary) :])
-    return [Group(name, customary[name]) if name in customary else Group(name, *next(spare)) for name in names]
+def _assign_styles(names: list[str]) -> list[ColourGroup]:
+    """The two US parties get their customary colours, if both are there."""
+    parties = {name: _PARTY_COLOURS[name] for name in names if name in _PARTY_COLOURS}
+    if sorted(parties.values()) != [BLUE, RED]:
+        parties = {}
+    unused = iter(_GROUP_STYLES[len(parties) :])
+    return [ColourGroup(name, parties[name]) if name in parties else ColourGroup(name, *next(unused)) for name in names]
 
 
-def _fifths(values: np.ndarray) -> tuple[list[Group], np.ndarray]:
-    known = np.isfinite(values)
-    cuts = np.quantile(values[known], [0.2, 0.4, 0.6, 0.8])
-    fifth = np.searchsorted(cuts, values)
-    used = np.unique(fifth[known])
-    ranges = (values[known & (fifth == at)] for at in used)
-    groups = [
-        Group(f"{number(own.min())} to {number(own.max())}", RISING[4 - at])
-        for at, own in zip(used, ranges, strict=True)
-    ]
-    return groups, np.where(known, np.searchsorted(used, fifth), -1)
+def _colour_quintiles(values: np.ndarray) -> Colouring:
+    is_known = np.isfinite(values)
+    quintile_of = np.searchsorted(np.quantile(values[is_known], [0.2, 0.4, 0.6, 0.8]), values)
+    used = np.unique(quintile_of[is_known])
+    groups = []
+    for quintile in used:
+        members = values[is_known & (quintile_of == quintile)]
+        name = f"{format_number(members.min())} to {format_number(members.max())}"
+        groups.append(ColourGroup(name, VIRIDIS[4 - quintile]))
+    return Colouring(groups, np.where(is_known, np.searchsorted(used, quintile_of), -1))
 
 
-def _part(whole: Colouring, at: np.ndarray) -> Colouring:
-    """A group keeps its colour whichever points are drawn."""
-    used, member = np.unique(whole.member[at], return_inverse=True)
-    return Colouring([whole.groups[group] for group in used], member)
-
-
-def colourings(
-    table: pd.DataFrame, at: np.ndarray, own: dict[str, Colouring], wanted: str | None
+def list_colourings(
+    table: pd.DataFrame, points: np.ndarray, built_in: dict[str, Colouring], colour_by: str | None
 ) -> dict[str, Colouring]:
-    """Every way to colour the points `at` some of the table's rows, the one to show first.
+    """Every way to colour the points, which are some rows of a table of attributes, with the one to show first.
 
-    That is `wanted`; else the attribute with the fewest groups, if it has few; else the first of the figure's `own`.
+    That is `colour_by`. Otherwise it is the attribute with the fewest groups if it has few, and failing that the first
+    of the colourings that are `built_in` to the figure.
     """
-    sizes = {name: table[name].nunique() for name in table if name != name_column(table) or name == wanted}
-    offered = {name: _part(colouring(table[name]), at) for name, size in sizes.items() if size > 1 or name == wanted}
-    offered = own | offered
-    if wanted is not None and wanted not in offered:
-        raise InputError(f"colour_by must be one of {listing(dict.fromkeys([*offered, *sizes]), 12)}, not {wanted!r}")
-    few = [name for name, size in sizes.items() if 1 < size <= min(2 * len(PALETTE), len(table) / 2)]
-    first = wanted or min(few, key=lambda name: (name != "party", sizes[name]), default=next(iter(own)))
-    return {first: offered[first]} | dict(list(offered.items())[:16])
+    name_column = find_name_column(table)
+    group_counts = {name: table[name].nunique() for name in table if name != name_column or name == colour_by}
+    colourings = built_in | {
+        name: colour_values(table[name]).select(points)
+        for name, count in group_counts.items()
+        if count > 1 or name == colour_by
+    }
+    if colour_by is not None and colour_by not in colourings:
+        known = listing(dict.fromkeys([*colourings, *group_counts]), 12)
+        raise InputError(f"colour_by must be one of {known}, not {colour_by!r}")
+    suitable = [name for name, count in group_counts.items() if 1 < count <= min(2 * len(PALETTE), len(table) / 2)]
+    first = colour_by or min(
+        suitable, key=lambda name: (name != "party", group_counts[name]), default=next(iter(built_in))
+    )
+    return {first: colourings[first]} | dict(list(colourings.items())[:_MAX_COLOURINGS])

@@ -1,85 +1,92 @@
-"""The rows, columns and entries that a low-rank part does not explain."""
+"""Figures of the rows or columns that a low-rank part does not explain."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from hdscale.reporting.figures.charts import MOST_POINTS, MOST_READ, curve, peaks, top
+from hdscale.reporting.figures.chart_elements import draw_curve
 from hdscale.reporting.figures.colours import BLUE, RED
-from hdscale.reporting.figures.content import Chart, Ranking
-from hdscale.reporting.figures.images import is_video
-from hdscale.reporting.figures.names import names_of
-from hdscale.reporting.figures.subject import Subject
+from hdscale.reporting.figures.names import choose_names
+from hdscale.reporting.figures.plots import Chart, Columns, Ranking
+from hdscale.reporting.figures.request import FigureRequest
+from hdscale.reporting.figures.thinning import MAX_POINTS, pick_largest, pick_peaks
 
 
-def _scored(subject: Subject) -> tuple[str, str, np.ndarray, np.ndarray | None] | None:
-    """The dimension that has scores, what one of it is called, its scores, and its flags if the fit gives any."""
-    fit, sparsity = subject.fit, subject.fit.attrs.get("sparsity")
-    dim = "column" if sparsity == "columns" else "row"
-    if f"{dim}_score" not in fit or not (score := fit[f"{dim}_score"].values).any():
+@dataclass(frozen=True, kw_only=True)
+class OutlierScores:
+    """How outlying each row is, or each column.
+
+    Attributes
+    ----------
+    dim, noun
+        The dimension that has scores, and what one of it is called.
+    flags
+        Which ones are outliers, if the fit says so.
+    meaning
+        What a score is, as the end of a sentence that begins "A row's score is".
+    make_columns
+        Gives more columns of the ranking, for the indices that it shows.
+    """
+
+    dim: str
+    noun: str
+    values: np.ndarray
+    flags: np.ndarray | None
+    meaning: str
+    make_columns: Callable[[np.ndarray], Columns] | None = None
+
+    @property
+    def explanation(self) -> str:
+        return f"A {self.noun}'s score is {self.meaning}."
+
+
+def rank_outliers(request: FigureRequest, scores: OutlierScores | None) -> Ranking | None:
+    """The highest scores, if any is above zero."""
+    if scores is None or not scores.values.any():
         return None
-    flags = None if sparsity == "entries" else fit[f"{dim}_flagged"].values if f"{dim}_flagged" in fit else score > 0
-    noun = "frame" if dim == "row" and is_video(fit.attrs.get("row_shape", ())) else dim
-    return dim, noun, score, fit["outlier"].values if "outlier" in fit else flags
+    highest = pick_largest(scores.values)
+    columns = dict(scores.make_columns(highest)) if scores.make_columns else {}
+    caption = scores.explanation
+    if scores.flags is not None:
+        columns["Flagged"] = scores.flags[highest]
+        caption += f" Flagged: {scores.flags.sum():,} of {len(scores.flags):,}."
+    return Ranking(
+        title=f"Most outlying {scores.noun}s",
+        caption=caption,
+        name_heading=scores.noun.capitalize(),
+        names=choose_names(request.attributes_of(scores.dim).iloc[highest]).full,
+        value_heading="Score",
+        values=scores.values[highest],
+        extra_columns=columns,
+    )
 
 
-def _meaning(subject: Subject, noun: str) -> str:
-    rated = subject.kind == "completion"
-    return f"A {noun}'s score is {'the typical size of its residuals' if rated else 'the norm of its sparse part'}."
-
-
-def outliers(subject: Subject) -> Ranking | None:
-    if (scored := _scored(subject)) is None:
+def chart_scores(scores: OutlierScores | None) -> Chart | None:
+    """Every score in order, if any is above zero."""
+    if scores is None or not scores.values.any():
         return None
-    (dim, noun, score, flags), fit = scored, subject.fit
-    at, extra = top(score), dict[str, Any]()
-    if f"{dim}_count" in fit:
-        extra["Ratings"] = fit[f"{dim}_count"].values[at]
-    if flags is not None:
-        extra["Flagged"] = flags[at]
-    elif "sparse_count" in fit:
-        extra["Sparse entries"] = [f"{count / fit.sizes['column']:.1%}" for count in fit["sparse_count"].values[at]]
-    caption = _meaning(subject, noun) + ("" if flags is None else f" Flagged: {flags.sum():,} of {len(flags):,}.")
-    names = names_of(subject.axis(dim).iloc[at]).full
-    return Ranking(f"Most outlying {noun}s", caption, noun.capitalize(), names, "Score", score[at], extra)
+    shown = pick_peaks(scores.values)
 
-
-def scores(subject: Subject) -> Chart | None:
-    if (scored := _scored(subject)) is None:
-        return None
-    _, noun, score, flags = scored
-    at = peaks(score)
-
-    def marks(ax: Axes) -> None:
-        if flags is None:
-            curve(ax, at, score[at], linewidth=1)
+    def draw_data(ax: Axes) -> None:
+        if scores.flags is None:
+            draw_curve(ax, shown, scores.values[shown], linewidth=1)
             ax.set_ylim(0)
             return
-        for own, name, colour, marker in (
-            (at[~flags[at]], "ordinary", BLUE, "."),
-            (at[flags[at]], "flagged", RED, "x"),
-        ):
-            ax.plot(own, score[own], marker, color=colour, markersize=4, label=name)
+        ordinary = shown[~scores.flags[shown]]
+        flagged = shown[scores.flags[shown]]
+        ax.plot(ordinary, scores.values[ordinary], ".", color=BLUE, markersize=4, label="ordinary")
+        ax.plot(flagged, scores.values[flagged], "x", color=RED, markersize=4, label="flagged")
 
-    caption = _meaning(subject, noun)
-    caption += f" Drawn: the highest in each of {MOST_POINTS:,} runs of {noun}s." * (len(at) < len(score))
-    return Chart(f"Every {noun}'s score", caption, f"{noun.capitalize()}s in order", "Score", marks, whole_x=True)
-
-
-def entries(subject: Subject) -> Ranking | None:
-    fit = subject.fit
-    if not fit.sizes["entry"] or is_video(fit.attrs["row_shape"]):
-        return None
-    found = []
-    for first in range(0, fit.sizes["entry"], MOST_READ):
-        run = fit["sparse_value"][first : first + MOST_READ].values
-        found += [(first + at, run[at]) for at in top(np.abs(run))]
-    places, values = map(np.array, zip(*found, strict=True))
-    best = top(np.abs(values))
-    rows = np.searchsorted(np.cumsum(fit["sparse_count"].values), places[best], "right")
-    columns = fit["sparse_column"][places[best]].values
-    ends = (names_of(subject.axis(dim).iloc[at]).short for dim, at in (("row", rows), ("column", columns)))
-    names = [f"{row}, {column}" for row, column in zip(*ends, strict=True)]
-    caption = f"The largest {len(best)} of the sparse part's {fit.sizes['entry']:,} entries."
-    return Ranking("Most outlying entries", caption, "Row, column", names, "Sparse part", values[best])
+    caption = scores.explanation
+    if len(shown) < len(scores.values):
+        caption += f" Drawn: the highest in each of {MAX_POINTS:,} runs of {scores.noun}s."
+    return Chart(
+        title=f"Every {scores.noun}'s score",
+        caption=caption,
+        x_label=f"{scores.noun.capitalize()}s in order",
+        y_label="Score",
+        draw_data=draw_data,
+        has_integer_x=True,
+    )

@@ -1,45 +1,45 @@
 "use strict";
 // Draws each network or map from the JSON beside it. Users' text enters the page only as text nodes.
-const REACH = 14, GAP = 18, MOST_NEIGHBOURS = 8, MOST_LISTED = 10;
+const HOVER_RADIUS = 14, TIP_GAP = 18, MAX_NEIGHBOURS = 8, MAX_LISTED = 10;
 
-function filled(node, attributes, children) {
+function fillNode(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   node.append(...children);
   return node;
 }
-const html = (tag, ...children) => filled(document.createElement(tag), {}, children);
+const html = (tag, ...children) => fillNode(document.createElement(tag), {}, children);
 const svg = (tag, attributes, ...children) =>
-  filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-const folded = (text) => text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
+  fillNode(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+const foldText = (text) => text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
 
-// A fact is found by its whole line, as in "party: D", by an exact id, or by part of a value that is not a number.
-function agrees(fact, wanted) {
-  const value = fact.slice(fact.indexOf(": ") + 2);
-  return fact === wanted || fact === `id: ${wanted}` || (!/^[-+\d.,e]+$/.test(value) && value.includes(wanted));
+// A line of a tooltip is found by its whole line, as in "party: D", by an exact id, or by part of a value that is not a number.
+function lineMatches(line, wanted) {
+  const value = line.slice(line.indexOf(": ") + 2);
+  return line === wanted || line === `id: ${wanted}` || (!/^[-+\d.,e]+$/.test(value) && value.includes(wanted));
 }
 
-function marker([, fill, shape], x, y, r) {
+function makeMarker([, fill, shape], x, y, r) {
   if (shape === "circle") return svg("circle", { class: "point", fill, cx: x, cy: y, r });
   const corners = shape === "square" ? [[-0.9, -0.9], [0.9, -0.9], [0.9, 0.9], [-0.9, 0.9]] : [[0, -1.1], [1.1, 1], [-1.1, 1]];
   return svg("polygon", { class: "point", fill, points: corners.map(([dx, dy]) => [x + dx * r, y + dy * r]).join(" ") });
 }
 
-class Scene {
+class PointPlot {
   constructor(root) {
     const part = (selector) => root.querySelector(selector);
     this.data = JSON.parse(part("script").textContent);
     for (const name of ["window", "found", "legend", "hint", "tip", "colour", "layer", "in", "out"]) this[name] = part("." + name);
     [this.canvas, this.search] = [part("svg"), part("input")];
-    this.steps = 0;
+    this.zoomSteps = 0;
     this.matches = this.hovered = this.pinned = null;
-    this.offer(this.colour, this.data.colourings);
-    this.offer(this.layer, this.data.edges);
+    this.fillMenu(this.colour, this.data.colourings);
+    this.fillMenu(this.layer, this.data.edges);
     root.hidden = false;
     this.listen();
     this.draw();
   }
 
-  offer(select, choices) {
+  fillMenu(select, choices) {
     select.append(...choices.map(([name]) => html("option", name)));
     select.parentNode.hidden = choices.length < 2;
     select.onchange = () => this.draw();
@@ -48,124 +48,124 @@ class Scene {
   listen() {
     this.search.oninput = () => this.find();
     this.search.addEventListener("keydown", (event) => {
-      if (event.key === "Enter" && this.matches?.length) this.visit(this.matches[0]);
+      if (event.key === "Enter" && this.matches?.length) this.goTo(this.matches[0]);
     });
     this.in.onclick = () => this.zoomBy(1);
     this.out.onclick = () => this.zoomBy(-1);
     this.canvas.onpointermove = (event) => {
       if (event.buttons && event.pointerType === "mouse") this.window.scrollBy(-event.movementX, -event.movementY);
-      else this.hover(this.nearest(event));
+      else this.hover(this.findNearest(event));
     };
     this.canvas.onpointerleave = () => this.hover(null);
-    this.canvas.onclick = (event) => this.pin(this.nearest(event));
+    this.canvas.onclick = (event) => this.pin(this.findNearest(event));
     addEventListener("keydown", (event) => event.key === "Escape" && this.pin(null));
     addEventListener("scroll", () => this.placeTip(), true);
-    new ResizeObserver(() => this.window.offsetWidth !== this.room && this.draw()).observe(this.window);
+    new ResizeObserver(() => this.window.offsetWidth !== this.availableWidth && this.draw()).observe(this.window);
   }
 
   // Names were placed for a few sizes. The nearest size is stretched to fit, so they never come to overlap.
   chooseLevel() {
     const { levels, size } = this.data;
-    this.room = this.window.offsetWidth;
-    const fitting = Math.max(0, levels.findLastIndex(([zoom]) => zoom * size[0] * 0.88 <= this.room));
-    this.steps = Math.min(this.steps, levels.length - 1 - fitting);
-    this.out.disabled = !this.steps;
-    this.in.disabled = fitting + this.steps === levels.length - 1;
-    this.window.classList.toggle("zoomed", this.steps > 0);
-    return levels[fitting + this.steps];
+    this.availableWidth = this.window.offsetWidth;
+    const fitting = Math.max(0, levels.findLastIndex(([zoom]) => zoom * size[0] * 0.88 <= this.availableWidth));
+    this.zoomSteps = Math.min(this.zoomSteps, levels.length - 1 - fitting);
+    this.out.disabled = !this.zoomSteps;
+    this.in.disabled = fitting + this.zoomSteps === levels.length - 1;
+    this.window.classList.toggle("zoomed", this.zoomSteps > 0);
+    return levels[fitting + this.zoomSteps];
   }
 
   draw() {
-    const { data } = this, [zoom, swell, offsets, titles] = this.chooseLevel();
-    const [, groups, member] = data.colourings[this.colour.selectedIndex], [, , edges] = data.edges[this.layer.selectedIndex];
+    const { data } = this, [zoom, symbolScale, offsets, titles] = this.chooseLevel();
+    const [, groups, membership] = data.colourings[this.colour.selectedIndex], [, , edges] = data.edges[this.layer.selectedIndex];
     const [width, height] = data.size.map((side) => side * zoom);
     this.xy = data.xy.map(([x, y]) => [x * zoom, y * zoom]);
     this.links = this.xy.map(() => []);
     this.lines = edges.map(([edge, weight, thickness, opacity]) => {
-      const [a, b] = data.ends[edge], line = this.line(this.xy[a], this.xy[b], weight, thickness * swell, opacity);
+      const [a, b] = data.ends[edge], line = this.makeLine(this.xy[a], this.xy[b], weight, thickness * symbolScale, opacity);
       this.links[a].push({ other: b, weight, line });
       this.links[b].push({ other: a, weight, line });
       return line;
     });
-    this.points = this.xy.map(([x, y], at) => marker(groups[member[at]], x, y, data.radius[at] * swell));
-    this.labels = this.xy.map(([x, y], at) => {
-      const [dx, dy] = offsets[at] ?? [0, -data.radius[at] * swell - 8];
-      return svg("text", { class: offsets[at] ? "label" : "label crowded", x: x + dx, y: y + dy }, data.short[at]);
+    this.points = this.xy.map(([x, y], index) => makeMarker(groups[membership[index]], x, y, data.radius[index] * symbolScale));
+    this.labels = this.xy.map(([x, y], index) => {
+      const [dx, dy] = offsets[index] ?? [0, -data.radius[index] * symbolScale - 8];
+      return svg("text", { class: offsets[index] ? "label" : "label crowded", x: x + dx, y: y + dy }, data.short[index]);
     });
-    filled(this.canvas, { viewBox: `0 0 ${width} ${height}`, width: this.steps ? width : "100%", "font-size": data.font }, []);
-    this.canvas.replaceChildren(...this.axes(zoom, width, height, titles), ...this.lines, ...this.points, ...this.labels);
+    fillNode(this.canvas, { viewBox: `0 0 ${width} ${height}`, width: this.zoomSteps ? width : "100%", "font-size": data.font }, []);
+    this.canvas.replaceChildren(...this.makeAxes(zoom, width, height, titles), ...this.lines, ...this.points, ...this.labels);
     const named = offsets.filter(Boolean).length;
     this.hint.textContent = "Point at or tap a dot for details." +
       (named < offsets.length ? ` ${named} of ${offsets.length} are named at this size${this.in.disabled ? "" : "; zoom in for more"}.` : "");
     this.drawLegend();
-    this.light();
+    this.highlight();
   }
 
-  line([x1, y1], [x2, y2], weight, thickness, opacity) {
-    const dashes = weight < 0 ? `${2 + 2 * thickness} ${2 + thickness}` : "none", stroke = this.data.inks[+(weight < 0)];
+  makeLine([x1, y1], [x2, y2], weight, thickness, opacity) {
+    const dashes = weight < 0 ? `${2 + 2 * thickness} ${2 + thickness}` : "none", stroke = this.data.edgeColours[+(weight < 0)];
     return svg("line", { class: "edge", x1, y1, x2, y2, stroke, "stroke-width": thickness, "stroke-opacity": opacity, "stroke-dasharray": dashes });
   }
 
-  axes(zoom, width, height, titles) {
+  makeAxes(zoom, width, height, titles) {
     if (!this.data.origin) return [];
     const [x, y] = this.data.origin.map((value) => value * zoom);
     return [
       svg("path", { d: `M0 ${y}H${width}M${x} 0V${height}`, stroke: "#c9ced4" }),
-      ...titles.map(([x, y], at) => svg("text", { class: "axis", x, y }, this.data.axes[at])),
+      ...titles.map(([x, y], index) => svg("text", { class: "axis", x, y }, this.data.axes[index])),
     ];
   }
 
   drawLegend() {
     const [title, groups] = this.data.colourings[this.colour.selectedIndex], [, signs, edges] = this.data.edges[this.layer.selectedIndex];
     const entry = (width, mark, name) => html("span", svg("svg", { width, height: 14 }, mark), name);
-    const entries = groups.length > 1 ? [html("b", title), ...groups.map((group) => entry(14, marker(group, 7, 7, 6), group[0]))] : [];
+    const entries = groups.length > 1 ? [html("b", title), ...groups.map((group) => entry(14, makeMarker(group, 7, 7, 6), group[0]))] : [];
     if (edges.some(([, weight]) => weight < 0))
-      entries.push(...signs.map((name, at) => entry(24, this.line([0, 7], [24, 7], at ? -1 : 1, 2, 1), name)));
+      entries.push(...signs.map((name, index) => entry(24, this.makeLine([0, 7], [24, 7], index ? -1 : 1, 2, 1), name)));
     this.legend.replaceChildren(...entries);
   }
 
   zoomBy(change) {
     const box = this.window, across = (box.scrollLeft + box.clientWidth / 2) / box.scrollWidth;
     const down = (box.scrollTop + box.clientHeight / 2) / box.scrollHeight;
-    this.steps += change;
+    this.zoomSteps += change;
     this.draw();
     box.scrollTo(across * box.scrollWidth - box.clientWidth / 2, down * box.scrollHeight - box.clientHeight / 2);
   }
 
-  nearest(event) {
+  findNearest(event) {
     const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(this.canvas.getScreenCTM().inverse());
     const distances = this.xy.map(([px, py]) => Math.hypot(px - x, py - y)), least = Math.min(...distances);
-    const at = least <= REACH ? distances.indexOf(least) : this.labels.indexOf(event.target);
-    return at < 0 ? null : at;
+    const index = least <= HOVER_RADIUS ? distances.indexOf(least) : this.labels.indexOf(event.target);
+    return index < 0 ? null : index;
   }
 
-  hover(at) {
-    if (at === this.hovered) return;
-    this.hovered = at;
-    this.light();
+  hover(index) {
+    if (index === this.hovered) return;
+    this.hovered = index;
+    this.highlight();
   }
 
-  pin(at) {
-    this.pinned = at;
-    this.light();
+  pin(index) {
+    this.pinned = index;
+    this.highlight();
   }
 
-  visit(at) {
-    this.points[at].scrollIntoView({ block: "center", inline: "center" });
-    this.pin(at);
+  goTo(index) {
+    this.points[index].scrollIntoView({ block: "center", inline: "center" });
+    this.pin(index);
   }
 
   find() {
-    const { short, full, facts, partial } = this.data, wanted = folded(this.search.value.trim());
-    const where = (test) => short.flatMap((_, at) => (test(at) ? [at] : []));
-    const named = where((at) => folded(`${short[at]}\n${full[at]}`).includes(wanted));
-    const described = where((at) => facts[at].some((fact) => agrees(folded(fact), wanted)));
-    const exact = named.filter((at) => folded(short[at]) === wanted);
+    const { short, full, tooltips, partial } = this.data, wanted = foldText(this.search.value.trim());
+    const where = (test) => short.flatMap((_, index) => (test(index) ? [index] : []));
+    const named = where((index) => foldText(`${short[index]}\n${full[index]}`).includes(wanted));
+    const described = where((index) => tooltips[index].some((line) => lineMatches(foldText(line), wanted)));
+    const exact = named.filter((index) => foldText(short[index]) === wanted);
     this.matches = wanted ? [...new Set([...exact, ...named, ...described])] : null;
-    const count = this.matches?.length, buttons = (this.matches ?? []).slice(0, MOST_LISTED).map((at) =>
-      Object.assign(html("button", short[at]), { onclick: () => this.visit(at) }));
-    const said = count ? `${count} found` : `Nothing found${partial ? " among those drawn" : ""}`;
-    this.found.replaceChildren(...(wanted ? [said, ...buttons] : []));
+    const count = this.matches?.length, buttons = (this.matches ?? []).slice(0, MAX_LISTED).map((index) =>
+      Object.assign(html("button", short[index]), { onclick: () => this.goTo(index) }));
+    const message = count ? `${count} found` : `Nothing found${partial ? " among those drawn" : ""}`;
+    this.found.replaceChildren(...(wanted ? [message, ...buttons] : []));
     this.pin(null);
   }
 
@@ -173,27 +173,27 @@ class Scene {
     return this.hovered ?? this.pinned;
   }
 
-  light() {
+  highlight() {
     const { chosen } = this, links = chosen === null ? [] : this.links[chosen];
     const focus = chosen === null ? this.matches : [chosen], lit = new Set([...(focus ?? []), ...links.map(({ other }) => other)]);
     const lines = new Set(links.map(({ line }) => line));
     this.canvas.classList.toggle("narrowed", Boolean(focus?.length));
     this.lines.forEach((line) => line.classList.toggle("lit", lines.has(line)));
-    this.points.forEach((point, at) => point.classList.toggle("lit", lit.has(at)));
-    this.labels.forEach((label, at) => {
-      label.classList.toggle("lit", lit.has(at));
-      label.classList.toggle("named", focus?.length <= 3 && focus.includes(at));
+    this.points.forEach((point, index) => point.classList.toggle("lit", lit.has(index)));
+    this.labels.forEach((label, index) => {
+      label.classList.toggle("lit", lit.has(index));
+      label.classList.toggle("named", focus?.length <= 3 && focus.includes(index));
     });
-    if (chosen !== null) this.describe(chosen, links);
+    if (chosen !== null) this.fillTip(chosen, links);
     this.placeTip();
   }
 
-  describe(at, links) {
-    const { short, full, facts } = this.data, strongest = [...links].sort((a, b) => Math.abs(b.weight) - Math.abs(a.weight));
-    const rows = strongest.slice(0, MOST_NEIGHBOURS).map(({ other, weight }) =>
+  fillTip(index, links) {
+    const { short, full, tooltips } = this.data, strongest = [...links].sort((a, b) => Math.abs(b.weight) - Math.abs(a.weight));
+    const rows = strongest.slice(0, MAX_NEIGHBOURS).map(({ other, weight }) =>
       html("div", html("bdi", short[other]), html("span", (weight > 0 ? "+" : "") + weight)));
     const rest = links.length > rows.length ? [html("p", `and ${links.length - rows.length} more`)] : [];
-    this.tip.replaceChildren(html("b", full[at]), ...facts[at].map((fact) => html("p", fact)), ...rows, ...rest);
+    this.tip.replaceChildren(html("b", full[index]), ...tooltips[index].map((line) => html("p", line)), ...rows, ...rest);
   }
 
   // At whichever corner of the point hides the fewest of its neighbours.
@@ -203,15 +203,15 @@ class Scene {
     if (this.tip.hidden) return;
     const { offsetWidth: width, offsetHeight: height } = this.tip, room = document.documentElement.clientWidth;
     const within = (start, size, limit) => Math.max(4, Math.min(start, limit - size - 4));
-    const places = [GAP, 4 * GAP].flatMap((gap) => [dot.right + gap, dot.left - gap - width].flatMap((left) =>
+    const places = [TIP_GAP, 4 * TIP_GAP].flatMap((gap) => [dot.right + gap, dot.left - gap - width].flatMap((left) =>
       [dot.bottom + gap, dot.top - gap - height].map((top) => [within(left, width, room), within(top, height, innerHeight)])));
     const others = this.links[this.chosen].map(({ other }) => this.points[other].getBoundingClientRect());
     const hides = ([left, top], box) =>
-      box.right + GAP - 1 > left && box.left - GAP + 1 < left + width && box.bottom + GAP - 1 > top && box.top < top + height;
+      box.right + TIP_GAP - 1 > left && box.left - TIP_GAP + 1 < left + width && box.bottom + TIP_GAP - 1 > top && box.top < top + height;
     const costs = places.map((place) => 1000 * hides(place, dot) + others.filter((box) => hides(place, box)).length);
     const [left, top] = places[costs.indexOf(Math.min(...costs))];
     Object.assign(this.tip.style, { left: `${left}px`, top: `${top}px` });
   }
 }
 
-for (const root of document.querySelectorAll(".scene")) new Scene(root);
+for (const root of document.querySelectorAll(".point-plot")) new PointPlot(root);
