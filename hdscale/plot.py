@@ -182,7 +182,15 @@ def changes(fit: Drawable, ax: Axes | None = None, *, names: Data | None = None,
 
 
 @public(declared.PLOT_FACTOR_MAP)
-def factor_map(fit: Drawable, ax: Axes | None = None, *, colour_by: str | None = None, labels: bool = True, names: Data | None = None, encoding: str = "utf-8") -> Figure:
+def factor_map(
+    fit: Drawable,
+    ax: Axes | None = None,
+    *,
+    colour_by: str | None = None,
+    labels: bool = True,
+    names: Data | None = None,
+    encoding: str = "utf-8",
+) -> Figure:
     """Draw points on a model's first two factors, so that those which behave alike lie together.
 
     The points are a completion's or an SVD's columns, a robust PCA's rows, or a latent graph's nodes.
@@ -257,7 +265,9 @@ def convergence(fit: Drawable, ax: Axes | None = None) -> Figure:
 
 
 @public(declared.PLOT_PARTS)
-def parts(fit: Drawable, data: Data | None = None, *, memory_limit: Size | None = None, **reading: Unpack[Reading]) -> Figure:
+def parts(
+    fit: Drawable, data: Data | None = None, *, memory_limit: Size | None = None, **reading: Unpack[Reading]
+) -> Figure:
     """Draw a decomposition's low-rank and sparse parts, beside the data if those are given and else beside their sum.
 
     Examples

@@ -65,7 +65,9 @@ def find_part(fit: xr.Dataset, name: str | None) -> Part:
     )
 
 
-def make_file_writers(suffixes: Collection[str], write: Callable[[xr.Dataset, OutputPath], object]) -> dict[str, Writer]:
+def make_file_writers(
+    suffixes: Collection[str], write: Callable[[xr.Dataset, OutputPath], object]
+) -> dict[str, Writer]:
     """The writers that call `write`, once the destination is known to be a file that may be written."""
 
     def check_and_write(fit: xr.Dataset, destination: Destination) -> None:

@@ -15,7 +15,7 @@ _FRAME_RATE = 25
 def write_video(chunks: Iterable[np.ndarray], shape: tuple[int, ...], white: float | None, path: OutputPath) -> None:
     """Write chunks of frames, which together have this shape, in 8 bits.
 
-    `white` is the value that is shown as white. Without it, that is the largest in the first chunk that is not all zero.
+    `white` is the value shown as white. Without it, that is the largest in the first chunk that is not all zero.
     """
     is_grey = len(shape) == 3
     if not is_grey and shape[3:] != (3,):

@@ -25,9 +25,7 @@ _DRAWING_OPTIONS = {
         "A result, a simulation's truth or a stored matrix.",
         argument="RESULT",
     ),
-    "name": option(
-        _FIGURE_NAME, "One of the names in `available(fit)`.", default=None, if_unset="the first is drawn"
-    ),
+    "name": option(_FIGURE_NAME, "One of the names in `available(fit)`.", default=None, if_unset="the first is drawn"),
     "ax": option(
         Value("a matplotlib Axes"), "The axes to draw on.", default=None, if_unset="a new figure is made", flags=()
     ),

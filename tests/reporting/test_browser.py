@@ -10,7 +10,8 @@ from playwright.sync_api import expect, sync_playwright
 
 import hdscale
 from hdscale.cli import main
-from tests.reporting.test_pages import ODD, Page, chain, odd_graph
+from tests.reporting.page_reader import Page
+from tests.reporting.samples import ODD, chain, odd_graph
 from tests.reporting.test_plot import names_at, overlapping
 
 QUIET = [
@@ -155,7 +156,7 @@ def test_odd_labels_run_nothing_and_can_be_found(visit, tmp_path):
         tab.keyboard.press("Enter")
         assert tab.get_by_role("tooltip").locator("b").text_content() == label
     expect(tab.locator(".legend")).to_contain_text("</script><i>")
-    assert tab.locator(".scene i, .scene img").count() == 0
+    assert tab.locator(".point-plot i, .point-plot img").count() == 0
 
 
 def test_each_time_can_be_shown_and_a_page_without_scripts_has_the_picture(visit, tmp_path):
@@ -197,4 +198,4 @@ def test_video_from_raw_to_report(data, visit, tmp_path):
 def test_other_files_from_raw_to_report(data, source, fitting, showing, name, tmp_path):
     showing = [data / source if word == "SOURCE" else word for word in showing.split()]
     made = Page(raw_to_report(tmp_path, [*fitting.split(), data / source], showing))
-    assert name in (made.scenes["network"]["short"] if made.scenes else made.text["parts"])
+    assert name in (made.point_plots["network"]["short"] if made.point_plots else made.text["parts"])

@@ -1,66 +1,16 @@
 """The page of every kind of result, read as a document."""
 
-import csv
-import json
 import re
-import subprocess
-import sys
 import warnings
-from functools import cache
-from html.parser import HTMLParser
 from xml.etree import ElementTree
 
-import networkx
 import numpy as np
-import pandas as pd
 import pytest
 import xarray as xr
-from click.testing import CliRunner
 
 import hdscale
-from hdscale.cli import main
-
-ODD = [
-    "<script>alert(1)</script>",
-    "=1+1",
-    "$x^$",
-    "bell\x07",
-    "bell\x08",
-    "bell\\x07",
-    "\u6771\u4eac",
-    "\u041c\u043e\u0441\u043a\u0432\u0430",
-    "\u0627\u0644\u0642\u0627\u0647\u0631\u0629",
-    '"><img src=x>',
-    "_under {{7*7}}",
-    "\u202e\uffff<!--",
-]
-
-
-class Page(HTMLParser):
-    """The text and the scene of each section, and every tag and address."""
-
-    def __init__(self, path):
-        super().__init__()
-        self.text, self.scenes, self.tags, self.addresses, self.at, self.open = {}, {}, [], [], "", {}
-        self.feed(path.read_text("utf-8"))
-
-    def handle_starttag(self, tag, attrs):
-        self.open = dict(attrs)
-        self.tags.append(tag)
-        self.addresses += [value for name, value in attrs if name in ("src", "href")]
-        self.at = self.open["id"] if tag == "section" else self.at
-
-    def handle_data(self, text):
-        if not text.strip():
-            return
-        if self.open.get("type") == "application/json":
-            self.scenes[self.at] = json.loads(text)
-        elif self.tags[-1] not in ("script", "style"):
-            self.text[self.at] = f"{self.text.get(self.at, '')} {text.strip()}"
-
-    @property
-    def figures(self):
-        return [name for name in self.text if name not in ("", "statement", "details")]
+from tests.reporting.page_reader import Page
+from tests.reporting.samples import ODD, chain, clip, factored, markov, odd_graph, ratings, table
 
 
 @pytest.fixture
@@ -71,46 +21,6 @@ def page(tmp_path):
         return Page(tmp_path / "page.html")
 
     return make
-
-
-@cache
-def chain():
-    values = hdscale.simulate.gaussian(600, 12, graph="chain", weight=0.4).data.values
-    return pd.DataFrame(values, columns=list("abcdefghijkl"))
-
-
-@cache
-def odd_graph():
-    nodes = pd.DataFrame({"<b>kind": ["</script><i>", "_$y_$"] * 6}, index=ODD)
-    return hdscale.select_graph(chain().set_axis(ODD, axis=1), nodes=nodes, path=4)
-
-
-@cache
-def ratings():
-    return hdscale.simulate.ratings(150, 40, 3000, rank=3, noise=0.3)
-
-
-@cache
-def table():
-    return hdscale.simulate.low_rank_sparse(150, 40, rank=2, outliers=0.03, noise=0.1)
-
-
-def clip(*channels):
-    frames = np.tile(
-        np.random.default_rng(0).integers(40, 120, (9, 14, *channels), np.uint8), (24, 1, 1, *[1] * len(channels))
-    )
-    for at in range(24):
-        frames[at, at % 7 : at % 7 + 2, at // 2 : at // 2 + 2] = 250
-    return frames
-
-
-def markov():
-    return hdscale.chain_model([[0.9, 0.1], [0.2, 0.8]], emission=[[0.8, 0.2], [0.3, 0.7]])
-
-
-def factored():
-    generator = np.random.default_rng(0)
-    return chain() + generator.normal(size=(600, 2)) @ generator.normal(size=(2, 12))
 
 
 GRAPH = "network edges hubs"
@@ -205,7 +115,7 @@ def test_labels_stay_text_in_the_page(page):
     made, plain = page(odd_graph()), page(hdscale.select_graph(chain(), path=4))
     assert set(made.tags) == set(plain.tags)
     assert [made.tags.count(tag) for tag in ("script", "img")] == [plain.tags.count(tag) for tag in ("script", "img")]
-    shown = made.scenes["network"]["full"]
+    shown = made.point_plots["network"]["full"]
     assert {label for label in ODD if label.isprintable()} | {"bell\\x08", "\\u202e\\uffff<!--"} == set(shown)
     assert "_under {{7*7}}" in made.text["hubs"]
 
@@ -229,16 +139,6 @@ def test_a_script_with_no_font_is_one_warning_at_most(suffix, magic, tmp_path):
     assert (tmp_path / f"x.{suffix}").read_bytes().startswith(magic)
 
 
-def test_labels_stay_text_and_distinct_in_graphml_and_csv(tmp_path):
-    hdscale.export(odd_graph(), tmp_path / "x.graphml")
-    graph = networkx.read_graphml(tmp_path / "x.graphml")
-    assert (len(graph), graph.number_of_edges()) == (12, odd_graph().sizes["edge"])
-    assert {label for label in ODD if label.isprintable()} < set(graph)
-    hdscale.export(odd_graph(), tmp_path / "x.csv", part="nodes")
-    with (tmp_path / "x.csv").open(encoding="utf-8", newline="") as file:
-        assert [row["node"] for row in csv.DictReader(file)] == [label.replace("=1", "'=1") for label in ODD]
-
-
 def test_a_graph_of_50000_nodes_is_summarised(page):
     truth = hdscale.simulate.ising(1, 50_000, degree=6, sweeps=1).truth
     small = hdscale.select_graph(chain())
@@ -252,9 +152,9 @@ def test_a_graph_of_50000_nodes_is_summarised(page):
     made, degree = page(fit), np.bincount(np.append(truth["source"], truth["target"]))
     assert "600 of 50,000 nodes" in made.text["network"]
     assert f"of {truth.sizes['edge']:,} in all" in made.text["network"]
-    assert any(name.startswith(f"gene-{degree.argmax()}-") for name in made.scenes["network"]["full"])
+    assert any(name.startswith(f"gene-{degree.argmax()}-") for name in made.point_plots["network"]["full"])
     lonely = int(np.flatnonzero(degree == 1)[0])
-    near = page(fit, around=nodes[lonely]).scenes["network"]["full"]
+    near = page(fit, around=nodes[lonely]).point_plots["network"]["full"]
     assert len(near) == 100
     assert any(name.startswith(f"gene-{lonely}-") for name in near)
 
@@ -276,7 +176,7 @@ def test_a_model_of_netflix_size_is_summarised_without_reading_its_large_parts(p
     )
     made = page(fit.assign_coords(row=np.arange(rows), column=np.arange(columns)))
     assert "500 of 17,770 (the most rated)" in made.text["map"]
-    assert sorted(map(int, made.scenes["map"]["full"])) == list(range(columns - 500, columns))
+    assert sorted(map(int, made.point_plots["map"]["full"])) == list(range(columns - 500, columns))
 
 
 def test_large_noisy_frames_keep_the_page_small(page):
@@ -322,32 +222,3 @@ def test_a_wrong_option_is_named_and_nothing_is_written(name, options, message, 
     with pytest.raises(hdscale.InputError, match=message):
         hdscale.report(odd_graph(), tmp_path / name, **options)
     assert not list(tmp_path.iterdir())
-
-
-def test_the_command(tmp_path, monkeypatch):
-    def run(line, status=0):
-        result = CliRunner().invoke(main, line.split(), catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result.output
-
-    monkeypatch.chdir(tmp_path)
-    run("simulate ising --nodes 6 --graph chain -o x.zarr --truth truth.zarr")
-    run("graph x.zarr -o g.zarr")
-    for store, first in (("x", "sample"), ("truth", "network"), ("g", "network")):
-        assert f"Wrote {store}.html" in run(f"report {store}.zarr -o {store}.html")
-        assert Page(tmp_path / f"{store}.html").figures[0] == first
-    before = (tmp_path / "g.html").read_bytes()
-    assert "--overwrite" in run("report g.zarr -o g.html", 2)
-    run("report g.zarr -o g.html --overwrite")
-    assert (tmp_path / "g.html").read_bytes() == before
-    run("report g.zarr -o hubs.svg --figure hubs")
-    assert "Best-connected nodes" in (tmp_path / "hubs.svg").read_text()
-    assert "overwrite the input" in run("report g.zarr -o g.zarr/x.html", 2)
-    assert "does not exist" in run("report nothing.zarr -o y.html", 2)
-
-
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "hdscale", "report", "--help"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "--figure" in done.stdout
-    assert not re.search(r"\| +(matplotlib|jinja2|numpy)$", done.stderr, re.MULTILINE)

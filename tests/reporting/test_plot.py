@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 import hdscale
 from hdscale import plot
-from tests.reporting.test_pages import chain, clip, markov, ratings, table
+from tests.reporting.samples import chain, clip, markov, ratings, table
 
 
 def names_at(ax):
@@ -199,3 +199,10 @@ def test_nothing_global_is_touched(graph, tmp_path):
         "hdscale.report(truth, sys.argv[1] + '.html'); sys.exit('matplotlib.pyplot' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script, tmp_path / "x.png"]).returncode == 0
+
+
+def test_an_option_that_a_figure_cannot_use_is_refused(graph):
+    with pytest.raises(TypeError, match="colour_by"):
+        plot.convergence(graph, colour_by="community")
+    with pytest.raises(hdscale.InputError, match="'around' does not apply to a svd"):
+        plot.figure(hdscale.partial_svd(table().data, 2), around="a")

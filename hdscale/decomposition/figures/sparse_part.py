@@ -27,11 +27,10 @@ def _read_scores(fit: xr.Dataset) -> OutlierScores | None:
     if f"{dim}_score" not in fit:
         return None
     scores = fit[f"{dim}_score"].values
+    # Scattered entries give nearly every row a score, so that a score alone marks no outlier.
+    flags = None if sparsity == "entries" else scores > 0
     if "outlier" in fit:
         flags = fit["outlier"].values
-    else:
-        # Scattered entries give nearly every row a score, so that a score alone marks no outlier.
-        flags = None if sparsity == "entries" else scores > 0
 
     def make_share_column(rows: np.ndarray) -> Columns:
         shares = fit["sparse_count"].values[rows] / fit.sizes["column"]

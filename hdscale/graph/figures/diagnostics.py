@@ -1,4 +1,4 @@
-"""Figures of how far a graph can be trusted: how it varies with the sample and the penalty, and whether it converged."""
+"""Figures of how far a graph can be trusted: how it varies with the sample and the penalty, and its convergence."""
 
 from dataclasses import replace
 

@@ -23,11 +23,10 @@ def build_least_certain(request: FigureRequest) -> Ranking | None:
     variables = pick_largest(1 - 1e-9 - probabilities)
     if not len(variables):
         return None
+    sure_count = (probabilities > 0.95).sum()
     return Ranking(
         title="Least certain variables",
-        caption=(
-            f"Of {format_count(len(states), 'variable')}, {(probabilities > 0.95).sum():,} have a state over 95% likely."
-        ),
+        caption=f"Of {format_count(len(states), 'variable')}, {sure_count:,} have a state over 95% likely.",
         name_heading="Variable",
         names=choose_names(request.attributes_of("variable").iloc[variables]).short,
         value_heading="Probability",

@@ -91,7 +91,7 @@ class FigureSet:
         available = [other for other, _ in self.build_all(request)]
         if not available:
             raise InputError(f"this {kind} result has no figures; write its page, as .html")
-        hint = f" ({self.hints[name]})" if name in self.hints else ""
+        hint = f" ({self.hints[name]})" if name and name in self.hints else ""
         raise InputError(f"this {kind} result has no figure {name!r}{hint}; it has {listing(available, 12)}")
 
 

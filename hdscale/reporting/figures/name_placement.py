@@ -37,7 +37,7 @@ def place_names(
 ) -> np.ndarray:
     """The offset from each point to the centre of its name, or NaN if there is no room.
 
-    Only the points in `order` are named, in that order. `other_texts` holds the centres of short texts to keep clear of.
+    Only the points in `order` are named, in that order. `other_texts` holds the centres of short texts to avoid.
     """
     cover = np.full(np.ceil(canvas).astype(int), _NOTHING, np.uint8)
     obstacles = {

@@ -202,13 +202,9 @@ class PointPlot(Plot):
 
     def _draw_names(self, ax: Axes, zoom: float) -> None:
         offsets = self._place_names(zoom) * (_PT_PER_PIXEL, -_PT_PER_PIXEL)
-        style = literal_style(self.names.short) | {
-            "fontsize": FONT_SIZE * _PT_PER_PIXEL,
-            "color": TEXT_COLOUR,
-            "ha": "center",
-            "va": "center",
-            "bbox": {"boxstyle": "round,pad=0.05", "facecolor": "white", "alpha": 0.7, "linewidth": 0},
-        }
+        style = literal_style(self.names.short)
+        style.update(fontsize=FONT_SIZE * _PT_PER_PIXEL, color=TEXT_COLOUR, ha="center", va="center")
+        style.update(bbox={"boxstyle": "round,pad=0.05", "facecolor": "white", "alpha": 0.7, "linewidth": 0})
         for point in np.flatnonzero(~np.isnan(offsets[:, 0])).tolist():
             ax.annotate(self.names.short[point], self.xy[point], offsets[point], textcoords="offset points", **style)
 

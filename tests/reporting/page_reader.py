@@ -1,0 +1,31 @@
+"""Reading a report's page without a browser."""
+
+import json
+from html.parser import HTMLParser
+
+
+class Page(HTMLParser):
+    """The text and the point plot of each section, and every tag and address."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.text, self.point_plots, self.tags, self.addresses, self.at, self.open = {}, {}, [], [], "", {}
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.open = dict(attrs)
+        self.tags.append(tag)
+        self.addresses += [value for name, value in attrs if name in ("src", "href")]
+        self.at = self.open["id"] if tag == "section" else self.at
+
+    def handle_data(self, text):
+        if not text.strip():
+            return
+        if self.open.get("type") == "application/json":
+            self.point_plots[self.at] = json.loads(text)
+        elif self.tags[-1] not in ("script", "style"):
+            self.text[self.at] = f"{self.text.get(self.at, '')} {text.strip()}"
+
+    @property
+    def figures(self):
+        return [name for name in self.text if name not in ("", "statement", "details")]
