@@ -5,7 +5,7 @@ import warnings
 import matplotlib.pyplot as plt
 import numpy as np
 from harness import HERE, run
-from inference import error_rates, recognisers, scenes, words
+from inference import error_rates, learn_recognisers, load_words, make_scenes
 from PIL import Image
 
 import hdscale
@@ -14,19 +14,24 @@ BLUE, ORANGE = "#0072b2", "#d55e00"
 
 
 def _save(figure, name):
-    figure.savefig(path := HERE.parent / "docs" / "pictures" / f"{name}.png", dpi=90)
+    """Save the picture with a small palette, which keeps the file small."""
+    path = HERE.parent / "docs" / "pictures" / f"{name}.png"
+    figure.savefig(path, dpi=90)
     Image.open(path).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
 
 
 def grid():
+    """The evidence, the answer and the truth of each scene."""
     figure, axes = plt.subplots(3, 3, figsize=(7.2, 5.6), layout="constrained")
-    for row, (name, (model, seen, costs, truth)) in zip(axes, scenes().items(), strict=True):
-        found = hdscale.infer(model, costs=costs, task="map")["assignment"].values.reshape(truth.shape)
-        colours = plt.get_cmap("viridis" if name == "Stereo" else "gray").with_extremes(under="white")
-        row[0].imshow(seen, "gray", **{} if name == "Stereo" else {"vmin": 0, "vmax": model.attrs["states"] - 1})
-        for ax, image in zip(row[1:], (found, truth), strict=True):
-            ax.imshow(image, colours, vmin=0, vmax=model.attrs["states"] - 1, interpolation="nearest")
-        row[0].set_ylabel(name + " (left view)" * (name == "Stereo"))
+    for row, (name, scene) in zip(axes, make_scenes().items(), strict=True):
+        found = hdscale.infer(scene.model, costs=scene.costs, task="map")["assignment"].values
+        limits = {"vmin": 0, "vmax": scene.model.attrs["states"] - 1}
+        is_stereo = name == "Stereo"
+        row[0].imshow(scene.observed, "gray", **({} if is_stereo else limits))
+        row[0].set_ylabel(f"{name} (left view)" if is_stereo else name)
+        colours = plt.get_cmap("viridis" if is_stereo else "gray").with_extremes(under="white")
+        for ax, image in zip(row[1:], (found.reshape(scene.truth.shape), scene.truth), strict=True):
+            ax.imshow(image, colours, interpolation="nearest", **limits)
     for ax, title in zip(axes[0], ("Evidence", "Most probable states", "Truth"), strict=True):
         ax.set_title(title, fontsize=11)
     plt.setp(axes, xticks=[], yticks=[])
@@ -34,25 +39,25 @@ def grid():
 
 
 def handwriting():
-    """Held-out words drawn at random, not picked."""
-    pixels, letters, fold = words()
+    """Five held-out words, drawn at random, as each recogniser reads them."""
+    pixels, letters, fold = load_words()
     chosen = np.random.default_rng(0).choice(np.flatnonzero((fold == 0) & (letters[:, 5] >= 0)), 5, replace=False)
-    models = recognisers(pixels[fold != 0], letters[fold != 0])
-    readings = [hdscale.infer(model, pixels[chosen], "map")["assignment"].values for model in models[::-1]]
+    chain, independent = learn_recognisers(pixels[fold != 0], letters[fold != 0])
+    readings = [hdscale.infer(model, pixels[chosen], "map")["assignment"].values for model in (independent, chain)]
     figure, ax = plt.subplots(figsize=(7.2, 2.7), layout="constrained")
     for row, word in enumerate(chosen):
         for step in np.flatnonzero(letters[word] >= 0):
             ax.imshow(
                 pixels[word, step].reshape(16, 8), "gray_r", extent=(step, step + 0.8, row + 0.85, row), aspect="auto"
             )
-            for way, reading in enumerate(readings):
-                wrong = reading[row, step] != letters[word, step]
+            for column, reading in enumerate(readings):
+                is_wrong = reading[row, step] != letters[word, step]
                 style = {
-                    "color": ORANGE if wrong else "black",
-                    "weight": "bold" if wrong else None,
+                    "color": ORANGE if is_wrong else "black",
+                    "weight": "bold" if is_wrong else None,
                     "family": "monospace",
                 }
-                ax.text(14 + 8 * way + 0.52 * step, row + 0.6, chr(97 + reading[row, step]), size=13, **style)
+                ax.text(14 + 8 * column + 0.52 * step, row + 0.6, chr(ord("a") + reading[row, step]), size=13, **style)
     for x, title in ((0, "Written"), (14, "Letter by letter"), (22, "With the chain")):
         ax.text(x, -0.3, title, size=11)
     ax.set(xlim=(0, 29.5), ylim=(5, -0.8))
@@ -61,6 +66,7 @@ def handwriting():
 
 
 def ldpc():
+    """Frame error rates beside the published curves."""
     figure, ax = plt.subplots(figsize=(6, 3.4), layout="constrained")
     names = "MacKay 8000, 20 iterations", "WiMAX 576, 100 iterations"
     for name, points, colour in zip(names, error_rates().values(), (BLUE, ORANGE), strict=True):

@@ -8,12 +8,12 @@ import pytest
 from click.testing import CliRunner
 from distributed import Client, LocalCluster
 from PIL import Image
+from numpy.testing import assert_allclose
 
 import hdscale
 from hdscale import infer, open_matrix, open_result, simulate
 from hdscale.cli import main
 
-close = np.testing.assert_allclose
 PIPELINES = Path(__file__).parents[2] / "pipelines"
 
 
@@ -36,7 +36,7 @@ def test_one_case_of_a_uai_model():
     run("export found.zarr -o found.MAR")
     assert Path("found.MAR").read_text() == "MAR\n2 2 0 1 3 0.5 0.375 0.125\n"
     run("export found.zarr -o found.csv")
-    close(pd.read_csv("found.csv", index_col="variable"), [[0, 1, 0], [0.5, 0.375, 0.125]])
+    assert_allclose(pd.read_csv("found.csv", index_col="variable"), [[0, 1, 0], [0.5, 0.375, 0.125]])
     assert "holds the assignment" in run("export found.zarr -o found.map", 2)
     assert "one case has no rows" in run("export found.zarr -o rows.csv --part rows", 2)
     assert "1 variables are observed" in run("read-model m.uai --evidence 1=0 -o m.zarr")
@@ -68,7 +68,7 @@ def test_a_fitted_graph_is_scored_sampled_and_completed():
     assert "3 edges" in run("joint-model graph.zarr x.zarr -o joint.zarr")
     for name in ("true", "joint"):
         run(f"pseudo-likelihood {name}.zarr x.zarr -o {name}-score.zarr")
-    close(*(open_result(f"{name}-score.zarr")["log_likelihood"] for name in ("true", "joint")), atol=0.02)
+    assert_allclose(*(open_result(f"{name}-score.zarr")["log_likelihood"] for name in ("true", "joint")), atol=0.02)
     run("infer graph.zarr --evidence 0=-1,3=-1 --task map -o best.zarr")
     assert not open_result("best.zarr")["assignment"].any()
 
@@ -82,6 +82,40 @@ def test_an_image_file_is_cleaned():
     run("infer grid.zarr --evidence noisy.png --task map -o clean.zarr")
     run("export clean.zarr -o clean.png")
     assert (np.array(Image.open("clean.png")) != 255 * clean).mean() < 0.015
+
+
+def test_a_grids_shape_is_two_words_and_its_truncation_may_be_infinite():
+    run("grid-model --states 3 --shape 2 5 --truncation inf -o grid.zarr")
+    assert open_result("grid.zarr").identical(hdscale.grid_model(3, shape=(2, 5), truncation=np.inf))
+    assert "a height and a width" in run("grid-model --shape 2 0 -o none.zarr", 2)
+
+
+def test_a_path_with_an_equals_sign_is_not_taken_for_pairs():
+    hdscale.chain_model([[0.9, 0.1], [0.2, 0.8]], out="chain.zarr")
+    np.save("day=1.npy", [0, 1, 1])
+    assert "of 3 variables" in run("infer chain.zarr --evidence day=1.npy")
+
+
+def test_a_pipeline_may_write_out_arrays_and_evidence():
+    Path("job.yaml").write_text(
+        """
+        state: state
+        steps:
+          chain:
+            run: chain-model
+            transition: [[0.9, 0.1], [0.2, 0.8]]
+            start: 0.3,0.7
+            means: [0, 3]
+            variances: 2
+            out: chain.zarr
+          grid: {run: grid-model, shape: [2, 3], out: grid.zarr}
+          found: {run: infer, model: grid.zarr, evidence: {0: 1}, out: found.zarr}
+        """
+    )
+    run("run job.yaml")
+    chain = hdscale.chain_model([[0.9, 0.1], [0.2, 0.8]], start=[0.3, 0.7], means=[0, 3], variances=2)
+    assert open_result("chain.zarr").equals(chain)
+    assert open_result("found.zarr").equals(infer(hdscale.grid_model(shape=(2, 3)), {0: 1}))
 
 
 def test_the_grid_pipeline():
@@ -101,14 +135,17 @@ def test_the_code_pipeline(data):
 
 def test_two_processes_give_the_threads_answer():
     chain = hdscale.chain_model([[0.9, 0.1], [0.3, 0.7]], means=[0, 1], variances=1)
-    made = simulate.sequences(chain, 400, 30, out="seen.zarr")
-    graph = hdscale.select_graph(values := simulate.gaussian(1000, 10).data.values)
+    simulated = simulate.sequences(chain, 400, 30, out="seen.zarr")
+    values = simulate.gaussian(1000, 10).data.values
+    graph = hdscale.select_graph(values)
+    ising_graph = hdscale.select_graph(values > 0)
     calls = [
-        lambda: infer(chain, "seen.zarr", truth=made.truth["states"]),
-        lambda: infer(chain, made.data.data),
-        lambda: hdscale.learn_chain("seen.zarr", made.truth["states"]),
+        lambda: infer(chain, "seen.zarr", truth=simulated.truth["states"]),
+        lambda: infer(chain, simulated.data.data),
+        lambda: hdscale.learn_chain("seen.zarr", simulated.truth["states"]),
         lambda: infer(graph, np.where(values > 1, np.nan, values)),
         lambda: hdscale.pseudo_likelihood(graph, values),
+        lambda: hdscale.joint_model(ising_graph, values > 0),
     ]
     expected = [call() for call in calls]
     with (
@@ -117,5 +154,5 @@ def test_two_processes_give_the_threads_answer():
     ):
         for call, alone in zip(calls, expected, strict=True):
             for name, variable in call().items():
-                close(variable, alone[name], atol=1e-7)
+                assert_allclose(variable, alone[name], atol=1e-7)
         assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())

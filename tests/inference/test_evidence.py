@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from numpy.testing import assert_allclose
 
 import hdscale
 from hdscale import infer, learn_chain
 
-close = np.testing.assert_allclose
 CHAIN = hdscale.chain_model([[0.9, 0.1], [0.2, 0.8]], emission=[[0.7, 0.2, 0.1], [0.1, 0.3, 0.6]])
 
 
@@ -31,7 +31,7 @@ def test_sequences_may_differ_in_length():
 def test_a_chain_is_learnt_from_one_sequence():
     features, states = np.random.default_rng(0).normal(size=(50, 2)), np.arange(50) // 5 % 2
     assert learn_chain(features, states).equals(learn_chain(features[None], states[None]))
-    close(learn_chain(states, list(states))["transition"], [[21 / 27, 6 / 27], [5 / 26, 21 / 26]])
+    assert_allclose(learn_chain(states, list(states))["transition"], [[21 / 27, 6 / 27], [5 / 26, 21 / 26]])
 
 
 def test_a_row_of_a_table_gives_values_and_a_mapping_states():
@@ -41,7 +41,7 @@ def test_a_row_of_a_table_gives_values_and_a_mapping_states():
         by_state = infer(fit, {"a": 1, "b": None, "c": np.nan})
     with pytest.warns(hdscale.HdscaleWarning, match="left out 1 column.*'cc'"):
         by_value = infer(fit, pd.Series({"b": np.nan, "a": 2, "cc": 1}))
-    close(by_value["marginal"], by_state["marginal"], atol=1e-12)
+    assert_allclose(by_value["marginal"], by_state["marginal"], atol=1e-12)
 
 
 def test_a_colour_image_is_not_taken_for_a_batch_in_silence():
@@ -54,10 +54,10 @@ def test_parameters_in_other_forms(tmp_path):
     np.save(tmp_path / "checks.npy", checks)
     scipy.sparse.save_npz(tmp_path / "checks.npz", scipy.sparse.csr_array(checks))
     assert all(hdscale.code_model(path).equals(hdscale.code_model(checks)) for path in tmp_path.iterdir())
-    close(hdscale.grid_model(levels=[0, 9, 99], noise=1, truncation=np.inf)["pairwise"][0], [0, 1, 2])
+    assert_allclose(hdscale.grid_model(levels=[0, 9, 99], noise=1, truncation=np.inf)["pairwise"][0], [0, 1, 2])
     assert hdscale.table_model([2, 2], {(1, 0): np.eye(2)}).equals(hdscale.table_model([2, 2], [((1, 0), np.eye(2))]))
     hdscale.ising_model(pd.DataFrame([[0, 1], [1, 0]], columns=["a", "b"]), out=tmp_path / "named.zarr")
-    close(infer(tmp_path / "named.zarr", {"a": 1})["marginal"].sel(variable="b")[1], 1 / (1 + np.exp(-2)))
+    assert_allclose(infer(tmp_path / "named.zarr", {"a": 1})["marginal"].sel(variable="b")[1], 1 / (1 + np.exp(-2)))
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 import hdscale
 from hdscale import infer, simulate
@@ -28,9 +29,9 @@ def test_marginals_match_the_published_ones(name, data, tmp_path):
 def test_the_frame_error_rate_is_the_published_one(data):
     """117 of 621 frames had an error in their message, which is half of the bits."""
     code = hdscale.code_model(data / "ldpc" / "MACKAY_4000_8000.alist", noise=10 ** (-1.5 / 20))
-    made = simulate.transmission(code, 600)
-    found = infer(code, made.data, "map", max_iter=20)
-    wrong = found["assignment"].values != made.truth["states"].values
+    simulated = simulate.transmission(code, 600)
+    found = infer(code, simulated.data, "map", max_iter=20)
+    wrong = found["assignment"].values != simulated.truth["states"].values
     assert abs(wrong[:, :4000].any(axis=1).mean() - 0.188) < 3 * np.sqrt(0.188 * 0.812 * (1 / 600 + 1 / 621))
     np.testing.assert_array_equal(found["row_converged"], ~wrong.any(axis=1))
 
@@ -40,13 +41,13 @@ def test_the_chain_reads_better_than_letter_by_letter(data, tmp_path, monkeypatc
     monkeypatch.setattr("sys.argv", ["", str(data / "ocr" / "letters.npz"), "words"])
     runpy.run_path(PIPELINES / "handwriting_words.py", run_name="__main__")
     hdscale.run_pipeline(PIPELINES / "handwriting.yaml")
-    letters, chain = np.load("words/test_letters.npy"), hdscale.read_model("handwriting/chain.zarr")
-    written, chance = letters >= 0, chain["probabilities"].values
-    pixels, counts = (
-        np.load("words/test_pixels.npy")[written],
-        np.bincount(np.load("words/train_letters.npy").ravel() + 1),
-    )
-    alone = np.argmax(np.log(counts[1:]) + pixels @ np.log(chance).T + (1 - pixels) @ np.log1p(-chance).T, axis=1)
+    letters = np.load("words/test_letters.npy")
+    written = letters >= 0
+    pixels = np.load("words/test_pixels.npy")[written]
+    probability = hdscale.read_model("handwriting/chain.zarr")["probabilities"].values
+    counts = np.bincount(np.load("words/train_letters.npy").ravel() + 1)
+    log_likelihoods = pixels @ np.log(probability).T + (1 - pixels) @ np.log1p(-probability).T
+    alone = np.argmax(np.log(counts[1:]) + log_likelihoods, axis=1)
     read = np.load("handwriting/letters.npy")
     assert (read[~written] == -1).all()
     assert (read != letters)[written].mean() < (alone != letters[written]).mean() - 0.05
@@ -55,15 +56,13 @@ def test_the_chain_reads_better_than_letter_by_letter(data, tmp_path, monkeypatc
 @pytest.mark.filterwarnings("ignore::hdscale.errors.HdscaleWarning")
 def test_hidden_votes_are_predicted_better_than_by_the_party(data, tmp_path):
     table = hdscale.ingest(data / "votes" / "S109_votes.csv", tmp_path / "votes.zarr").compute()
-    votes, party, test = (
-        np.where(table.values, table.values, np.nan),
-        table["party"].values,
-        np.arange(len(table)) % 5 == 0,
-    )
+    votes = np.where(table.values, table.values, np.nan)
+    party = table["party"].values
+    test = np.arange(len(table)) % 5 == 0
     hidden = (np.random.default_rng(0).random(votes.shape) < 0.2)[test] & ~np.isnan(votes[test])
-    shown = np.where(hidden, np.nan, votes[test])
+    visible = np.where(hidden, np.nan, votes[test])
     found = infer(
-        hdscale.select_graph(votes[~test]), shown, method="loopy", truth=np.where(hidden, votes[test], np.nan)
+        hdscale.select_graph(votes[~test]), visible, method="loopy", truth=np.where(hidden, votes[test], np.nan)
     )
-    majority = np.sign(np.nan_to_num(shown) @ ((party[:, None] == party) + 1e-3))
+    majority = np.sign(np.nan_to_num(visible) @ ((party[:, None] == party) + 1e-3))
     assert found.attrs["error_rate"] < 0.9 * (majority != votes[test])[hidden].mean()

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.testing import assert_allclose
 
 import hdscale
 from hdscale import InputError, infer, read_model
@@ -19,14 +20,14 @@ CHECKS = [[1, 1, 0, 1, 0, 0], [0, 1, 1, 0, 1, 0], [1, 0, 1, 0, 0, 1]]
 
 
 @pytest.fixture(scope="module")
-def saved(tmp_path_factory):
+def write_file(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
 
-    def saved(content, name="model.txt"):
+    def write_file(content, name="model.txt"):
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
         return folder / name
 
-    return saved
+    return write_file
 
 
 @pytest.mark.parametrize(
@@ -41,19 +42,37 @@ def saved(tmp_path_factory):
         ),
     ],
 )
-def test_a_file_is_the_model_that_it_spells(form, saved, monkeypatch):
+def test_a_file_is_the_model_that_it_spells(form, write_file, monkeypatch):
     monkeypatch.setattr(model_files, "_CHUNK_CHARACTERS", 7)
-    assert read_model(saved(form(UAI))).identical(hdscale.table_model([2, 2, 3], FACTORS))
-    assert read_model(saved(form(ALIST))).identical(hdscale.code_model(CHECKS))
+    assert read_model(write_file(form(UAI))).identical(hdscale.table_model([2, 2, 3], FACTORS))
+    assert read_model(write_file(form(ALIST))).identical(hdscale.code_model(CHECKS))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("6.3.1", ALIST),
+        ("commented.txt", "# 0 is only padding\n" + ALIST),
+        ("matrix.txt", "\n".join(" ".join(map(str, row)) for row in CHECKS)),
+        ("matrix.csv", "\n".join(",".join(map(str, row)) for row in CHECKS)),
+    ],
+)
+def test_checks_are_told_from_an_alist_by_their_content(name, text, write_file):
+    assert hdscale.code_model(write_file(text, name)).identical(hdscale.code_model(CHECKS))
+
+
+def test_a_saved_code_can_be_given_another_channel(tmp_path):
+    hdscale.code_model(CHECKS, noise=1, out=tmp_path / "code")
+    assert hdscale.code_model(tmp_path / "code", flip=0.1).identical(hdscale.code_model(CHECKS, flip=0.1))
 
 
 @pytest.mark.parametrize("text", ["2 0 1 2 1", "1\n2 0 1 2 1\n", "3\n2 1\n0 1\n2 1\n"])
-def test_evidence_stays_with_a_saved_model_or_comes_later(text, saved, tmp_path):
-    total = enumeration.joint([2, 2, 3], [*FACTORS, ([0], [0, 1]), ([2], [0, 1, 0])])
-    model, evidence = saved(UAI), saved(text, "model.evid")
+def test_evidence_stays_with_a_saved_model_or_comes_later(text, write_file, tmp_path):
+    log_weights = enumeration.log_joint([2, 2, 3], [*FACTORS, ([0], [0, 1]), ([2], [0, 1, 0])])
+    model, evidence = write_file(UAI), write_file(text, "model.evid")
     read_model(model, evidence=evidence, out=tmp_path / "model.zarr")
     for found in (infer(tmp_path / "model.zarr"), infer(model, evidence)):
-        np.testing.assert_allclose(found["marginal"], enumeration.marginals(total), atol=1e-12)
+        np.testing.assert_allclose(found["marginal"], enumeration.marginals(log_weights), atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -76,9 +95,9 @@ def test_evidence_stays_with_a_saved_model_or_comes_later(text, saved, tmp_path)
         (ALIST[:-6], "lists every one twice"),
     ],
 )
-def test_a_broken_model_is_named(content, message, saved):
+def test_a_broken_model_is_named(content, message, write_file):
     with pytest.raises(InputError, match=f"model.txt cannot be read as a model.*{message}"):
-        read_model(saved(content))
+        read_model(write_file(content))
 
 
 @pytest.mark.parametrize(
@@ -93,9 +112,9 @@ def test_a_broken_model_is_named(content, message, saved):
         ("2\n1 0 1\n1 0 0", "one case"),
     ],
 )
-def test_broken_evidence_is_named(text, message, saved):
+def test_broken_evidence_is_named(text, message, write_file):
     with pytest.raises(InputError, match=message):
-        read_model(saved(UAI), evidence=saved(text, "model.evid"))
+        read_model(write_file(UAI), evidence=write_file(text, "model.evid"))
 
 
 @pytest.mark.parametrize(
@@ -111,20 +130,20 @@ def test_broken_evidence_is_named(text, message, saved):
         "1 1 1 1 2000000000 2000000000 1 1",
     ],
 )
-def test_a_declared_size_is_not_allocated(text, saved):
+def test_a_declared_size_is_not_allocated(text, write_file):
     tracemalloc.start()
     try:
         with pytest.raises(InputError):
-            read_model(saved(text))
+            read_model(write_file(text))
         assert tracemalloc.get_traced_memory()[1] < 2**24
     finally:
         tracemalloc.stop()
 
 
-def test_a_file_has_a_largest_size(saved, monkeypatch):
+def test_a_file_has_a_largest_size(write_file, monkeypatch):
     monkeypatch.setattr(model_files, "_MAX_FILE_BYTES", 50)
     with pytest.raises(InputError, match="may have up to 50"):
-        read_model(saved(UAI))
+        read_model(write_file(UAI))
 
 
 WORDS = ["", "0", "1", "2", "3", "1 1", "-1", "0.5", "1e308", "1e-320", "inf", "nan", "2147483648", "x", "#"]
@@ -133,12 +152,12 @@ WORDS = ["", "0", "1", "2", "3", "1 1", "-1", "0.5", "1e308", "1e-320", "inf", "
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @settings(max_examples=300)
 @given(st.sampled_from([UAI, ALIST]), st.lists(st.tuples(st.integers(0, 99), st.sampled_from(WORDS)), max_size=3))
-def test_a_damaged_file_is_solved_or_refused(saved, text, changes):
+def test_a_damaged_file_is_solved_or_refused(write_file, text, changes):
     words = text.split()
-    for at, word in changes:
-        words[at % len(words)] = word
+    for position, word in changes:
+        words[position % len(words)] = word
     try:
-        found = infer(saved("\n".join(words)))
+        found = infer(write_file("\n".join(words)))
     except InputError:
         return
     np.testing.assert_allclose(found["marginal"].sum("state"), 1)
