@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from distributed import Client, LocalCluster
-from PIL import Image
 from numpy.testing import assert_allclose
+from PIL import Image
 
 import hdscale
 from hdscale import infer, open_matrix, open_result, simulate

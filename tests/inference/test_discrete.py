@@ -5,9 +5,9 @@ import pytest
 import scipy.sparse.csgraph
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 from scipy.stats import bernoulli, norm
-from numpy.testing import assert_allclose
 
 import hdscale
 from hdscale import infer
@@ -29,7 +29,9 @@ def draw_model(seed, is_tree):
 def test_small_models_match_enumeration(seed, is_tree):
     rng, states, factors = draw_model(seed, is_tree)
     evidence = {v: int(rng.integers(count)) for v, count in enumerate(states) if rng.random() < 0.2}
-    log_weights = enumeration.log_joint(states, factors + [([v], np.eye(states[v])[state]) for v, state in evidence.items()])
+    log_weights = enumeration.log_joint(
+        states, factors + [([v], np.eye(states[v])[state]) for v, state in evidence.items()]
+    )
     model = hdscale.table_model(states, factors)
     if log_weights.max() == -np.inf:
         for task in ("marginals", "map"):
@@ -41,7 +43,9 @@ def test_small_models_match_enumeration(seed, is_tree):
     assert all(fit.attrs[flag] for fit in (found, best) for flag in ("exact", "converged", "certified"))
     assert_allclose(found["marginal"], enumeration.marginals(log_weights), atol=1e-12)
     assert_allclose([found.attrs["log_partition"], best.attrs["log_partition"]], logsumexp(log_weights), atol=1e-11)
-    assert_allclose([log_weights[tuple(best["assignment"].values)], best.attrs["log_score"]], log_weights.max(), atol=1e-11)
+    assert_allclose(
+        [log_weights[tuple(best["assignment"].values)], best.attrs["log_score"]], log_weights.max(), atol=1e-11
+    )
 
 
 @given(seeds, st.booleans(), st.sampled_from([2, 19]))
@@ -54,7 +58,10 @@ def test_batches_of_costs_match_enumeration(seed, is_tree, rows):
         found, best = infer(model, costs=costs), infer(model, costs=costs, task="map")
         assert_allclose(found["marginal"], list(map(enumeration.marginals, case_log_weights)), atol=1e-7)
         assert_allclose(found["row_log_partition"], list(map(logsumexp, case_log_weights)), atol=1e-9)
-        scores = [log_weights[tuple(row)] for log_weights, row in zip(case_log_weights, best["assignment"].values, strict=True)]
+        scores = [
+            log_weights[tuple(row)]
+            for log_weights, row in zip(case_log_weights, best["assignment"].values, strict=True)
+        ]
         assert_allclose([scores, best["row_log_score"]], [list(map(np.max, case_log_weights))] * 2, atol=1e-9)
 
 
@@ -124,10 +131,16 @@ def test_sequences_with_gaps_end_at_their_last_observation(seed):
     found, best = infer(model, symbols), infer(model, np.where(symbols < 0, np.nan, symbols), "map")
     for row, seen in enumerate(symbols):
         length = np.flatnonzero(seen >= 0)[-1] + 1
-        log_weights = chain_log_joint(start, transition, [emission[:, s] if s >= 0 else 1 + 0 * start for s in seen[:length]])
-        assert_allclose(found["marginal"][row], np.pad(enumeration.marginals(log_weights), [(0, 5 - length), (0, 0)]), atol=1e-7)
+        log_weights = chain_log_joint(
+            start, transition, [emission[:, s] if s >= 0 else 1 + 0 * start for s in seen[:length]]
+        )
+        assert_allclose(
+            found["marginal"][row], np.pad(enumeration.marginals(log_weights), [(0, 5 - length), (0, 0)]), atol=1e-7
+        )
         assert_allclose(found["row_log_partition"][row], logsumexp(log_weights))
-        assert_allclose([log_weights[tuple(best["assignment"].values[row, :length])], best["row_log_score"][row]], log_weights.max())
+        assert_allclose(
+            [log_weights[tuple(best["assignment"].values[row, :length])], best["row_log_score"][row]], log_weights.max()
+        )
         assert (best["assignment"][row, length:] == -1).all()
 
 
@@ -208,7 +221,9 @@ def test_small_codes_match_enumeration(seed):
     rng = np.random.default_rng(seed)
     checks = (rng.random((4, 9)) < 0.5).astype(int)
     ratios = 2 * rng.normal(size=9)
-    log_weights = enumeration.log_joint([2] * 9, enumeration.parity_factors(checks), np.maximum(np.outer(ratios, [-1, 1]), 0))
+    log_weights = enumeration.log_joint(
+        [2] * 9, enumeration.parity_factors(checks), np.maximum(np.outer(ratios, [-1, 1]), 0)
+    )
     found, best = (infer(hdscale.code_model(checks), costs=ratios, task=task) for task in ("marginals", "map"))
     assert_allclose(found["marginal"], enumeration.marginals(log_weights), atol=1e-12)
     assert_allclose(log_weights[tuple(best["assignment"].values)], log_weights.max())
@@ -222,7 +237,9 @@ def test_flooding_is_exact_on_a_code_without_cycles(damping):
     ratios[5:15, 6] = -np.inf
     ratios[10:20, 1] = 0
     costs = np.maximum(ratios[..., None] * [-1, 1], 0)
-    case_log_weights = [enumeration.log_joint([2] * 8, enumeration.parity_factors(checks), case_costs) for case_costs in costs]
+    case_log_weights = [
+        enumeration.log_joint([2] * 8, enumeration.parity_factors(checks), case_costs) for case_costs in costs
+    ]
     found = infer(hdscale.code_model(checks), costs=ratios, method="loopy", damping=damping, tol=1e-5)
     assert_allclose(found["marginal"], list(map(enumeration.marginals, case_log_weights)), atol=1e-5)
     assert_allclose(found["row_log_partition"], list(map(logsumexp, case_log_weights)), atol=1e-4)

@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 from scipy.special import softmax
 from scipy.stats import norm
-from numpy.testing import assert_allclose
 
 import hdscale
 from hdscale import infer, joint_model, pseudo_likelihood, simulate
@@ -90,10 +90,14 @@ def test_fields_fitted_to_data_maximise_the_pseudo_likelihood(infections):
 
 def test_missing_values_are_inferred_by_name(infections):
     model = joint_model(infections[1])
-    probability = state_probabilities(coupling_matrix(model), model["field"].values) * (SPINS[:, 0] > 0) * (SPINS[:, 3] < 0)
+    probability = (
+        state_probabilities(coupling_matrix(model), model["field"].values) * (SPINS[:, 0] > 0) * (SPINS[:, 3] < 0)
+    )
     table = pd.DataFrame({"d": [0, 1], "f": np.nan, "a": [1, 1]}, index=["first", "second"])
     for found in (infer(model, {"a": 1, "d": 0}), infer(model, table.iloc[0]), infer(model, table).sel(row="first")):
-        assert_allclose(found["marginal"].sel(variable=NAMES)[:, 1], probability @ (SPINS > 0) / probability.sum(), atol=1e-6)
+        assert_allclose(
+            found["marginal"].sel(variable=NAMES)[:, 1], probability @ (SPINS > 0) / probability.sum(), atol=1e-6
+        )
     assert_allclose(infer(model, table, "map")["assignment"][0], SPINS[probability.argmax()] > 0)
     with pytest.raises(hdscale.InputError, match="holds 2 for a node whose values are 0 and 1"):
         infer(model, table + 1)
