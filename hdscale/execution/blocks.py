@@ -1,153 +1,194 @@
-"""The one way to make a pass over the blocks of a matrix.
+"""Passes over a matrix that is cut into blocks of rows.
 
-Blocks are dealt into one lane for each worker thread, and a lane is one Dask task. A task adds up its
-blocks' contributions, so a pass moves one column-sized result a lane however many blocks there are.
-A block's own state, such as its row factors, stays in its lane.
+The blocks are dealt in turn into one *group* for each worker thread, and a pass runs one Dask task for each group. The
+task adds up its blocks' contributions, so a pass sends back one result for each group, however many blocks there are.
+What a solver keeps for a block between passes, such as its rows of U, is the block's *state*, and stays with its group.
 """
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
-from operator import itemgetter
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from hdscale.execution.executor import Runtime
+from hdscale.execution.executor import Calls, Handle, Runtime
 from hdscale.execution.scratch import Spilled
 
+T = TypeVar("T")
+# A function that reads one block. A block, and a block's state, can be of any type that cannot be called.
 Loader = Callable[[], Any]
-# Each block's rows and its loader.
+# The rows and the loader of each block.
 Loaders = Sequence[tuple[slice, Loader]]
 
 
-class State(NamedTuple):
-    """One value for each block, left where the blocks are."""
+class _GroupUpdate(NamedTuple):
+    """What a worker holds after updating a group: each block's state, and the sum of the blocks' contributions."""
 
-    lanes: Sequence[Any]
+    states: list[Any]
+    contribution: Any = None
+
+
+class State(NamedTuple):
+    """The states of all blocks, as one handle for each group. The values stay on the workers that hold the blocks."""
+
+    groups: Sequence[Handle]
 
 
 class Blocks:
-    """Blocks that load on demand. As many as fit in the budget, given their total `size`, load only once.
+    """The blocks of a matrix, loaded when a pass needs them.
 
-    A step is `step(block, its state, *arguments)`. It must not change what it is given.
+    `size` is their total bytes. As many as fit in the memory budget are loaded once and kept, and the rest are loaded
+    again in each pass. A pass calls `step(block, block_state, *arguments)` for each block, where `block_state` is None
+    if the pass has no state. A step must not modify its arguments.
     """
 
     def __init__(self, runtime: Runtime, loaders: Loaders, size: int) -> None:
-        self.runtime, self.cuts = runtime, [rows for rows, _ in loaders]
+        self.runtime = runtime
+        self._rows = [rows for rows, _ in loaders]
         count = min(runtime.workers, len(loaders))
-        self._lanes = runtime.place([[load for _, load in loaders[lane::count]] for lane in range(count)])
-        self._held = min(size, runtime.budget.room)
-        runtime.budget.keep(self._held)
-        if self._held:
-            self._lanes = self._finished(_hold, [(lane, self._held / size) for lane in self._lanes])
+        self._groups = runtime.place([[load for _, load in loaders[group::count]] for group in range(count)])
+        self._kept_bytes = min(size, runtime.budget.room)
+        runtime.budget.keep(self._kept_bytes)
+        if self._kept_bytes:
+            self._groups = self._run_and_wait(_preload, [(group, self._kept_bytes / size) for group in self._groups])
 
     def release(self) -> None:
-        """Give the blocks' memory back to the budget."""
-        self.runtime.budget.kept -= self._held
-        self._lanes, self._held = [], 0
+        """Drop the blocks and return their memory to the budget."""
+        self.runtime.budget.kept -= self._kept_bytes
+        self._kept_bytes = 0
+        self._groups = []
         self.runtime.local.return_freed_memory()
 
-    def sum(self, step: Callable[..., Any], state: State | None, *arguments: Any) -> Any:
-        """The sum of what `step` returns; tuples add field by field, and lists are joined."""
-        return reduce(add, self.runtime.fetch(self.runtime.start(_sum_lane, self._calls(step, state, arguments))))
+    def sum(self, step: Callable[..., Any], state: State | None, *arguments: object) -> Any:
+        """Return the sum of what `step` returns for the blocks. Tuples are added field by field, and lists joined."""
+        handles = self.runtime.start(_sum_group, self._group_calls(step, state, arguments))
+        return reduce(_add, self.runtime.fetch(handles))
 
     def update(
-        self, step: Callable[..., Any], state: State | None, *arguments: Any, spill: bool = False
+        self, step: Callable[..., Any], state: State | None, *arguments: object, spill: bool = False
     ) -> tuple[State, Any]:
-        """Like `sum` for a step that returns `(new state, contribution)`; `spill` parks the state on disk."""
-        calls = [(*call, spill) for call in self._calls(step, state, arguments)]
-        handles = self.runtime.start(_update_lane, calls)
-        return State(handles), reduce(add, self.runtime.fetch(handles, itemgetter(1)))
+        """Run a step that returns `(new block state, contribution)`. Return the new state and the contributions' sum.
 
-    def stream(self, step: Callable[..., Any], state: State | None, *arguments: Any) -> Iterator[Any]:
-        """What `step` returns for each block, in order, a few blocks at a time."""
-        calls = self._calls(step, state, arguments)
-        places = (divmod(at, len(calls)) for at in range(len(self.cuts)))
-        return self.runtime.map(_one_block, [(*calls[lane], index) for index, lane in places])
+        With `spill`, the new state waits on disk until it is needed.
+        """
+        calls = [(*call, spill) for call in self._group_calls(step, state, arguments)]
+        handles = self.runtime.start(_update_group, calls)
+        return State(handles), reduce(_add, self.runtime.fetch(handles, attrgetter("contribution")))
+
+    def stream(self, step: Callable[..., Any], state: State | None, *arguments: object) -> Iterator[Any]:
+        """Yield what `step` returns for each block, in order, computing only a few blocks ahead."""
+        calls = self._group_calls(step, state, arguments)
+        positions = (divmod(block, len(calls)) for block in range(len(self._rows)))
+        return self.runtime.map(_run_step, [(*calls[group], index) for index, group in positions])
 
     def states(self, state: State | None, trim: Callable[[Any], Any] | None = None) -> Iterator[tuple[slice, Any]]:
-        """Each block's rows and state, or `trim` of it, one at a time and without loading the block."""
-        for at, rows in enumerate(self.cuts if state else ()):
-            assert state
-            index, lane = divmod(at, len(state.lanes))
-            yield rows, self.runtime.fetch([state.lanes[lane]], partial(_one_state, index, trim))[0]
+        """Yield each block's rows and state, without loading the block. `trim` shrinks a state before it is sent."""
+        if state is None:
+            return
+        for block, rows in enumerate(self._rows):
+            index, group = divmod(block, len(state.groups))
+            yield rows, self.runtime.fetch([state.groups[group]], partial(_read_state, index, trim))[0]
 
     def restored(self, value: Callable[[slice], Any], spill: bool) -> State:
-        """The state that has `value(rows)` for each block."""
-        lanes = self.runtime.place([([], None) for _ in self._lanes])
-        for at, rows in enumerate(self.cuts):
-            lane = at % len(lanes)
-            (lanes[lane],) = self._finished(_appended, [(lanes[lane], self.runtime.share(value(rows)), spill)])
-        return State(lanes)
+        """Build the state in which each block has `value(rows)`, sending one block's state at a time."""
+        groups = self.runtime.place([_GroupUpdate([]) for _ in self._groups])
+        for block, rows in enumerate(self._rows):
+            group = block % len(groups)
+            (groups[group],) = self._run_and_wait(_append, [(groups[group], self.runtime.share(value(rows)), spill)])
+        return State(groups)
 
-    def _finished(self, function: Callable[..., Any], calls: list[tuple[Any, ...]]) -> list[Any]:
+    def _run_and_wait(self, function: Callable[..., object], calls: Calls) -> list[Handle]:
         handles = self.runtime.start(function, calls)
+        # Fetching the lengths waits for the results without sending them.
         self.runtime.fetch(handles, len)
         return handles
 
-    def _calls(self, step: Callable[..., Any], state: State | None, arguments: Any) -> list[tuple[Any, ...]]:
+    def _group_calls(self, step: Callable[..., Any], state: State | None, arguments: tuple[object, ...]) -> Calls:
         shared = self.runtime.share(arguments)
-        states = state.lanes if state else [None] * len(self._lanes)
-        return [(step, lane, own, shared) for lane, own in zip(self._lanes, states, strict=True)]
-
-
-def add(left: Any, right: Any) -> Any:
-    if isinstance(left, tuple):
-        parts = map(add, left, right)
-        return type(left)(*parts) if hasattr(left, "_fields") else tuple(parts)
-    return None if left is None else left + right
+        states = state.groups if state else [None] * len(self._groups)
+        return [(step, group, previous, shared) for group, previous in zip(self._groups, states, strict=True)]
 
 
 def spans(weights: np.ndarray, most: int, least: int, workers: int, row_cost: int = 0) -> list[slice]:
-    """Cut `range(len(weights) - 1)` into runs of about equal weight, given the cumulative `weights`.
+    """Split the rows into consecutive blocks of about equal weight.
 
-    Each row weighs `row_cost` more. A run weighs about `most` at most, unless one row alone is heavier. Every worker
-    gets as many runs, unless they would weigh under `least`.
+    `weights[i]` is the total weight of the rows before row i, as in the `indptr` of a CSR matrix, and every row weighs
+    `row_cost` more. A block exceeds the weight `most` by no more than one row. Each of the `workers` gets the same
+    number of blocks, but fewer workers are used if the blocks would weigh less than `least`.
     """
 
     def weight_before(row: int) -> int:
         return int(weights[row]) + row_cost * row
 
     rows = len(weights) - 1
-    whole = weight_before(rows)
-    lanes = max(1, min(workers, whole // least))
-    count = lanes * max(1, -(-whole // (lanes * max(most, 1))))
-    # A search by key makes no array as long as the rows.
-    inner = (bisect_left(range(rows), run * (whole / count), key=weight_before) for run in range(1, count))
-    edges = sorted({0, *inner, rows})
-    return list(map(slice, edges[:-1], edges[1:]))
+    total = weight_before(rows)
+    groups = max(1, min(workers, total // least))
+    blocks = groups * max(1, -(-total // (groups * max(most, 1))))
+    # Searching with a key avoids making an array as long as the rows.
+    starts = (bisect_left(range(rows), block * (total / blocks), key=weight_before) for block in range(1, blocks))
+    bounds = sorted({0, *starts, rows})
+    return list(map(slice, bounds[:-1], bounds[1:]))
 
 
-def _value(held: Any) -> Any:
-    return held() if callable(held) else held
+def map_leaves(function: Callable[..., Any], first: Any, *others: Any) -> Any:
+    """Apply `function` to corresponding values inside nested tuples, and return tuples of the types in `first`."""
+    if not isinstance(first, tuple):
+        return function(first, *others)
+    fields = map(partial(map_leaves, function), first, *others)
+    return type(first)(*fields) if hasattr(first, "_fields") else tuple(fields)
 
 
-def _hold(lane: list[Loader], share: float) -> list[Any]:
-    count = int(share * len(lane))
-    return [load() for load in lane[:count]] + lane[count:]
+def _add(left: Any, right: Any) -> Any:
+    return map_leaves(lambda a, b: None if a is None else a + b, left, right)
 
 
-def _one_state(index: int, trim: Callable[[Any], Any] | None, states: Any) -> Any:
-    return (trim or _value)(_value(states[0][index]))
+# The functions below run in tasks. There a group is a list that holds each block, or its loader if it is not kept.
 
 
-def _appended(states: Any, value: Any, spill: bool) -> Any:
-    return [*states[0], Spilled(value) if spill else value], None
+def _load(value: T | Callable[[], T]) -> T:
+    """Return a block or a state, reading it first if it is not in memory."""
+    return value() if callable(value) else value
 
 
-def _one_block(step: Callable[..., Any], lane: list[Any], states: Any, arguments: Any, index: int) -> Any:
-    return step(_value(lane[index]), _value(states[0][index]) if states else None, *arguments)
+def _preload(group: list[Loader], share: float) -> list[Any]:
+    count = int(share * len(group))
+    return [load() for load in group[:count]] + group[count:]
 
 
-def _sum_lane(step: Callable[..., Any], lane: list[Any], states: Any, arguments: Any) -> Any:
-    return reduce(add, (_one_block(step, lane, states, arguments, index) for index in range(len(lane))))
+def _read_state(index: int, trim: Callable[[Any], Any] | None, update: _GroupUpdate) -> Any:
+    state = _load(update.states[index])
+    return trim(state) if trim else state
 
 
-def _update_lane(step: Callable[..., Any], lane: list[Any], states: Any, arguments: Any, spill: bool) -> Any:
-    kept, result = [], None
-    for index in range(len(lane)):
-        state, contribution = _one_block(step, lane, states, arguments, index)
-        kept.append(Spilled(state) if spill else state)
-        result = add(result, contribution) if index else contribution
-    return kept, result
+def _append(update: _GroupUpdate, state: object, spill: bool) -> _GroupUpdate:
+    return _GroupUpdate([*update.states, Spilled(state) if spill else state])
+
+
+def _run_step(
+    step: Callable[..., T], group: list[Any], previous: _GroupUpdate | None, arguments: tuple[object, ...], index: int
+) -> T:
+    return step(_load(group[index]), _load(previous.states[index]) if previous else None, *arguments)
+
+
+def _sum_group(
+    step: Callable[..., T], group: list[Any], previous: _GroupUpdate | None, arguments: tuple[object, ...]
+) -> T:
+    return reduce(_add, (_run_step(step, group, previous, arguments, index) for index in range(len(group))))
+
+
+def _update_group(
+    step: Callable[..., tuple[object, object]],
+    group: list[Any],
+    previous: _GroupUpdate | None,
+    arguments: tuple[object, ...],
+    spill: bool,
+) -> _GroupUpdate:
+    states = []
+    total = None
+    for index in range(len(group)):
+        state, contribution = _run_step(step, group, previous, arguments, index)
+        states.append(Spilled(state) if spill else state)
+        total = _add(total, contribution) if index else contribution
+    return _GroupUpdate(states, total)

@@ -1,4 +1,8 @@
-"""Work in progress, kept beside the output until that is written."""
+"""Checkpoints: work in progress, saved in a folder beside the output so that an interrupted job can resume.
+
+The folder holds one *slot* for each piece of work. A slot is a zip file of named, pickled values, its *members*. Code
+offers its latest values as often as it likes, and they are written only when a save is due or the job is interrupted.
+"""
 
 import dataclasses
 import hashlib
@@ -11,57 +15,66 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 import dask
 import numpy as np
 
 from hdscale import __version__
 
-# Seconds between saves, unless they are so slow that they would take more than one part in `_RATIO` of the time.
-INTERVAL, _RATIO = 5.0, 40
-# A stream holds back no more than this before it saves.
-_BACKLOG = 2**25
+if TYPE_CHECKING:
+    from upath import UPath
+
+T = TypeVar("T")
+# The default number of seconds between saves.
+INTERVAL = 5.0
+# The interval is at least this many times as long as the last save took.
+_WORK_PER_SAVE = 40
+# A sequence is saved early when more than this many bytes of its items are waiting.
+_MAX_PENDING_BYTES = 2**25
 _PREFIX = "checkpoint-"
-# The files of slots, and no others in the folder. A slot is named by a digest, or at the top by the release.
+# Matches the files of slots and no others. The outermost slot is named by hdscale's version, and the rest by hashes.
 _SLOT_FILE = re.compile(rf"{_PREFIX}([0-9a-f]{{32}}|{re.escape(__version__)})\.(zip|draft)")
 _log = logging.getLogger("hdscale")
 
+# A function that gives the name and the value of each member of a slot. It is called only if they are to be written.
 Members = Callable[[], Iterable[tuple[str, Any]]]
 
 
 class Pace:
-    """What the slots of one job share: the time of the next save, and what it will write."""
+    """When a job's next save is due, and what it will write. All the slots of the job share one."""
 
-    # By any job of this process.
+    # The number of slots written by all jobs of this process, from which a restarted job can tell if it is advancing.
     saves = 0
 
     def __init__(self) -> None:
         self.interval = float(dask.config.get("hdscale.checkpoint-interval", INTERVAL))
-        self.due, self.broken = time.monotonic() + self.interval, False
-        self.waiting: dict[str, Members] = {}
+        self.due = time.monotonic() + self.interval
+        self.has_failed = False
+        self.pending: dict[str, Members] = {}
 
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
-    """One slot in a folder, named by a hash of everything that its content depends on.
+    """One slot in a checkpoint folder, named by a hash of everything that its content depends on.
 
-    Work from other data, options or releases has another name, so it is never used. With no folder, nothing is saved.
+    Work on other data, with other options or by another release has another name, so it is never used by mistake. A
+    checkpoint with no folder is false, and saves nothing.
     """
 
-    folder: Any = None
+    folder: "Path | UPath | None" = None
     name: str = __version__
-    pace: Pace = dataclasses.field(default_factory=Pace, compare=False, repr=False)
+    schedule: Pace = dataclasses.field(default_factory=Pace, compare=False, repr=False)
 
     def __bool__(self) -> bool:
         return self.folder is not None
 
-    def within(self, *inputs: Any) -> "Checkpoint":
-        """The slot for work that also depends on `inputs`."""
+    def within(self, *inputs: object) -> "Checkpoint":
+        """Return the slot for work that also depends on `inputs`."""
         return dataclasses.replace(self, name=digest(self.name, inputs)) if self else self
 
     def members(self) -> list[str]:
-        """The names of what the slot holds, in order. A damaged file is as good as none."""
+        """Return the names of the saved members in order, or an empty list if the file is missing or damaged."""
         if not self:
             return []
         try:
@@ -71,111 +84,138 @@ class Checkpoint:
             return []
 
     def read(self, names: Iterable[str]) -> Iterator[Any]:
+        """Yield the values of the named members, one at a time."""
         with self._path(self.name).open("rb") as file, zipfile.ZipFile(file) as archive:
             for name in names:
                 with archive.open(name) as member:
-                    yield _Unpickler(member).load()
+                    yield _RestrictedUnpickler(member).load()
 
     def load(self) -> Any:
-        """The slot's first value, or None."""
-        return next(self.read(names), None) if (names := self.members()) else None
+        """Return the value of the first member, or None if nothing is saved."""
+        names = self.members()
+        return next(self.read(names)) if names else None
 
     def offer(self, members: Members, *, now: bool = False) -> bool:
-        """Have `members()` saved when a save is next due or the job is interrupted, and say whether that was now.
+        """Have `members()` written at the next save, and return whether that happened during this call.
 
-        They replace an earlier offer to this slot, and must not change while they wait.
+        They replace any earlier offer to this slot, and their values must not be modified while they wait.
         """
-        if not self or self.pace.broken:
+        if not self or self.schedule.has_failed:
             return False
-        self.pace.waiting[self.name] = members
-        return (now or time.monotonic() >= self.pace.due) and self.flush()
+        self.schedule.pending[self.name] = members
+        if now or time.monotonic() >= self.schedule.due:
+            return self.flush()
+        return False
 
-    def keep(self, value: Any) -> bool:
-        """Offer one value, for `load`."""
+    def keep(self, value: object) -> bool:
+        """Offer a single value, which `load` will return."""
         return self.offer(lambda: [("value", value)])
 
-    def resumed(
-        self, produce: Callable[[int], Iterable[Any]], size: Callable[[Any], int] | None = None
-    ) -> Iterator[Any]:
-        """The items that an earlier run saved, then those of `produce(how many those were)`, which are saved too."""
-        stream = Stream(self, _BACKLOG)
+    def resumed(self, produce: Callable[[int], Iterable[T]], size: Callable[[T], int] | None = None) -> Iterator[T]:
+        """Yield the n items that an earlier run saved, and then yield and save those of `produce(n)`.
+
+        `size` gives the bytes of an item, so that large items do not pile up in memory between saves.
+        """
+        stream = Stream(self, _MAX_PENDING_BYTES)
         yield from stream.saved()
         for item in produce(stream.count):
             stream.add(item, size(item) if size and self else 0)
             yield item
 
     def flush(self) -> bool:
-        """Save what waits. A checkpoint that cannot be written costs the job its checkpoints, not its life."""
-        pace, started = self.pace, time.monotonic()
+        """Write what has been offered to any of the job's slots, and return whether that worked.
+
+        After a failure the job goes on without checkpoints.
+        """
+        schedule = self.schedule
+        started = time.monotonic()
         try:
-            for name in list(pace.waiting):
-                _write(self._path(name), pace.waiting[name]())
-                del pace.waiting[name]
+            for name in list(schedule.pending):
+                _write(self._path(name), schedule.pending[name]())
+                del schedule.pending[name]
                 Pace.saves += 1
         except OSError as error:
             _log.warning("going on without checkpoints, which cannot be written to %s: %s", self.folder, error)
-            pace.broken = True
-            pace.waiting.clear()
+            schedule.has_failed = True
+            schedule.pending.clear()
             return False
         now = time.monotonic()
-        pace.due = now + (pace.interval and max(pace.interval, _RATIO * (now - started)))
+        # An interval of zero asks for a save at every offer, however slow that is.
+        wait = max(schedule.interval, _WORK_PER_SAVE * (now - started)) if schedule.interval else 0
+        schedule.due = now + wait
         return True
 
     def remove(self) -> None:
+        """Delete this slot, and withdraw any offer to it."""
         if self:
-            self.pace.waiting.pop(self.name, None)
+            self.schedule.pending.pop(self.name, None)
             _delete(self._path(self.name))
 
     def clear(self) -> None:
-        """Remove every slot of the folder."""
-        self.pace.waiting.clear()
-        if self and self.folder.is_dir():
+        """Delete every slot in the folder, and withdraw all offers."""
+        self.schedule.pending.clear()
+        if self.folder is not None and self.folder.is_dir():
             for path in list(self.folder.iterdir()):
                 if _SLOT_FILE.fullmatch(path.name):
                     _delete(path)
 
-    def _path(self, name: str) -> Any:
+    def _path(self, name: str) -> "Path | UPath":
+        assert self.folder is not None
         return self.folder / f"{_PREFIX}{name}.zip"
 
 
 class Stream:
-    """Items saved in order, several to a slot, which is named by the `count` of parts before them.
+    """A sequence of items that is saved as it grows, so that a later run need produce only the rest.
 
-    No more than `backlog` bytes of them wait for a save.
+    `count` is the number of finished parts of the work, of which an item may stand for several. The items added between
+    two saves go in one slot, named by the count before them, and each is named by the count after it. A save comes
+    early if more than `backlog` bytes of items are waiting.
     """
 
     def __init__(self, checkpoint: Checkpoint, backlog: int) -> None:
-        self._checkpoint, self._backlog, self.count = checkpoint, backlog, 0
-        self._first = self._held = 0
+        self.count = 0
+        self._checkpoint = checkpoint
+        self._backlog = backlog
+        self._slot_start = 0
+        self._pending_bytes = 0
 
     def saved(self) -> Iterator[Any]:
-        """What an earlier run saved, all of which must be taken before anything is added."""
-        while names := (slot := self._checkpoint.within(self.count)).members():
+        """Yield the items that an earlier run saved. They must all be consumed before any is added."""
+        while True:
+            slot = self._checkpoint.within(self.count)
+            names = slot.members()
+            if not names:
+                break
             yield from slot.read(names)
             self.count = int(names[-1])
         if self.count:
             _log.warning("resuming from a checkpoint, after %d finished parts", self.count)
 
-    def add(self, item: Any, size: int, parts: int = 1) -> None:
+    def add(self, item: object, size: int, parts: int = 1) -> None:
+        """Append an item of `size` bytes that stands for `parts` parts of the work."""
         if not self._checkpoint:
             return
-        # Only the offer holds the items, so that they are freed when it is written.
-        earlier = self._checkpoint.pace.waiting.get(self._checkpoint.within(self._first).name)
-        if earlier is None:
-            self._first, self._held = self.count, 0
-        self.count, self._held = self.count + parts, self._held + size
-        members = [*(earlier() if earlier else ()), (str(self.count), item)]
-        self._checkpoint.within(self._first).offer(members.copy, now=self._held > self._backlog)
+        # Only the offer refers to the unsaved items, so that they are freed as soon as it is written.
+        unsaved = self._checkpoint.schedule.pending.get(self._checkpoint.within(self._slot_start).name)
+        if unsaved is None:
+            self._slot_start = self.count
+            self._pending_bytes = 0
+        self.count += parts
+        self._pending_bytes += size
+        members = list(unsaved()) if unsaved else []
+        members.append((str(self.count), item))
+        self._checkpoint.within(self._slot_start).offer(members.copy, now=self._pending_bytes > self._backlog)
 
 
-def _write(path: Any, members: Iterable[tuple[str, Any]]) -> None:
+def _write(path: "Path | UPath", members: Iterable[tuple[str, object]]) -> None:
+    """Write a slot to a draft file and then put that in place, so that a kill never leaves half of one."""
     draft = path.with_suffix(".draft")
     try:
         with draft.open("wb") as file:
             with zipfile.ZipFile(file, "w") as archive:
                 for name, value in members:
                     with archive.open(name, "w", force_zip64=True) as member:
-                        pickle.dump(value, _Bytes(member), protocol=5)
+                        pickle.dump(value, _FlatWriter(member), protocol=5)
             if isinstance(path, Path):
                 file.flush()
                 os.fsync(file.fileno())
@@ -190,8 +230,8 @@ def _write(path: Any, members: Iterable[tuple[str, Any]]) -> None:
         raise
 
 
-def _delete(path: Any) -> None:
-    """Remove a file if it is there. At a URL, `unlink` and `mv` would take the path for a pattern."""
+def _delete(path: "Path | UPath") -> None:
+    """Remove a file if it is there. At a URL, `unlink` and `mv` would treat the path as a glob pattern."""
     with suppress(FileNotFoundError):
         if isinstance(path, Path):
             path.unlink()
@@ -199,23 +239,26 @@ def _delete(path: Any) -> None:
             path.fs.rm_file(path.path)
 
 
-class _Bytes:
-    """Pickle hands over an array's buffer in the array's own order and shape, which `zipfile` cannot take."""
+class _FlatWriter:
+    """Passes pickle's output to a zip member, flattening the shaped buffers of arrays, which `zipfile` cannot take."""
 
-    def __init__(self, file: Any) -> None:
-        self.write = lambda data: file.write(data.raw() if isinstance(data, pickle.PickleBuffer) else data)
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def write(self, data: bytes | pickle.PickleBuffer) -> int:
+        return self._file.write(data.raw() if isinstance(data, pickle.PickleBuffer) else data)
 
 
-class _Unpickler(pickle.Unpickler):
-    """Builds arrays and hdscale's named tuples and nothing else, since others may be able to write to the folder."""
+class _RestrictedUnpickler(pickle.Unpickler):
+    """Builds only arrays and hdscale's named tuples, so that someone who can write to the folder cannot run code."""
 
-    _PLAIN = frozenset(
+    _ALLOWED_NAMES = frozenset(
         {"dtype", "ndarray", "_reconstruct", "_frombuffer", "scalar", "float32", "float64", "csr_array", "slice"}
     )
 
     def find_class(self, module: str, name: str) -> Any:
         package = module.partition(".")[0]
-        if package in ("numpy", "scipy", "builtins") and name in self._PLAIN and "__main__" not in module:
+        if package in ("numpy", "scipy", "builtins") and name in self._ALLOWED_NAMES and "__main__" not in module:
             return super().find_class(module, name)
         if package == "hdscale" and "__main__" not in module and "." not in name:
             found = super().find_class(module, name)
@@ -224,24 +267,24 @@ class _Unpickler(pickle.Unpickler):
         raise pickle.UnpicklingError(f"a checkpoint may not hold {module}.{name}")
 
 
-def digest(*values: Any) -> str:
-    """A hash of nested dataclasses, sequences, mappings, arrays and plain values."""
-    hashed = hashlib.sha256()
+def digest(*values: object) -> str:
+    """Return a hash of nested dataclasses, sequences, mappings, arrays and plain values."""
+    hasher = hashlib.sha256()
 
-    def feed(value: Any) -> None:
+    def feed(value: object) -> None:
         if dataclasses.is_dataclass(value):
             value = (type(value).__name__, *vars(value).values())
         if isinstance(value, dict):
             value = sorted(value.items(), key=lambda pair: str(pair[0]))
         if isinstance(value, tuple | list):
-            hashed.update(f"({len(value)}".encode())
+            hasher.update(f"({len(value)}".encode())
             for item in value:
                 feed(item)
         elif isinstance(value, np.ndarray):
-            hashed.update(f"{value.dtype}{value.shape}".encode())
-            hashed.update(np.ascontiguousarray(value).data)
+            hasher.update(f"{value.dtype}{value.shape}".encode())
+            hasher.update(np.ascontiguousarray(value).data)
         else:
-            hashed.update(f"{value!r},".encode())
+            hasher.update(f"{value!r},".encode())
 
     feed(values)
-    return hashed.hexdigest()[:32]
+    return hasher.hexdigest()[:32]

@@ -1,14 +1,15 @@
-"""Resuming an iterative solver, whatever loops it is in.
+"""Lets an iterative solver resume from a checkpoint, however its loops are nested.
 
-A solver does its heavy work in *moves*, and steers by their small results. A checkpoint holds those results and the
-solver's state after the last. A resumed run goes through the same loops at no cost, each move answering from the
-journal, and takes up the saved state on reaching its end. So it goes on exactly as the first run would have.
+The solver does all its heavy work in *journaled* methods, and its loops decide what to do next only from their small
+results. The *journal* lists those results, and a checkpoint holds the journal and the solver's state after its last
+entry. A resumed run goes through the same loops again at no cost, because each journaled call returns its recorded
+result. At the end of the journal it restores the saved state, and so goes on exactly as the first run would have.
 """
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, wraps
-from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 import scipy.sparse
@@ -20,98 +21,114 @@ from hdscale.execution.executor import Runtime
 P = ParamSpec("P")
 T = TypeVar("T")
 S = TypeVar("S", bound="Resumable")
-# Named tuples of arrays with one row for each row of a run, and the runs.
+# The rows and the state of each block. A state is a named tuple of arrays that have one row for each of those rows.
 RowStates = Iterable[tuple[slice, Any]]
+RowArray: TypeAlias = np.ndarray | scipy.sparse.csr_array
 
 
 class Entry(NamedTuple):
-    move: str
+    """One journaled call: the method's name, its result, and the solver's small attributes after it."""
+
+    method: str
     result: Any
-    glance: dict[str, Any]
+    attributes: dict[str, Any]
 
 
 class Resumable:
-    """Between moves, code may read only what `glance` gives, and a move must not change an array in place."""
+    """The base class of a solver with journaled methods.
+
+    A subclass must keep two rules. Outside those methods it reads no part of the state but the small attributes that
+    are recorded in the journal. Inside them it never modifies an array in place, since a snapshot may be waiting to be
+    written.
+    """
 
     def __init__(self, checkpoint: Checkpoint, runtime: Runtime) -> None:
-        self._checkpoint, self._runtime = checkpoint, runtime
-        self._members = checkpoint.members()
-        self._journal: list[Entry] = next(checkpoint.read(["journal"])) if self._members else []
-        self._made, self._moving = 0, False
+        self._checkpoint = checkpoint
+        self._runtime = runtime
+        self._saved_members = checkpoint.members()
+        self._journal: list[Entry] = next(checkpoint.read(["journal"])) if self._saved_members else []
+        self._calls_done = 0
+        self._is_inside_call = False
 
     def glance(self) -> dict[str, Any]:
-        """The small attributes that code between moves reads."""
+        """Return the small attributes to record after each journaled call, by name. They are also set on the solver."""
         return {}
 
     def snapshot(self) -> tuple[Any, Callable[[], RowStates]]:
-        """The driver's part of the state, and a function that will fetch the blocks' part as it is now."""
+        """Return the driver's part of the state, and a function that can later fetch the blocks' part as it is now."""
         raise NotImplementedError
 
     def restore(self, saved: Any, rows: Callable[[slice], Any] | None) -> None:
-        """Take up a snapshot. `rows` gives the blocks' part for any run of rows, if there was one."""
+        """Go back to a snapshot. `saved` is the driver's part, and `rows`, if any, gives the state of some rows."""
         raise NotImplementedError
 
-    def _make(self, name: str, action: Callable[[], T]) -> T:
-        if self._moving:
-            return action()
-        if self._made < len(self._journal):
+    def _call_or_replay(self, name: str, call: Callable[[], T]) -> T:
+        if self._is_inside_call:
+            return call()
+        if self._calls_done < len(self._journal):
             return self._replay(name)
-        self._moving = True
-        result = action()
-        self._moving = False
+        self._is_inside_call = True
+        result = call()
+        self._is_inside_call = False
         entry = Entry(name, result, self.glance())
-        vars(self).update(entry.glance)
+        vars(self).update(entry.attributes)
         if self._checkpoint:
             self._journal.append(entry)
-            self._made += 1
-            saved = self._checkpoint.offer(partial(_members, self._journal, self._made, *self.snapshot()))
-            if saved and self._runtime.outgrown():
+            self._calls_done += 1
+            members = partial(_checkpoint_members, self._journal, self._calls_done, *self.snapshot())
+            was_saved = self._checkpoint.offer(members)
+            if was_saved and self._runtime.outgrown():
                 raise Restart("more Dask workers have joined")
         return result
 
     def _replay(self, name: str) -> Any:
-        entry, self._made = self._journal[self._made], self._made + 1
-        if entry.move != name:
+        entry = self._journal[self._calls_done]
+        self._calls_done += 1
+        if entry.method != name:
             self._checkpoint.remove()
-            raise Restart("the checkpoint took another course, so it was dropped")
-        vars(self).update(entry.glance)
-        if self._made == len(self._journal):
-            runs = {name: slice(*map(int, name.split("-"))) for name in self._members[2:]}
-            self.restore(next(self._checkpoint.read(["driver"])), partial(self._rows, runs) if runs else None)
-            logging.getLogger("hdscale").warning("resuming from a checkpoint, after %d moves of the solver", self._made)
+            raise Restart("the checkpoint records other steps than this run takes, so it was dropped")
+        vars(self).update(entry.attributes)
+        if self._calls_done == len(self._journal):
+            self._restore_saved_state()
         return entry.result
 
-    def _rows(self, runs: dict[str, slice], wanted: slice) -> Any:
-        """Blocks are cut by the memory and the workers of the day, so saved ones are cut again to match."""
-        runs = {name: run for name, run in runs.items() if run.start < wanted.stop and wanted.start < run.stop}
-        states = list(self._checkpoint.read(runs))
-        pieces = [
-            [
-                part if part is None else part[max(wanted.start - run.start, 0) : wanted.stop - run.start]
-                for part in state
-            ]
-            for run, state in zip(runs.values(), states, strict=True)
-        ]
-        return type(states[0])(*map(_stacked, zip(*pieces, strict=True)))
+    def _restore_saved_state(self) -> None:
+        # After the journal and the driver's part, each member is a block's state, named by its rows as "START-STOP".
+        blocks = {name: slice(*map(int, name.split("-"))) for name in self._saved_members[2:]}
+        self.restore(next(self._checkpoint.read(["driver"])), partial(self._read_rows, blocks) if blocks else None)
+        logging.getLogger("hdscale").warning("resuming from a checkpoint, after %d solver steps", self._calls_done)
+
+    def _read_rows(self, blocks: dict[str, slice], wanted: slice) -> tuple[RowArray | None, ...]:
+        """Assemble the state of some rows from saved blocks, which a run with other memory or workers cut elsewhere."""
+        needed = {name: rows for name, rows in blocks.items() if rows.start < wanted.stop and wanted.start < rows.stop}
+        states = list(self._checkpoint.read(needed))
+        pieces = []
+        for rows, state in zip(needed.values(), states, strict=True):
+            within = slice(max(wanted.start - rows.start, 0), wanted.stop - rows.start)
+            pieces.append([None if array is None else array[within] for array in state])
+        return type(states[0])(*map(_stack_rows, zip(*pieces, strict=True)))
 
 
 def move(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
-    """Mark a method as a move. One that another move calls is part of that."""
+    """Make a method journaled. A call from inside another journaled method is part of that one, and is not recorded."""
 
     @wraps(method)
-    def make(self: S, /, *arguments: P.args, **options: P.kwargs) -> T:
-        return self._make(method.__name__, lambda: method(self, *arguments, **options))
+    def call(self: S, /, *arguments: P.args, **options: P.kwargs) -> T:
+        return self._call_or_replay(method.__name__, lambda: method(self, *arguments, **options))
 
-    return make
-
-
-def _members(journal: list[Entry], count: int, saved: Any, rows: Callable[[], RowStates]) -> Iterator[tuple[str, Any]]:
-    yield from (("journal", journal[:count]), ("driver", saved))
-    for run, state in rows():
-        yield f"{run.start}-{run.stop}", state
+    return call
 
 
-def _stacked(parts: tuple[Any, ...]) -> Any:
+def _checkpoint_members(
+    journal: list[Entry], length: int, driver_state: object, fetch_blocks: Callable[[], RowStates]
+) -> Iterator[tuple[str, object]]:
+    yield "journal", journal[:length]
+    yield "driver", driver_state
+    for rows, state in fetch_blocks():
+        yield f"{rows.start}-{rows.stop}", state
+
+
+def _stack_rows(parts: tuple[Any, ...]) -> RowArray | None:
     if parts[0] is None:
         return None
     return scipy.sparse.vstack(parts, format="csr") if scipy.sparse.issparse(parts[0]) else np.concatenate(parts)

@@ -1,4 +1,7 @@
-"""Temporary files that last as long as the object that made them."""
+"""Temporary files that are deleted together with the object that owns them.
+
+Each process keeps its files in one folder, which it locks. A folder whose lock is free was left by a killed process.
+"""
 
 import atexit
 import hashlib
@@ -13,17 +16,21 @@ import weakref
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import dask
 
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+T = TypeVar("T")
 _PREFIX = "hdscale-scratch-"
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
-_making = threading.Lock()
+_creation_lock = threading.Lock()
 
 
 def _lock_name(parent: str) -> str:
-    """A name shared only by processes that are sure to see each other's locks in `parent`.
+    """Return a name for the lock file, shared only by processes that are sure to see each other's locks in `parent`.
 
     On a shared file system a lock may be local to a host, or to a mount. Containers on two hosts can have one host
     name, but not one boot id.
@@ -34,8 +41,11 @@ def _lock_name(parent: str) -> str:
 
 
 @cache
-def _own_folder(parent: str, process: int) -> tuple[Path, Any]:
-    """A private folder, locked for as long as this process lives. Those of this host's dead processes are removed."""
+def _own_folder(parent: str, process: int) -> tuple[Path, "BaseFileLock"]:
+    """Make and lock a private folder for this process, after removing those of this host's dead processes.
+
+    The cache holds the lock for the life of the process. `process` is in its key so that a fork gets its own folder.
+    """
     from filelock import FileLock
 
     name = _lock_name(parent)
@@ -47,53 +57,53 @@ def _own_folder(parent: str, process: int) -> tuple[Path, Any]:
                     shutil.rmtree(lock.parent)
     folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    held = FileLock(folder / name, thread_local=False, fallback_to_soft=False)
+    own_lock = FileLock(folder / name, thread_local=False, fallback_to_soft=False)
     try:
-        held.acquire()
+        own_lock.acquire()
     except OSError:
         # The file system has no locks. No other process removes a folder that has no lock file.
         (folder / name).unlink(missing_ok=True)
-    return folder, held
+    return folder, own_lock
 
 
 def scratch_space() -> str:
-    """The folder under which scratch files go."""
+    """Return the folder for scratch files: Dask's `temporary-directory`, or else the system's."""
     return os.path.abspath(dask.config.get("temporary-directory", None) or tempfile.gettempdir())
 
 
-def _folder() -> Path:
-    with _making:
+def _process_folder() -> Path:
+    with _creation_lock:
         return _own_folder(scratch_space(), os.getpid())[0]
 
 
 def scratch_file(owner: object) -> Path:
-    """An empty private file under Dask's `temporary-directory`, removed with `owner`."""
-    handle, name = tempfile.mkstemp(dir=_folder())
-    os.close(handle)
+    """Make an empty private file, which is deleted when `owner` is garbage collected."""
+    descriptor, name = tempfile.mkstemp(dir=_process_folder())
+    os.close(descriptor)
     weakref.finalize(owner, Path(name).unlink, missing_ok=True)
     return Path(name)
 
 
 def scratch_folder(owner: object | None = None) -> Path:
-    """The same for a folder. With no owner it lasts as long as the process."""
-    folder = Path(tempfile.mkdtemp(dir=_folder()))
+    """Make an empty private folder, which is deleted with `owner`, or with no owner when the process ends."""
+    folder = Path(tempfile.mkdtemp(dir=_process_folder()))
     if owner is not None:
         weakref.finalize(owner, shutil.rmtree, folder, ignore_errors=True)
     return folder
 
 
-class Spilled:
-    """A value parked on disk. Call it to read the value back."""
+class Spilled(Generic[T]):
+    """A value kept in a scratch file to save memory. Calling this object reads it back."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: T) -> None:
         self._path = scratch_file(self)
         with self._path.open("wb") as file:
             pickle.dump(value, file, protocol=5)
 
-    def __call__(self) -> Any:
+    def __call__(self) -> T:
         with self._path.open("rb") as file:
             return pickle.load(file)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Another worker may not see this disk, so the value itself travels.
+    def __reduce__(self) -> tuple[type, tuple[T]]:
+        # Another worker may not see this disk, so the value is pickled and not the path.
         return Spilled, (self(),)

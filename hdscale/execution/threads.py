@@ -13,7 +13,7 @@ from hdscale.execution.executor import allotted_cpus, thread_pools
 
 
 class _SharedSetting:
-    """A setting of the whole process, which the first of several threads makes and the last one undoes."""
+    """A context for a process-wide setting, applied by the first thread to enter and undone by the last to leave."""
 
     def __init__(self, setting: Callable[[], AbstractContextManager[None]]) -> None:
         self._setting = setting
@@ -35,8 +35,8 @@ class _SharedSetting:
 
 
 @cache
-def _pools(*, per_thread: bool) -> ThreadpoolController:
-    """The pools whose limit holds for the thread that sets it, or those whose limit holds for the process."""
+def _select_pools(*, per_thread: bool) -> ThreadpoolController:
+    """Return the pools whose limit holds only for the thread that sets it, or those whose limit is process-wide."""
     paths = [
         pool["filepath"]
         for pool in thread_pools().info()
@@ -46,14 +46,17 @@ def _pools(*, per_thread: bool) -> ThreadpoolController:
 
 
 def _release_control() -> None:
-    """threadpoolctl ignores other threads' limits on OpenBLAS until the thread that set one has left a `with` block."""
-    with _pools(per_thread=False).limit():
+    """Let other threads set limits on OpenBLAS again.
+
+    threadpoolctl ignores their limits until the thread that set the last one has left a `with` block.
+    """
+    with _select_pools(per_thread=False).limit():
         pass
 
 
 @contextmanager
 def _limit_process_pools() -> Iterator[None]:
-    limit = _pools(per_thread=False).limit(limits=1)
+    limit = _select_pools(per_thread=False).limit(limits=1)
     _release_control()
     try:
         yield
@@ -76,12 +79,15 @@ def _limit_io_pools() -> Iterator[None]:
 
 
 _process_limit = _SharedSetting(_limit_process_pools)
-# Inside it, Arrow and Blosc use no more threads than there are CPUs allotted.
+# A context in which Arrow and Blosc use no more threads than there are CPUs allotted.
 allotted_io_threads = _SharedSetting(_limit_io_pools)
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """BLAS and OpenMP use one thread inside the block, which several threads may be in at once."""
-    with _process_limit, _pools(per_thread=True).limit(limits=1):
+    """Limit BLAS and OpenMP to one thread inside the block, since the tasks already use every CPU.
+
+    Several threads may be inside at once.
+    """
+    with _process_limit, _select_pools(per_thread=True).limit(limits=1):
         yield

@@ -1,4 +1,8 @@
-"""The runtime on the workers of a `distributed` client."""
+"""The runtime on a cluster, which runs tasks on the workers of a `distributed` client.
+
+Each group of blocks stays on one worker, and tasks go to it. Nothing is copied for safety, so losing a worker raises
+`Restart`, and the job starts again from its checkpoint.
+"""
 
 import asyncio
 import concurrent.futures
@@ -9,7 +13,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import distributed
@@ -18,57 +22,68 @@ import numpy as np
 from hdscale import __version__
 from hdscale.errors import HdscaleError, InputError, Restart
 from hdscale.execution import progress
+from hdscale.execution.blocks import map_leaves
 from hdscale.execution.budget import Budget, free_memory, resident
 from hdscale.execution.checkpoint import Checkpoint
-from hdscale.execution.executor import Calls, Runtime
+from hdscale.execution.executor import Calls, Handle, Runtime
 from hdscale.execution.threads import one_blas_thread
-from hdscale.jit.vectors import LANES, in_lanes
+from hdscale.jit.vectors import ALIGNMENT, LANES, aligned_zeros
 
+# The default number of seconds to wait for a first worker.
 WORKER_TIMEOUT = 600
-_POLL = 1.0
-_LOSSES = (concurrent.futures.CancelledError, distributed.KilledWorker, distributed.comm.CommClosedError)
+# The seconds between checks that the workers are still there, while the driver waits for them.
+_POLL_INTERVAL = 1.0
+_WORKER_LOSS_ERRORS = (concurrent.futures.CancelledError, distributed.KilledWorker, distributed.comm.CommClosedError)
+_WORKER_LOST = "a Dask worker was lost"
+_SCHEDULER_LOST = "the connection to the Dask scheduler was lost"
 
 
 @dataclass(frozen=True)
 class _Handle:
-    """A future, and the worker that it is tied to, if any."""
+    """A future, and the address of the worker that it is pinned to, if any."""
 
-    future: Any
-    home: str | None
+    future: distributed.Future
+    worker: str | None
 
 
 @dataclass(frozen=True)
-class _Held:
-    """The key of a value on the task's own worker.
+class _LocalKey:
+    """An argument that names a value on the task's own worker.
 
-    Dask sees no dependency in it, so the scheduler forgets each pass, where it would keep the chain of them all.
+    Unlike a future it is not a dependency, so the scheduler can forget each pass and need not keep a chain of them all.
     """
 
     key: str
 
 
-class ClusterRuntime(Runtime):
-    """Raises `Restart` when a worker that holds some of the work is lost."""
+class _WorkerInfo(NamedTuple):
+    threads: int
+    memory_limit: int | None
+    resident: int
+    version: str
 
-    def __init__(self, client: Any, memory_limit: int | str | None, checkpoint: Checkpoint | None) -> None:
-        self._client, self._memory_limit, self.checkpoint = client, memory_limit, checkpoint or Checkpoint()
+
+class ClusterRuntime(Runtime):
+    """Runs a job's tasks on the workers that the client has at the start. The budget is that of the tightest worker."""
+
+    def __init__(
+        self, client: distributed.Client, memory_limit: int | str | None, checkpoint: Checkpoint | None
+    ) -> None:
+        self._client = client
+        self._memory_limit = memory_limit
+        self.checkpoint = checkpoint or Checkpoint()
         wait_for_workers(client, 1)
-        try:
-            states = self._ask(self._run, _worker_state, homes=self._alive())
-        except ImportError as error:
-            raise InputError(f"the cluster's workers need hdscale {__version__} installed ({error})") from None
-        if others := {state[3] for state in states.values()} - {__version__}:
-            raise InputError(f"the cluster's workers have hdscale {', '.join(others)} but this is {__version__}")
-        self._slots = [address for address, state in sorted(states.items()) for _ in range(state[0])]
-        self.workers = len(self._slots)
-        # The scheduler keeps a record for ever each time that all tasks of a name have gone, so one always stays.
-        self._anchor = self._submit(int, [], None)
-        # A worker starts to spill at 60% of its own limit and pauses at 80%.
-        free = min(
-            free_memory(memory_limit, used) if memory_limit or not limit else max(int(0.75 * limit) - used, 2**25)
-            for _, limit, used, _ in states.values()
+        workers = self._inspect_workers()
+        # A worker's address appears once for each of its threads.
+        self._addresses = [address for address, info in sorted(workers.items()) for _ in range(info.threads)]
+        self.workers = len(self._addresses)
+        # The scheduler keeps a record for ever each time that all tasks of one name have gone, so this one stays.
+        self._placeholder_task = self._submit(int, [], None)
+        self.budget = Budget(
+            free=min(_free_on_worker(info, memory_limit) for info in workers.values()),
+            threads=max(info.threads for info in workers.values()),
+            processes=len(workers),
         )
-        self.budget = Budget(free, max(state[0] for state in states.values()), len(states))
 
     def recount(self) -> None:
         self.local.recount()
@@ -78,90 +93,119 @@ class ClusterRuntime(Runtime):
         return Runtime(self._memory_limit, self.checkpoint)
 
     def outgrown(self) -> bool:
-        return sum(self._alive().values()) >= 1.5 * self.workers
+        return sum(self._live_workers().values()) >= 1.5 * self.workers
 
-    def share(self, value: Any) -> Any:
-        # A few workers fetch it from the first sooner than the scheduler can tell them to.
+    def share(self, value: object) -> Handle:
+        # With few workers, it is quicker to let them fetch the value from the first than to have it broadcast.
         return self._scatter(value, broadcast=self.budget.processes > 4)
 
-    def place(self, values: Sequence[Any]) -> list[Any]:
-        homes = [self._slots[at % self.workers] for at in range(len(values))]
-        return [
-            _Handle(self._scatter(value, workers=[home], homes=[home]), home)
-            for value, home in zip(values, homes, strict=True)
-        ]
-
-    def start(self, function: Callable[..., Any], calls: Calls) -> list[Any]:
+    def place(self, values: Sequence[object]) -> list[Handle]:
         handles = []
-        for call in calls:
-            home = next((item.home for item in call if isinstance(item, _Handle)), None)
-            arguments = [_Held(item.future.key) if isinstance(item, _Handle) else item for item in call]
-            handles.append(self._submit(partial(_task, function), arguments, home))
+        for index, value in enumerate(values):
+            worker = self._addresses[index % self.workers]
+            handles.append(_Handle(self._scatter(value, workers=[worker], needed=[worker]), worker))
         return handles
 
-    def fetch(self, handles: Sequence[Any], part: Callable[[Any], Any] | None = None) -> list[Any]:
+    def start(self, function: Callable[..., Any], calls: Calls) -> list[Handle]:
+        handles = []
+        for call in calls:
+            worker = next((item.worker for item in call if isinstance(item, _Handle)), None)
+            arguments = [_LocalKey(item.future.key) if isinstance(item, _Handle) else item for item in call]
+            handles.append(self._submit(partial(_run_task, function), arguments, worker))
+        return handles
+
+    def fetch(self, handles: Sequence[Handle], part: Callable[[Any], Any] | None = None) -> list[Any]:
         if part:
-            handles = [self._submit(part, [handle.future], handle.home) for handle in handles]
-        homes = [handle.home for handle in handles if handle.home]
-        return self._ask(self._client.gather, [handle.future for handle in handles], homes=homes)
+            handles = [self._submit(part, [handle.future], handle.worker) for handle in handles]
+        needed = [handle.worker for handle in handles if handle.worker]
+        return self._call_client(self._client.gather, [handle.future for handle in handles], needed=needed)
 
     def map(self, function: Callable[..., Any], calls: Calls, *, ahead: int = 1) -> Iterator[Any]:
-        # A sliding window, so that no worker waits for the slowest of a round.
+        # A new task starts as each result is taken, so that no worker waits for the slowest task of a round.
         window = (ahead + 1) * self.workers
         running = deque(self.start(function, calls[:window]))
-        for at in range(window, window + len(calls)):
+        for following in range(window, window + len(calls)):
             (result,) = self.fetch([running.popleft()])
-            running.extend(self.start(function, calls[at : at + 1]))
+            running.extend(self.start(function, calls[following : following + 1]))
             yield result
 
-    def _submit(self, function: Callable[..., Any], arguments: list[Any], home: str | None) -> _Handle:
-        try:
-            return _Handle(self._client.submit(function, *arguments, key=_key(), workers=home and [home]), home)
-        except _LOSSES:
-            raise Restart("a Dask worker was lost") from None
+    def _inspect_workers(self) -> dict[str, _WorkerInfo]:
+        """Ask each worker about itself, and refuse a cluster that does not have this release of hdscale."""
 
-    def _scatter(self, value: Any, **options: Any) -> Any:
-        # A key from a hash would cancel running tasks when equal content is sent again.
-        (future,) = self._ask(self._client.scatter, {_key(): value}, **options).values()
+        def run_on_all(asynchronous: bool) -> Any:
+            # `Client.run` would pass `asynchronous` on to the function.
+            return self._client.run(_worker_state)
+
+        try:
+            replies = self._call_client(run_on_all, needed=self._live_workers())
+        except ImportError as error:
+            raise InputError(f"the cluster's workers need hdscale {__version__} installed ({error})") from None
+        workers = {address: _WorkerInfo(*reply) for address, reply in replies.items()}
+        other_versions = {info.version for info in workers.values()} - {__version__}
+        if other_versions:
+            raise InputError(
+                f"the cluster's workers have hdscale {', '.join(other_versions)} but this is {__version__}; "
+                "install the same release on both"
+            )
+        return workers
+
+    def _submit(self, function: Callable[..., object], arguments: Sequence[object], worker: str | None) -> _Handle:
+        try:
+            future = self._client.submit(function, *arguments, key=_new_key(), workers=[worker] if worker else None)
+        except _WORKER_LOSS_ERRORS:
+            raise Restart(_WORKER_LOST) from None
+        return _Handle(future, worker)
+
+    def _scatter(self, value: object, **options: Any) -> distributed.Future:
+        # Dask's own key is a hash, with which sending equal content again would cancel running tasks.
+        (future,) = self._call_client(self._client.scatter, {_new_key(): value}, **options).values()
         return future
 
-    def _run(self, function: Callable[..., Any], asynchronous: bool) -> Any:
-        return self._client.run(function)
-
-    def _alive(self) -> dict[str, int]:
+    def _live_workers(self) -> dict[str, int]:
+        """Return the number of threads of each worker, by its address."""
         try:
             return self._client.nthreads()
         except (OSError, RuntimeError, AttributeError, distributed.client.ClosedClientError):
-            raise HdscaleError("the connection to the Dask scheduler was lost") from None
+            raise HdscaleError(_SCHEDULER_LOST) from None
 
-    def _ask(self, method: Callable[..., Any], *arguments: Any, homes: Collection[str] = (), **options: Any) -> Any:
-        """Call a method of the client, which would wait for ever if the workers that it needs have gone."""
+    def _call_client(
+        self, method: Callable[..., Any], *arguments: object, needed: Collection[str] = (), **options: object
+    ) -> Any:
+        """Call a method of the client, and raise `Restart` if all workers or any of those `needed` go meanwhile.
+
+        On its own, the client would wait for them for ever.
+        """
 
         async def call() -> Any:
             return await method(*arguments, asynchronous=True, **options)
 
-        def lost() -> bool:
-            alive = self._alive()
-            return not alive or any(home not in alive for home in homes)
+        def is_worker_lost() -> bool:
+            alive = self._live_workers()
+            return not alive or any(worker not in alive for worker in needed)
 
         answer = asyncio.run_coroutine_threadsafe(call(), self._client.loop.asyncio_loop)
         try:
-            while not concurrent.futures.wait([answer], _POLL).done:
-                if lost():
-                    raise Restart("a Dask worker was lost")
+            while not concurrent.futures.wait([answer], _POLL_INTERVAL).done:
+                if is_worker_lost():
+                    raise Restart(_WORKER_LOST)
             return answer.result()
-        except _LOSSES:
-            raise Restart("a Dask worker was lost") from None
+        except _WORKER_LOSS_ERRORS:
+            raise Restart(_WORKER_LOST) from None
         except (OSError, KeyError) as error:
-            if lost() or isinstance(error, ConnectionError | TimeoutError) or isinstance(error.__cause__, _LOSSES):
-                raise Restart("a Dask worker was lost") from None
+            # These can come from a lost worker, but also from the task's own code.
+            if (
+                is_worker_lost()
+                or isinstance(error, ConnectionError | TimeoutError)
+                or isinstance(error.__cause__, _WORKER_LOSS_ERRORS)
+            ):
+                raise Restart(_WORKER_LOST) from None
             raise
         finally:
             answer.cancel()
 
 
-def wait_for_workers(client: Any, count: int, patience: float | None = None) -> None:
-    """Wait for the first worker up to the time-out, then for the rest up to `patience` seconds."""
+def wait_for_workers(client: distributed.Client, count: int, patience: float | None = None) -> None:
+    """Wait for a first worker or fail at the time-out, then wait up to `patience` seconds for `count` of them."""
     timeout = dask.config.get("hdscale.worker-timeout", WORKER_TIMEOUT)
     progress.report("waiting for workers", 0, count)
     try:
@@ -169,20 +213,28 @@ def wait_for_workers(client: Any, count: int, patience: float | None = None) -> 
     except TimeoutError:
         raise HdscaleError(f"no Dask worker joined the cluster within {timeout} seconds") from None
     except (OSError, AttributeError):
-        raise HdscaleError("the connection to the Dask scheduler was lost") from None
+        raise HdscaleError(_SCHEDULER_LOST) from None
     if count > 1:
         with suppress(TimeoutError):
             client.wait_for_workers(count, timeout=patience)
 
 
-def _key() -> str:
+def _free_on_worker(info: _WorkerInfo, memory_limit: int | str | None) -> int:
+    if memory_limit or not info.memory_limit:
+        return free_memory(memory_limit, info.resident)
+    # A Dask worker pauses at 80% of its own limit.
+    return max(int(0.75 * info.memory_limit) - info.resident, 2**25)
+
+
+def _new_key() -> str:
     return f"hdscale-{uuid.uuid4().hex}"
 
 
-def _task(function: Callable[..., Any], *arguments: Any) -> Any:
+def _run_task(function: Callable[..., object], *arguments: object) -> object:
+    """Run on a worker, where this looks up the values that the arguments name and calls `function` with them."""
     data = distributed.get_worker().data
     try:
-        values = [data[item.key] if isinstance(item, _Held) else _realigned(item) for item in arguments]
+        values = [data[item.key] if isinstance(item, _LocalKey) else map_leaves(_realign, item) for item in arguments]
     except KeyError:
         raise Restart("a Dask worker lost its blocks") from None
     try:
@@ -195,15 +247,17 @@ def _task(function: Callable[..., Any], *arguments: Any) -> Any:
         ) from None
 
 
-def _realigned(value: Any) -> Any:
-    """Rows of whole vectors that have come over the network no longer start on a cache line, and load at half speed."""
-    if isinstance(value, tuple):
-        parts = map(_realigned, value)
-        return type(value)(*parts) if hasattr(value, "_fields") else tuple(parts)
-    if isinstance(value, np.ndarray) and value.ndim == 2 and value.dtype.kind == "f" and value.shape[1] % LANES == 0:
-        return in_lanes(value, value.dtype) if value.ctypes.data % 64 and value.flags.c_contiguous else value
-    return value
+def _realign(value: object) -> object:
+    """Copy an array whose rows are whole vectors if the network left it unaligned, when it would load at half speed."""
+    if not isinstance(value, np.ndarray) or value.dtype.kind != "f" or not value.flags.c_contiguous:
+        return value
+    if value.ndim < 2 or value.shape[-1] % LANES != 0 or value.ctypes.data % ALIGNMENT == 0:
+        return value
+    aligned = aligned_zeros(value.shape, value.dtype)
+    aligned[...] = value
+    return aligned
 
 
-def _worker_state(dask_worker: Any) -> tuple[int, int | None, int, str]:
+def _worker_state(dask_worker: distributed.Worker) -> tuple[int, int | None, int, str]:
+    """Return the fields of `_WorkerInfo`. Every release has this function, so a worker can report another version."""
     return dask_worker.state.nthreads, dask_worker.memory_manager.memory_limit, resident(), __version__

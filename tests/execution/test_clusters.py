@@ -1,3 +1,5 @@
+"""Fits on clusters give the answers of one machine, also when workers are lost, and each kind of cluster starts."""
+
 import os
 import subprocess
 import sys
@@ -13,7 +15,7 @@ from distributed import Client, Security
 
 import hdscale
 from hdscale.execution.clusters import connected, kubernetes, read_config
-from hdscale.execution.clusters.config import new_keys, security
+from hdscale.execution.clusters.config import make_tls_keys, make_security
 from hdscale.execution.executor import allotted_cpus
 from tests.fits import FITS, assert_same_fit, at_event
 
@@ -87,7 +89,7 @@ def test_an_absent_scheduler_times_out(tmp_path, target):
 
 
 def listening_on(processes):
-    return {link.laddr.ip for one in processes for link in one.net_connections() if link.status == "LISTEN"}
+    return {link.laddr.ip for process in processes for link in process.net_connections() if link.status == "LISTEN"}
 
 
 def test_a_local_cluster_listens_on_loopback_and_is_closed():
@@ -120,7 +122,7 @@ def test_batch_jobs_use_tls_with_private_keys(tmp_path, monkeypatch, kind, reque
     monkeypatch.chdir(tmp_path)
     config = read_config(CONFIGS / f"{kind}.yaml").model_copy(update={"host": "127.0.0.1"})
     with ExitStack() as stack:
-        script = config.cluster(stack).job_script()
+        script = config.start_scheduler(stack).job_script()
         assert all(part in script for part in (request_line, "tls://127.0.0.1", "--tls-key", "04:00:00"))
         assert [folder.stat().st_mode & 0o077 for folder in tmp_path.glob(".hdscale-keys-*")] == [0]
     assert not list(tmp_path.glob(".hdscale-keys-*"))
@@ -132,22 +134,23 @@ def test_the_kubernetes_resource_is_valid_and_its_commands_form_a_tls_cluster(tm
 
     monkeypatch.setenv("HDSCALE_POD_UID", "1234")
     monkeypatch.setenv("HOSTNAME", "driver")
-    monkeypatch.setattr(kubernetes, "KEYS", str(tmp_path))
+    monkeypatch.setattr(kubernetes, "_KEYS_FOLDER", str(tmp_path))
     monkeypatch.setattr(kubernetes, "_PORT", port := services.free_port())
     monkeypatch.setattr(kubernetes.Kubernetes, "address", lambda *_: f"tls://127.0.0.1:{port}")
     config = read_config(CONFIGS / "kubernetes.yaml").model_copy(update={"volumes": {"data": "/data"}})
-    resource, keys = config.resource("test"), new_keys()
+    resource, keys = config.resource("test"), make_tls_keys()
     definition = next(Path(dask_kubernetes.__file__).parent.rglob("crds/daskcluster.yaml"))
     schema = yaml.load(definition.read_text(), yaml.CSafeLoader)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     jsonschema.validate(resource, schema)
     resource["metadata"]["uid"] = "5678"
-    for name, text in kubernetes._secret(resource, keys)["stringData"].items():
+    for name, text in kubernetes._make_secret(resource, keys)["stringData"].items():
         (tmp_path / name).write_text(text)
     with ExitStack() as stack:
         for role in ("scheduler", "worker"):
             command = resource["spec"][role]["spec"]["containers"][0]["args"]
             stack.enter_context(services.process(*command, "--host", "127.0.0.1"))
-        client = stack.enter_context(Client(config.address("test"), security=security(*keys.values()), timeout=120))
+        security = make_security(*keys.values())
+        client = stack.enter_context(Client(config.address("test"), security=security, timeout=120))
         client.wait_for_workers(1, timeout=120)
         assert [(address[:6], threads) for address, threads in client.nthreads().items()] == [("tls://", 4)]
         with pytest.raises((OSError, RuntimeError)):

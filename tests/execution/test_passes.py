@@ -1,3 +1,5 @@
+"""Passes over blocks: how rows are split, what stays in memory, and what is reported."""
+
 import gc
 import subprocess
 import sys
@@ -10,15 +12,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hdscale
-from hdscale.execution.blocks import Blocks, spans
+from hdscale.execution.blocks import Blocks, State, map_leaves, spans
 from hdscale.execution.progress import listening
 from hdscale.execution.running import running
+from hdscale.jit.vectors import ALIGNMENT, LANES, aligned_zeros
 
 
 @given(st.lists(st.integers(0, 50), min_size=1, max_size=200), st.integers(1, 500), st.integers(1, 5))
 def test_spans_cover_every_row_once_within_the_limit(sizes, most, workers):
     cuts = spans(np.append(0, np.cumsum(sizes)), most, 1, workers)
-    assert [at for span in cuts for at in range(span.start, span.stop)] == list(range(len(sizes)))
+    assert [row for span in cuts for row in range(span.start, span.stop)] == list(range(len(sizes)))
     assert max(sum(sizes[span]) for span in cuts) <= most + max(sizes)
 
 
@@ -40,6 +43,18 @@ def test_blocks_load_once_only_if_they_fit_and_state_can_spill(tmp_path, size, l
     del state
     gc.collect()
     assert not list(tmp_path.glob("*/tmp*"))
+
+
+def test_a_worker_realigns_padded_arrays_inside_tuples():
+    from hdscale.execution.workers import _realign
+
+    shifted = aligned_zeros((1 + 6 * LANES,), np.float32)[1:]
+    shifted[:] = np.arange(6 * LANES)
+    sent = State((shifted.reshape(6, LANES), shifted.reshape(2, 3, LANES), shifted.reshape(-1, 3), None))
+    received = map_leaves(_realign, sent)
+    assert isinstance(received, State)
+    assert [array.ctypes.data % ALIGNMENT for array in received.groups[:3]] == [0, 0, 4]
+    assert all(map(np.array_equal, sent.groups, received.groups))
 
 
 def test_progress_reaches_a_listener():

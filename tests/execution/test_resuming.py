@@ -1,3 +1,5 @@
+"""An interrupted fit resumes from its checkpoint, and never from one that is damaged or belongs to another fit."""
+
 import pickle
 import zipfile
 from pathlib import Path
@@ -27,7 +29,7 @@ def corrupted(**options):
     return simulate.low_rank_sparse(300, 60, rank=3, **options).data.values
 
 
-JOURNALLED = {
+JOURNALED = {
     "automatic completion": lambda **k: hdscale.complete(ratings(), **k),
     "capped completion": lambda **k: hdscale.complete(ratings(), penalty=3, max_rank=6, **k),
     "warm completion": lambda **k: hdscale.complete(holey(90, 70), penalty=2, warm_start=EARLIER[0], **k),
@@ -48,13 +50,20 @@ def earlier_model():
 
 
 @pytest.fixture
-def moves(monkeypatch):
-    """The names of the moves that were really made."""
-    made, real = [], Resumable._make
-    monkeypatch.setattr(
-        Resumable, "_make", lambda self, name, act: real(self, name, lambda: made.append(name) or act())
-    )
-    return made
+def solver_calls(monkeypatch):
+    """The names of the journaled methods that really ran, and were not replayed."""
+    names = []
+    original = Resumable._call_or_replay
+
+    def record(self, name, call):
+        def recorded_call():
+            names.append(name)
+            return call()
+
+        return original(self, name, recorded_call)
+
+    monkeypatch.setattr(Resumable, "_call_or_replay", record)
+    return names
 
 
 def count_events(fit):
@@ -63,29 +72,29 @@ def count_events(fit):
         return fit(), len(events)
 
 
-@pytest.mark.parametrize("name", JOURNALLED)
-def test_a_resumed_fit_goes_on_exactly_from_any_point(tmp_path, moves, name):
-    fit, out = JOURNALLED[name], tmp_path / "fit.zarr"
+@pytest.mark.parametrize("name", JOURNALED)
+def test_a_resumed_fit_goes_on_exactly_from_any_point(tmp_path, solver_calls, name):
+    fit, out = JOURNALED[name], tmp_path / "fit.zarr"
     expected, events = count_events(fit)
-    whole = len(moves)
+    uninterrupted_calls = len(solver_calls)
     for stop in sorted({2, events // 4, events // 2, 3 * events // 4, events - 1} - {0}):
-        moves.clear()
+        solver_calls.clear()
         with pytest.raises(KeyboardInterrupt), at_event(stop, interrupt):
             fit(out=out)
         resumed = fit(out=out)
         # BLAS rounds by its operands' layout in memory, which a checkpoint does not keep.
         xr.testing.assert_allclose(resumed, expected, rtol=1e-11, atol=1e-13)
         assert resumed.attrs["gap"] == pytest.approx(expected.attrs["gap"], rel=1e-6)
-        assert len(moves) == whole
+        assert len(solver_calls) == uninterrupted_calls
         assert list(tmp_path.iterdir()) == [out]
 
 
 @pytest.mark.parametrize("name", ["automatic completion", "automatic decomposition", "bounded decomposition"])
 @pytest.mark.parametrize("finely_first", [True, False])
-def test_a_fit_resumes_with_other_memory_and_threads(tmp_path, monkeypatch, moves, name, finely_first):
-    fit, out = JOURNALLED[name], tmp_path / "fit.zarr"
+def test_a_fit_resumes_with_other_memory_and_threads(tmp_path, monkeypatch, solver_calls, name, finely_first):
+    fit, out = JOURNALED[name], tmp_path / "fit.zarr"
     expected, events = count_events(fit)
-    whole = len(moves)
+    uninterrupted_calls = len(solver_calls)
 
     def cut(finely):
         monkeypatch.setattr(blocks, "_MOST_CELLS", 2500 if finely else 2**27)
@@ -94,10 +103,10 @@ def test_a_fit_resumes_with_other_memory_and_threads(tmp_path, monkeypatch, move
 
     with cut(finely_first), pytest.raises(KeyboardInterrupt), at_event(2 * events // 3, interrupt):
         fit(out=out)
-    moves.clear()
+    solver_calls.clear()
     with cut(not finely_first):
         assert_same_fit(fit(out=out), expected)
-    assert len(moves) < 0.7 * whole
+    assert len(solver_calls) < 0.7 * uninterrupted_calls
 
 
 def test_an_svd_resumes_from_its_best_vectors(tmp_path):

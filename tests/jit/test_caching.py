@@ -18,7 +18,7 @@ def add_one(value):
 def load(tmp_path, monkeypatch):
     """Gives the kernel as a new process would find it."""
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    return lambda: kernel(types.FunctionType(add_one.__code__, {"__name__": "hdscale.linalg.kernels.dense"}))
+    return lambda: kernel(types.FunctionType(add_one.__code__, {"__name__": "hdscale.jit.vectors"}))
 
 
 def fill_the_disk(monkeypatch):

@@ -1,9 +1,10 @@
-"""A Dask client from a scheduler's address or a small YAML file. A cluster that is started here is closed here."""
+"""Connects to a Dask cluster, given a scheduler's address or a YAML file. A cluster started here is closed here."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import dask
 
@@ -14,6 +15,9 @@ from hdscale.execution.clusters.jobqueue import Pbs, Slurm
 from hdscale.execution.clusters.kubernetes import Kubernetes
 from hdscale.execution.documents import read_document
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 KINDS: dict[str, type[Config]] = {
     "local": Local,
     "scheduler": Scheduler,
@@ -22,26 +26,28 @@ KINDS: dict[str, type[Config]] = {
     "kubernetes": Kubernetes,
 }
 # Seconds that a job waits for the rest of its workers once it has the first.
-_STRAGGLERS = 20
+_WAIT_FOR_OTHER_WORKERS = 20
 
 
-def read_config(cluster: Any) -> Config:
+def read_config(cluster: str | os.PathLike[str]) -> Config:
+    """Read and check a cluster's YAML file, or make the configuration for a scheduler's address."""
     if not Path(cluster).is_file():
         if ":" not in str(cluster):
             raise InputError(
                 f"--cluster must be a YAML file or an address such as tcp://host:8786, but {cluster} does not exist"
             )
-        return Scheduler(address=cluster)
+        return Scheduler(address=str(cluster))
     document = read_document(cluster)
     values = dict(document.content)
-    if str(kind := values.pop("kind", None)) not in KINDS:
+    kind = values.pop("kind", None)
+    if str(kind) not in KINDS:
         document.fail(("kind",), f"kind must be one of {listing(KINDS)}, not {kind!r}")
     return document.typed(KINDS[kind], (), values)
 
 
 @contextmanager
-def connected(cluster: Any) -> Iterator[Any]:
-    """The active client for the duration."""
+def connected(cluster: str | os.PathLike[str]) -> Iterator["Client"]:
+    """Start or connect to a cluster, and wait for its workers. Inside the block, its client is Dask's active one."""
     config = read_config(cluster)
     from hdscale.execution.workers import wait_for_workers
 
@@ -56,5 +62,5 @@ def connected(cluster: Any) -> Iterator[Any]:
             raise InputError(redacted(f"the cluster {cluster} cannot be used: {error}")) from None
         except (OSError, RuntimeError) as error:
             raise HdscaleError(redacted(f"the cluster {cluster} cannot be reached: {error}")) from None
-        wait_for_workers(client, config.expected_workers, _STRAGGLERS)
+        wait_for_workers(client, config.expected_workers, _WAIT_FOR_OTHER_WORKERS)
         yield client

@@ -5,21 +5,25 @@ import shlex
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import PositiveInt
 
 from hdscale.errors import optional
-from hdscale.execution.clusters.config import LOOPBACK, Config, Memory, new_keys, security
+from hdscale.execution.clusters.config import LOOPBACK, Config, Memory, make_tls_keys, make_security
+
+if TYPE_CHECKING:
+    from distributed import Client, Security, SpecCluster
 
 # Numba's cache has no lock, and nodes with different processors would mix up their machine code in a shared one.
-_OWN_CACHE = 'export NUMBA_CACHE_DIR="${NUMBA_CACHE_DIR:-$HOME/.cache/hdscale/$(hostname)}"'
+_PER_HOST_CACHE = 'export NUMBA_CACHE_DIR="${NUMBA_CACHE_DIR:-$HOME/.cache/hdscale/$(hostname)}"'
 
 
-class _Queue(Config):
-    """`workers` jobs, each one process of `threads` threads."""
+class _BatchSystem(Config):
+    """A cluster of `workers` batch jobs, each of which is one process with `threads` threads."""
 
-    library_name: ClassVar[str]
+    # The name of the class in dask-jobqueue.
+    cluster_class: ClassVar[str]
     workers: PositiveInt
     threads: PositiveInt = 1
     memory: Memory
@@ -39,11 +43,11 @@ class _Queue(Config):
     def expected_workers(self) -> int:
         return self.workers
 
-    def cluster(self, stack: ExitStack) -> Any:
-        """The scheduler, with no job submitted yet."""
+    def start_scheduler(self, stack: ExitStack) -> "SpecCluster":
+        """Start the scheduler and return the cluster, with no job submitted yet."""
         library = optional("dask_jobqueue", "jobqueue", "a cluster of batch jobs")
-        on_host = ["--host", shlex.quote(self.host)] if self.host in ("127.0.0.1", "localhost") else []
-        cluster = getattr(library, self.library_name)(
+        loopback_arguments = ["--host", shlex.quote(self.host)] if self.host in ("127.0.0.1", "localhost") else []
+        cluster = getattr(library, self.cluster_class)(
             cores=self.threads,
             processes=1,
             memory=self.memory,
@@ -54,25 +58,26 @@ class _Queue(Config):
             local_directory=self.scratch,
             log_directory=self.logs,
             job_name="hdscale",
-            job_script_prologue=[*self.prologue, _OWN_CACHE],
+            job_script_prologue=[*self.prologue, _PER_HOST_CACHE],
             job_extra_directives=self.directives,
-            worker_extra_args=["--no-dashboard", "--dashboard-address", LOOPBACK, *on_host],
+            worker_extra_args=["--no-dashboard", "--dashboard-address", LOOPBACK, *loopback_arguments],
             scheduler_options={"dashboard_address": LOOPBACK} | ({"host": self.host} if self.host else {}),
-            security=self._security(stack) if self.tls else None,
+            security=self._share_tls_keys(stack) if self.tls else None,
         )
         return stack.enter_context(cluster)
 
-    def _security(self, stack: ExitStack) -> Any:
-        """The workers read this run's keys from a folder that only their owner can open."""
+    def _share_tls_keys(self, stack: ExitStack) -> "Security":
+        """Write this run's TLS keys to a shared folder that only their owner can open, for the workers to read."""
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".hdscale-keys-", dir=self.shared)))
-        for name, text in (keys := new_keys()).items():
+        keys = make_tls_keys()
+        for name, text in keys.items():
             (folder / name).write_text(text)
-        return security(*(str(folder.absolute() / name) for name in keys))
+        return make_security(*(str(folder.absolute() / name) for name in keys))
 
-    def connect(self, stack: ExitStack) -> Any:
+    def connect(self, stack: ExitStack) -> "Client":
         from distributed import Client
 
-        cluster = self.cluster(stack)
+        cluster = self.start_scheduler(stack)
         # `scale` reports a refused job at once, and only `adapt` replaces one that was killed.
         cluster.scale(self.workers)
         cluster.sync(asyncio.wait_for, cluster, None)
@@ -80,9 +85,13 @@ class _Queue(Config):
         return stack.enter_context(Client(cluster))
 
 
-class Slurm(_Queue):
-    library_name = "SLURMCluster"
+class Slurm(_BatchSystem):
+    """Workers as Slurm jobs."""
+
+    cluster_class = "SLURMCluster"
 
 
-class Pbs(_Queue):
-    library_name = "PBSCluster"
+class Pbs(_BatchSystem):
+    """Workers as PBS jobs."""
+
+    cluster_class = "PBSCluster"
