@@ -4,8 +4,8 @@ kind: kubernetes
 image: registry.example/hdscale:0.1.0  # built from the Dockerfile here
 namespace: default
 workers: 4
-threads: 4
-memory: 8GiB
+threads: 4  # for each worker
+memory: 8GiB  # for each worker
 secrets: [storage-credentials]  # Secrets that become the workers' environment
 volumes: {}  # PersistentVolumeClaims and where to mount them, such as {data: /data}
-service_account:
+service_account:  # the account that the workers' pods run as

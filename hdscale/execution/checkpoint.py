@@ -155,7 +155,8 @@ class Checkpoint:
         """Delete every slot in the folder, and withdraw all offers."""
         self.schedule.pending.clear()
         if self.folder is not None and self.folder.is_dir():
-            for path in list(self.folder.iterdir()):
+            paths: list[Any] = list(self.folder.iterdir())
+            for path in paths:
                 if _SLOT_FILE.fullmatch(path.name):
                     _delete(path)
 
@@ -219,15 +220,20 @@ def _write(path: "Path | UPath", members: Iterable[tuple[str, object]]) -> None:
             if isinstance(path, Path):
                 file.flush()
                 os.fsync(file.fileno())
-        if isinstance(path, Path):
-            draft.replace(path)
-        else:
-            draft.fs.cp_file(draft.path, path.path)
-            _delete(draft)
+        _replace(path, draft)
     except BaseException:
         with suppress(OSError):
             _delete(draft)
         raise
+
+
+def _replace(path: Any, draft: Any) -> None:
+    """Put a draft in place. Both are local paths, or both are in object storage, which can copy but not rename."""
+    if isinstance(path, Path):
+        draft.replace(path)
+    else:
+        draft.fs.cp_file(draft.path, path.path)
+        _delete(draft)
 
 
 def _delete(path: "Path | UPath") -> None:

@@ -4,13 +4,15 @@ import os
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import pydantic
 import yaml
-from pydantic_core import ErrorDetails
 
 from hdscale.errors import InputError, listing, redacted
+
+if TYPE_CHECKING:
+    from pydantic_core import ErrorDetails
 
 # Limits on a file. Through YAML's aliases, even a short one can expand without end.
 _MAX_BYTES = 2**20
@@ -47,7 +49,7 @@ class Document:
         raise InputError(redacted(f"{self.name}, line {line}: {message}")) from None
 
     def typed(self, model: type[Model], keys: Keys, values: object) -> Model:
-        """Validate `values`, which were found at `keys`, and return them as a model. A key with no value counts as absent."""
+        """Validate the `values` found at `keys`, and return them as a model. A key with no value counts as absent."""
         if not isinstance(values, dict):
             self.fail(keys, f"{keys[-1]} must hold keys and values")
         fields = model.model_fields
@@ -60,7 +62,7 @@ class Document:
         self.fail((*keys, *error["loc"]), _describe_error(error, list(fields)))
 
 
-def _describe_error(error: ErrorDetails, known_keys: list[str]) -> str:
+def _describe_error(error: "ErrorDetails", known_keys: list[str]) -> str:
     location = error["loc"]
     if error["type"] == "extra_forbidden":
         message = f"unknown key {location[-1]!r}"

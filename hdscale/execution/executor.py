@@ -12,7 +12,7 @@ import pyarrow as pa
 from dask.system import cpu_count
 from threadpoolctl import ThreadpoolController
 
-from hdscale.execution.budget import Budget, free_memory, free_after_reading, release_freed_memory, resident
+from hdscale.execution.budget import Budget, free_after_reading, free_memory, release_freed_memory, resident
 from hdscale.execution.checkpoint import Checkpoint
 
 # The arguments of each of several calls to one function.

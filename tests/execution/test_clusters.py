@@ -15,7 +15,7 @@ from distributed import Client, Security
 
 import hdscale
 from hdscale.execution.clusters import connected, kubernetes, read_config
-from hdscale.execution.clusters.config import make_tls_keys, make_security
+from hdscale.execution.clusters.config import make_security, make_tls_keys
 from hdscale.execution.executor import allotted_cpus
 from tests.fits import FITS, assert_same_fit, at_event
 

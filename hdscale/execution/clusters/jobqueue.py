@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar
 from pydantic import PositiveInt
 
 from hdscale.errors import optional
-from hdscale.execution.clusters.config import LOOPBACK, Config, Memory, make_tls_keys, make_security
+from hdscale.execution.clusters.config import LOOPBACK, Config, Memory, make_security, make_tls_keys
 
 if TYPE_CHECKING:
     from distributed import Client, Security, SpecCluster

@@ -12,7 +12,7 @@ from dask.utils import parse_bytes
 from pydantic import PositiveFloat, PositiveInt
 
 from hdscale.errors import HdscaleError, optional
-from hdscale.execution.clusters.config import LOOPBACK, Config, Memory, make_tls_keys, make_security
+from hdscale.execution.clusters.config import LOOPBACK, Config, Memory, make_security, make_tls_keys
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -50,12 +50,23 @@ class Kubernetes(Config):
         """Return the DaskCluster resource. Its pods read `cert.pem` and `key.pem` from a Secret of the same name."""
         operator = optional("dask_kubernetes.operator", "kubernetes", "a Kubernetes cluster")
         resource = operator.make_cluster_spec(name, image=self.image, n_workers=self.workers)
-        tls = ["--tls-ca-file", f"{_KEYS_FOLDER}/cert.pem", "--tls-cert", f"{_KEYS_FOLDER}/cert.pem", "--tls-key", f"{_KEYS_FOLDER}/key.pem"]
+        tls = [
+            "--tls-ca-file",
+            f"{_KEYS_FOLDER}/cert.pem",
+            "--tls-cert",
+            f"{_KEYS_FOLDER}/cert.pem",
+            "--tls-key",
+            f"{_KEYS_FOLDER}/key.pem",
+        ]
         common = [*tls, "--protocol", "tls", "--no-dashboard", "--dashboard-address", LOOPBACK]
         scheduler, worker = (resource["spec"][role]["spec"] for role in ("scheduler", "worker"))
         for pod in (scheduler, worker):
             pod["volumes"] = [{"name": "tls", "secret": {"secretName": name}}]
-            pod["containers"][0] |= {"env": [], "resources": {}, "volumeMounts": [{"name": "tls", "mountPath": _KEYS_FOLDER}]}
+            pod["containers"][0] |= {
+                "env": [],
+                "resources": {},
+                "volumeMounts": [{"name": "tls", "mountPath": _KEYS_FOLDER}],
+            }
         probe = {"tcpSocket": {"port": "tcp-comm"}, "periodSeconds": 10}
         scheduler["containers"][0] |= {
             "args": ["dask", "scheduler", "--port", str(_PORT), *common],
