@@ -21,8 +21,8 @@ from .errors import HdscaleError as HdscaleError
 from .errors import HdscaleWarning as HdscaleWarning
 from .errors import InputError as InputError
 from .errors import StoreError as StoreError
-from .experiments.power import power as power
-from .experiments.reproduce import reproduce as reproduce
+from .experiments.api import power as power
+from .experiments.api import reproduce as reproduce
 from .graph.api import compare_graphs as compare_graphs
 from .graph.api import describe_nodes as describe_nodes
 from .graph.api import graph_over_time as graph_over_time

@@ -1,1 +1,1 @@
-"""The theory's experiments, and the sample sizes that a graph needs."""
+"""Experiments that measure the theory's scaling laws, and simulations that find how many samples a graph needs."""

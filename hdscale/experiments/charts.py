@@ -1,89 +1,76 @@
-"""What the experiments' figures are made of."""
+"""The parts that the experiments' figures are made of. A `style` is a number that picks a colour and a marker."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+from numpy.typing import ArrayLike
 
 from hdscale import plot
-from hdscale.experiments.curves import interval
-from hdscale.reporting.files import check_file, replacing
+from hdscale.experiments.curves import mean_with_interval
 
-SUFFIXES = (".png", ".svg", ".pdf")
-# Told apart under the common kinds of colour blindness, and by their markers in print.
+# These can be told apart under the common kinds of colour blindness, and by their markers in print.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#555555")
 _MARKERS = "os^Dv"
-GUIDE: dict[str, Any] = {"color": "#888888", "linestyle": "--", "linewidth": 1, "zorder": 1}
+GUIDE_LINE: dict[str, Any] = {"color": "#888888", "linestyle": "--", "linewidth": 1, "zorder": 1}
 
 
-def figure_path(figure: Any, overwrite: bool, inputs: tuple[Any, ...]) -> Any:
-    """Where a figure may go, checked before any work; None if none is wanted."""
-    return None if figure is None else check_file(figure, SUFFIXES, overwrite, inputs)
-
-
-def save(draw: Callable[[xr.Dataset], Figure], result: xr.Dataset, path: Any) -> None:
-    if path is not None:
-        with replacing(path) as draft:
-            draw(result).savefig(draft, dpi=100)
-
-
-def panels(rows: int, columns: int, width: float, height: float, **grid: Any) -> tuple[Figure, Any]:
-    """A figure of this size in inches, and its axes by row and column."""
-    figure = Figure((width, height), layout="constrained")
+def make_panels(rows: int, columns: int, *, size: tuple[float, float], **grid: Any) -> tuple[Figure, np.ndarray]:
+    """A figure of this width and height in inches, and its axes by row and column."""
+    figure = Figure(size, layout="constrained")
     axes = figure.subplots(rows, columns, squeeze=False, **grid)
     for ax in axes.flat:
         ax.spines[["top", "right"]].set_visible(False)
     return figure, axes
 
 
-def bars(ax: Axes, x: Any, mean: Any, low: Any, high: Any, number: int, label: str | None, **style: Any) -> None:
-    own: dict[str, Any] = {"color": COLOURS[number], "marker": _MARKERS[number], "markersize": 3.5, "linewidth": 1.3}
-    ax.errorbar(x, mean, np.array([mean - low, high - mean]), elinewidth=0.8, capsize=2, label=label, **own | style)
+def plot_intervals(
+    ax: Axes, x: ArrayLike, mean: np.ndarray, low: np.ndarray, high: np.ndarray, *, style: int, **line: Any
+) -> None:
+    """Plot a line with error bars from `low` to `high`."""
+    usual: dict[str, Any] = {"color": COLOURS[style], "marker": _MARKERS[style], "markersize": 3.5, "linewidth": 1.3}
+    ax.errorbar(np.asarray(x), mean, np.array([mean - low, high - mean]), elinewidth=0.8, capsize=2, **usual | line)
 
 
-def curve(ax: Axes, x: Any, values: xr.DataArray, number: int, label: str | None = None, **style: Any) -> None:
-    """The mean over the trials, with its 95% interval, in the style of this number."""
-    mean, low, high = (part.values for part in interval(values))
-    bars(ax, np.asarray(x), mean, low, high, number, label, **style)
+def plot_means(ax: Axes, x: ArrayLike, values: xr.DataArray, *, style: int, **line: Any) -> None:
+    """Plot the mean over the trials, with its 95% interval."""
+    plot_intervals(ax, x, *mean_with_interval(values), style=style, **line)
 
 
-def logarithmic(ax: Axes, sides: str) -> None:
-    """Log scales on "x", "y" or both, with plain numbers at their ticks."""
+def set_log_scale(ax: Axes, sides: str) -> None:
+    """Use log scales on "x", "y" or "xy", with plain numbers at their ticks."""
     for side in sides:
         ax.set(**{f"{side}scale": "log"})
         axis = getattr(ax, f"{side}axis")
         decades = np.ptp(np.log10(axis.get_view_interval()))
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 1.7 else (1, 3) if decades < 2.7 else (1,)))
+        axis.set_major_locator(LogLocator(subs=_ticks_per_decade(decades)))
         axis.set_major_formatter(StrMethodFormatter("{x:,g}"))
         axis.set_minor_formatter(NullFormatter())
 
 
-def collapse(raw: Axes, rescaled: Axes, series: xr.Dataset, name: str) -> None:
-    """A series' curves against the sample size, and against that over each curve's unit."""
-    for at in range(series.sizes["curve"]):
-        own = series.isel(curve=at)
-        curve(raw, own["samples"], own[name], at, own["label"].item())
-        curve(rescaled, own["samples"] / own["unit"], own[name], at)
-    for ax, ratio, label in ((raw, "raw_ratio", "samples n"), (rescaled, "rescaled_ratio", series["rescaling"].item())):
-        ax.axhline(series.attrs["level"], **GUIDE)
-        ax.set_xlabel(f"{label}\ncrossings differ {series[ratio].item():.2f}-fold")
+def _ticks_per_decade(decades: float) -> tuple[int, ...]:
+    if decades < 1.7:
+        return 1, 2, 5
+    return (1, 3) if decades < 2.7 else (1,)
 
 
-def heat_map(ax: Axes, values: Any, title: str, reach: float) -> Any:
-    """Red above zero and blue below, in full colour at `reach`."""
+def plot_heat_map(ax: Axes, values: ArrayLike, title: str, *, limit: float) -> AxesImage:
+    """Show a matrix as red above zero and blue below, in full colour at `limit`."""
     ax.set(xticks=[], yticks=[])
     ax.set_title(title, fontsize=11)
     ax.spines[:].set(visible=True, color="#bbbbbb")
-    return ax.imshow(values, "RdBu_r", vmin=-reach, vmax=reach, interpolation="nearest")
+    return ax.imshow(values, "RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest")
 
 
-def network(ax: Axes, weights: np.ndarray, names: Any, groups: Any, **options: Any) -> None:
-    """The graph with this symmetric matrix of weights, its nodes coloured by group."""
-    labels, (low, high) = np.asarray(names), np.nonzero(np.triu(weights))
+def plot_network(ax: Axes, weights: np.ndarray, names: ArrayLike, groups: Sequence[str], **options: Any) -> None:
+    """Draw the graph that has this symmetric matrix of weights, with its nodes coloured by group."""
+    labels = np.asarray(names)
+    low, high = np.nonzero(np.triu(weights))
     edges = {"source": ("edge", labels[low]), "target": ("edge", labels[high]), "weight": ("edge", weights[low, high])}
-    fit = xr.Dataset(edges, {"node": labels, "group": ("node", np.asarray(groups, object))}, {"kind": "graph"})
-    plot.network(fit, ax, colour_by="group", **options)
+    graph = xr.Dataset(edges, {"node": labels, "group": ("node", np.asarray(groups, object))}, {"kind": "graph"})
+    plot.network(graph, ax, colour_by="group", **options)

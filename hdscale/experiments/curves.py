@@ -1,83 +1,46 @@
-"""Means over trials with their 95% intervals, and where curves of them cross a level."""
-
-from typing import Any
+"""The arithmetic of measured curves: 95% intervals of means, crossings of a level, and straight lines."""
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy.optimize import isotonic_regression
 from scipy.special import ndtri, stdtrit
 
 _Z = float(ndtri(0.975))
-_RESAMPLES = 200
 
 
-def wilson(rate: Any, count: Any) -> tuple[Any, Any]:
-    """The 95% interval for a chance, of which `rate` was seen in `count` trials."""
-    pull = _Z**2 / count
-    middle, half = rate + pull / 2, np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
-    return np.clip((middle - half) / (1 + pull), 0, rate), np.clip((middle + half) / (1 + pull), rate, 1)
+def wilson_interval(share: np.ndarray | float, count: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
+    """Wilson's 95% interval for a chance, when this share of `count` trials succeeded."""
+    correction = _Z**2 / count
+    middle = share + correction / 2
+    half_width = np.sqrt(correction * share * (1 - share) + correction**2 / 4)
+    # Clipping undoes rounding, which could leave the share just outside its own interval.
+    low = np.clip((middle - half_width) / (1 + correction), 0, share)
+    high = np.clip((middle + half_width) / (1 + correction), share, 1)
+    return low, high
 
 
-def interval(values: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray, xr.DataArray]:
-    """The mean along `trial` and its 95% interval: Wilson's for successes, and else Student's."""
-    mean, count = values.mean("trial"), values.sizes["trial"]
+def mean_with_interval(values: xr.DataArray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean along `trial` and the ends of its 95% interval: Wilson's for successes, and otherwise Student's."""
+    mean = values.mean("trial").values
+    count = values.sizes["trial"]
     if values.dtype == bool:
-        low, high = wilson(mean.values, count)
-        return mean, mean.copy(data=low), mean.copy(data=high)
-    half = stdtrit(count - 1, 0.975) * values.std("trial", ddof=1) / np.sqrt(count)
-    return mean, mean - half, mean + half
+        return mean, *wilson_interval(mean, count)
+    half_width = stdtrit(count - 1, 0.975) * values.std("trial", ddof=1).values / np.sqrt(count)
+    return mean, mean - half_width, mean + half_width
 
 
-def crossing(sizes: np.ndarray, values: np.ndarray, level: float, rising: bool = True) -> float:
-    """The size at which the nearest monotone curve passes `level`, interpolated in its logarithm; NaN if none does."""
-    sign = 1 if rising else -1
-    above = isotonic_regression(sign * (np.asarray(values, float) - level)).x
-    if above[0] >= 0 or above[-1] < 0:
+def find_crossing(sizes: np.ndarray, values: ArrayLike, level: float, is_rising: bool = True) -> float:
+    """The size at which the nearest monotone curve passes `level`, interpolated on a log scale. NaN if it does not."""
+    sign = 1 if is_rising else -1
+    excess = isotonic_regression(sign * (np.asarray(values, float) - level)).x
+    if excess[0] >= 0 or excess[-1] < 0:
         return np.nan
-    at = int(np.argmax(above >= 0))
-    return float(np.exp(np.interp(0, above[at - 1 : at + 1], np.log(sizes[at - 1 : at + 1]))))
+    first_past = int(np.argmax(excess >= 0))
+    around = slice(first_past - 1, first_past + 1)
+    return float(np.exp(np.interp(0, excess[around], np.log(sizes[around]))))
 
 
-def with_crossings(found: xr.Dataset, name: str, level: float, *, rising: bool, seed: int) -> xr.Dataset:
-    """Add where each mean curve of `name` crosses `level`, and each series' largest crossing over its least.
-
-    `raw_ratio` compares the sizes themselves and `rescaled_ratio` the sizes over each curve's `unit`. The errors are
-    standard errors, from resampling whole trials.
-    """
-    values, sizes, count = found[name].values, found["samples"].values, found.sizes["trial"]
-    generator = np.random.default_rng(seed)
-    crossed = np.empty((1 + _RESAMPLES, *sizes.shape[:2]))
-    for at in np.ndindex(sizes.shape[:2]):
-        shares = generator.multinomial(count, np.full(count, 1 / count), _RESAMPLES) / count
-        means = np.vstack([values[at].mean(axis=0), shares @ values[at]])
-        crossed[:, *at] = [crossing(sizes[at], mean, level, rising) for mean in means]
-    draws = xr.DataArray(crossed, dims=("draw", "series", "curve"))
-    figures = {"crossing": draws, "raw_ratio": _ratio(draws), "rescaled_ratio": _ratio(draws / found["unit"])}
-    for figure, drawn in figures.items():
-        found = found.assign({figure: drawn[0], f"{figure}_error": drawn[1:].std("draw", skipna=False)})
-    return found.assign_attrs(level=level)
-
-
-def _ratio(sizes: xr.DataArray) -> xr.DataArray:
-    return sizes.max("curve", skipna=False) / sizes.min("curve", skipna=False)
-
-
-def crossing_lines(found: xr.Dataset) -> list[str]:
-    """One line for each series of a Dataset from `with_crossings`."""
-    lines = []
-    for at in range(found.sizes["series"]):
-        own = found.isel(series=at)
-        if own["crossing"].isnull().any():
-            lines.append(f"  {own['series'].item()}: not every curve crosses it at the sizes tried.")
-            continue
-        sizes = ", ".join(f"{size:,.0f}" for size in own["crossing"].values)
-        lines.append(
-            f"  {own['series'].item()}: n = {sizes}; largest over least {own['raw_ratio'].item():.2f} raw, and "
-            f"{own['rescaled_ratio'].item():.2f} as {own['rescaling'].item()}."
-        )
-    return lines
-
-
-def straight_line(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
-    """The slope of the least-squares line, and the share of y's variance that it explains."""
+def fit_line(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+    """The slope of the least-squares line, and its R^2."""
     return float(np.polyfit(x, y, 1)[0]), float(np.corrcoef(x, y)[0, 1] ** 2)

@@ -1,4 +1,4 @@
-"""Data with known truth. With `out`, they are streamed to a store, at any size."""
+"""Simulated data together with the truth behind them. With `out`, the data are streamed to a store, at any size."""
 
 import lazy_loader
 

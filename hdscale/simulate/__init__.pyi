@@ -1,9 +1,9 @@
-from .graphs import gaussian as gaussian
-from .graphs import ising as ising
-from .matrices import low_rank_sparse as low_rank_sparse
-from .matrices import ratings as ratings
+from .api import gaussian as gaussian
+from .api import ising as ising
+from .api import low_rank_sparse as low_rank_sparse
+from .api import picture as picture
+from .api import ratings as ratings
+from .api import sequences as sequences
+from .api import stereo as stereo
+from .api import transmission as transmission
 from .output import Simulation as Simulation
-from .signals import picture as picture
-from .signals import sequences as sequences
-from .signals import stereo as stereo
-from .signals import transmission as transmission

@@ -1,146 +1,128 @@
-"""Samples from Ising and Gaussian models on standard graphs."""
-
-from dataclasses import replace
-from typing import Any
+"""The standard graphs, and tables of samples from Ising and Gaussian models on them."""
 
 import numpy as np
 import scipy.sparse
 import xarray as xr
 
-from hdscale.errors import InputError, check_choice, check_count, check_number
+from hdscale.declarations.shared import Size
+from hdscale.errors import InputError
 from hdscale.execution.budget import require_memory
 from hdscale.execution.executor import allotted_cpus
-from hdscale.execution.running import running
-from hdscale.inference.fitted import as_joint
-from hdscale.simulate.output import Simulation, deliver, dense_rows
-from hdscale.simulate.spins import as_ising, sampler
-from hdscale.store.labels import axis
-from hdscale.store.ownership import check_target
-from hdscale.store.views import matrix_behind
+from hdscale.inference.gaussian import MAX_PARTIAL_CORRELATION_EIGENVALUE
+from hdscale.simulate.options import GraphOptions
+from hdscale.simulate.output import MIN_BLOCK_ROWS, Outputs, RowDrawer, Simulation, deliver_truth, draw_dense_matrix
+from hdscale.simulate.samplers import Sampler, make_gaussian_sampler, make_ising_sampler, read_ising_parameters
 
-GRAPHS = ("chain", "cycle", "grid", "star", "random", "clique", "independent")
+_EDGE_BYTES = 128
+# The Gaussian sampler holds five float32 arrays of its samples.
+_GAUSSIAN_VALUE_BYTES = 5 * 4
 
 
-def edges_of(graph: str, nodes: int, degree: int, generator: np.random.Generator) -> np.ndarray:
-    every, side = np.arange(nodes), int(np.ceil(np.sqrt(nodes)))
-    if graph in ("chain", "cycle"):
-        ends = np.array([every, (every + 1) % nodes])[:, : nodes - (graph == "chain")]
+def make_edges(graph: str, nodes: int, degree: int, generator: np.random.Generator) -> np.ndarray:
+    """A standard graph's edges, in order, as two rows: the lower node of each and the higher one.
+
+    Stars and cliques are repeated side by side until the nodes run out.
+    """
+    node = np.arange(nodes)
+    if graph == "chain":
+        ends = np.array([node, node + 1])
+    elif graph == "cycle":
+        ends = np.array([node, (node + 1) % nodes])
     elif graph == "grid":
-        ends = np.hstack([np.array([every, every + 1])[:, (every + 1) % side > 0], [every, every + side]])
+        side = int(np.ceil(np.sqrt(nodes)))
+        across = np.array([node, node + 1])[:, (node + 1) % side > 0]
+        ends = np.hstack([across, [node, node + side]])
     elif graph == "star":
-        ends = np.array([every - every % (degree + 1), every])
+        hub = node - node % (degree + 1)
+        ends = np.array([hub, node])
     elif graph == "clique":
-        ends = (np.array(np.triu_indices(degree + 1, 1))[:, :, None] + every[:: degree + 1]).reshape(2, -1)
+        first_clique = np.array(np.triu_indices(degree + 1, 1))
+        ends = (first_clique[:, :, None] + node[:: degree + 1]).reshape(2, -1)
     else:
         ends = generator.integers(nodes, size=(2, nodes * degree // 2 if graph == "random" else 0))
     ends = np.sort(ends, axis=0)
     return np.unique(ends[:, (ends[0] < ends[1]) & (ends[1] < nodes)], axis=1)
 
 
-def _model(
-    graph: str, samples: int, nodes: int, degree: int, weight: float, mixed_signs: bool, seed: int, memory_limit: Any
-) -> tuple[Any, xr.Dataset]:
-    check_choice("graph", graph, GRAPHS)
-    for name, value in (("samples", samples), ("nodes", nodes), ("degree", degree)):
-        check_count(name, value)
-    edges = {"random": nodes * degree // 2, "clique": nodes * degree // 2, "grid": 2 * nodes}.get(graph, nodes)
-    require_memory(memory_limit, 128 * edges, f"a graph of {edges:,} edges")
-    generator = np.random.default_rng(check_count("seed", seed, least=0))
-    source, target = edges_of(graph, nodes, degree, generator)
-    weights = check_number("weight", weight) * generator.choice([-1, 1] if mixed_signs else [1], len(source))
-    upper = scipy.sparse.csr_array((weights, (source, target)), shape=(nodes, nodes))
-    return (upper + upper.T).tocsr(), xr.Dataset(
-        {"source": ("edge", source), "target": ("edge", target), "weight": ("edge", weights)}
+def coupling_matrix(ends: np.ndarray, weights: np.ndarray, nodes: int) -> scipy.sparse.csr_array:
+    """The symmetric matrix that has each edge's weight at both of its ends."""
+    upper = scipy.sparse.csr_array((weights, tuple(ends)), shape=(nodes, nodes))
+    return (upper + upper.T).tocsr()
+
+
+def simulate_ising(options: GraphOptions, sweeps: int, outputs: Outputs, memory_limit: Size | None) -> Simulation:
+    """Draw from an Ising model with no fields on a standard graph."""
+    couplings, edges = _draw_graph(options, memory_limit)
+    sampler = make_ising_sampler(couplings, np.zeros(options.nodes), sweeps)
+    shape = (options.samples, options.nodes)
+    draw_rows = _seed_by_block(sampler, options.seed)
+    data = draw_dense_matrix(draw_rows, shape, np.int8, out=outputs.data, memory_limit=memory_limit)
+    return Simulation(data, deliver_truth(edges, outputs.truth))
+
+
+def simulate_ising_model(
+    model: xr.Dataset, options: GraphOptions, sweeps: int, outputs: Outputs, memory_limit: Size | None
+) -> Simulation:
+    """Draw from a given Ising model, with its fields and its labels."""
+    couplings, fields = read_ising_parameters(model)
+    labels = model.indexes.get("variable")
+    data = draw_dense_matrix(
+        _seed_by_block(make_ising_sampler(couplings, fields, sweeps), options.seed),
+        (options.samples, len(fields)),
+        np.int8,
+        out=outputs.data,
+        memory_limit=memory_limit,
+        column_labels=labels,
     )
+    names = np.arange(len(fields)) if labels is None else labels.to_numpy()
+    upper = scipy.sparse.triu(couplings).tocoo()
+    truth = {"source": names[upper.row], "target": names[upper.col], "weight": upper.data, "field": fields}
+    return Simulation(data, deliver_truth(truth, outputs.truth))
 
 
-def ising(
-    samples: int = 1000,
-    nodes: int = 50,
-    *,
-    graph: str = "random",
-    degree: int = 3,
-    weight: float = 0.4,
-    mixed_signs: bool = True,
-    model: Any = None,
-    sweeps: int | None = None,
-    out: Any = None,
-    memory_limit: Any = None,
-    seed: int = 0,
-) -> Simulation:
-    """Samples of -1 and +1 from `P(x) ~ exp(sum over edges of weight * x_s * x_t)`.
-
-    They are exact if the graph has no cycles. Otherwise each comes from its own Gibbs chain of `sweeps`: 60, or 500
-    for a `model`. That is a fitted graph or any Ising model, with its fields, and replaces the graph's options.
-    `degree` is the mean degree of a random graph, and the degree of each star's hub or each clique's members.
-    """
-    couplings, truth = _model(graph, samples, nodes, degree, weight, mixed_signs, seed, memory_limit)
-    fields, labels = np.zeros(nodes), None
-    if model is not None:
-        model = as_joint(model)
-        (couplings, fields), labels = as_ising(model), model.indexes.get("variable")
-        upper, names = scipy.sparse.triu(couplings).tocoo(), np.arange(len(fields)) if labels is None else labels.values
-        edges = {"source": names[upper.row], "target": names[upper.col], "weight": upper.data}
-        truth = xr.Dataset({name: ("edge", values) for name, values in edges.items()} | {"field": ("node", fields)})
-    usual = 60 if model is None else 500
-    draw = sampler(couplings, fields, usual if sweeps is None else check_count("sweeps", sweeps))
-
-    def make(rows: slice) -> np.ndarray:
-        return draw(np.random.default_rng([seed, rows.start]), rows.stop - rows.start).T
-
-    return Simulation(_labelled(make, samples, len(fields), labels, out, memory_limit), truth)
+def simulate_gaussian(options: GraphOptions, outputs: Outputs, memory_limit: Size | None) -> Simulation:
+    """Draw from the Gaussian whose partial correlations are the weights of a standard graph."""
+    couplings, edges = _draw_graph(options, memory_limit)
+    tasks = min(allotted_cpus(), -(-options.samples // MIN_BLOCK_ROWS))
+    task_bytes = _GAUSSIAN_VALUE_BYTES * MIN_BLOCK_ROWS * options.nodes
+    require_memory(memory_limit, tasks * task_bytes, f"Gaussian samples of {options.nodes:,} nodes")
+    radius = _find_spectral_radius(couplings)
+    if radius >= MAX_PARTIAL_CORRELATION_EIGENVALUE:
+        raise InputError(
+            f"no Gaussian has partial correlations of {options.weight} on this graph; keep weight under "
+            f"{MAX_PARTIAL_CORRELATION_EIGENVALUE * options.weight / radius:.3g}"
+        )
+    draw_rows = _seed_by_block(make_gaussian_sampler(couplings, -radius, radius), options.seed)
+    shape = (options.samples, options.nodes)
+    data = draw_dense_matrix(draw_rows, shape, np.float32, out=outputs.data, memory_limit=memory_limit)
+    return Simulation(data, deliver_truth(edges, outputs.truth))
 
 
-def _labelled(make: Any, samples: int, nodes: int, labels: Any, out: Any, memory_limit: Any) -> xr.DataArray:
-    if out is not None:
-        check_target(out, matrix=True)
-    data = dense_rows(make, (samples, nodes), np.int8, out if labels is None else None, memory_limit)
-    if labels is None:
-        return data
-    matrix = matrix_behind(data)
-    assert matrix
-    with running(memory_limit) as runtime:
-        return deliver(replace(matrix, columns=axis(labels)), out, runtime.local.budget)
+def _draw_graph(
+    options: GraphOptions, memory_limit: Size | None
+) -> tuple[scipy.sparse.csr_array, dict[str, np.ndarray]]:
+    """A standard graph's matrix of couplings, and its edges as the truth lists them."""
+    nodes = options.nodes
+    if options.graph in ("random", "clique"):
+        most_edges = nodes * options.degree // 2
+    else:
+        most_edges = 2 * nodes if options.graph == "grid" else nodes
+    require_memory(memory_limit, _EDGE_BYTES * most_edges, f"a graph of {most_edges:,} edges")
+    generator = np.random.default_rng(options.seed)
+    ends = make_edges(options.graph, nodes, options.degree, generator)
+    weights = options.weight * generator.choice([-1, 1] if options.mixed_signs else [1], ends.shape[1])
+    return coupling_matrix(ends, weights, nodes), {"source": ends[0], "target": ends[1], "weight": weights}
 
 
-def gaussian(
-    samples: int = 1000,
-    nodes: int = 50,
-    *,
-    graph: str = "random",
-    degree: int = 3,
-    weight: float = 0.2,
-    mixed_signs: bool = True,
-    out: Any = None,
-    memory_limit: Any = None,
-    seed: int = 0,
-) -> Simulation:
-    """Gaussian samples whose partial correlations are the edges' weights: the precision matrix is `I - W`."""
+def _find_spectral_radius(couplings: scipy.sparse.csr_array) -> float:
     from scipy.sparse.linalg import eigsh
 
-    couplings, truth = _model(graph, samples, nodes, degree, weight, mixed_signs, seed, memory_limit)
-    # A task makes at least sixteen samples, and holds five arrays of them.
-    tasks = min(allotted_cpus(), -(-samples // 16))
-    require_memory(memory_limit, 16 * 5 * 4 * nodes * tasks, f"Gaussian samples of {nodes:,} nodes")
-    start = np.random.default_rng(0).normal(size=nodes)
-    radius = abs(eigsh(couplings, 1, v0=start, tol=1e-4, return_eigenvectors=False)[0]) if couplings.nnz else 0.0
-    if radius >= 0.99:
-        raise InputError(
-            f"no Gaussian has partial correlations of {weight} on this graph; keep weight under "
-            f"{0.99 * weight / radius:.3g}"
-        )
-    # The inverse square root of I - W as a Chebyshev series in W, which needs only sparse products.
-    radius, degree = max(1.001 * radius, 1e-3), int(4 + 10 / np.sqrt(2 * (1 - radius)))
-    series = np.polynomial.Chebyshev.interpolate(lambda x: (1 - radius * x) ** -0.5, degree).coef.tolist()
-    scaled = (couplings / radius).astype(np.float32)
+    if not couplings.nnz:
+        return 0.0
+    start = np.random.default_rng(0).normal(size=couplings.shape[0])
+    return abs(eigsh(couplings, 1, v0=start, tol=1e-4, return_eigenvectors=False)[0])
 
-    def make(rows: slice) -> np.ndarray:
-        before = np.random.default_rng([seed, rows.start]).standard_normal((nodes, rows.stop - rows.start), np.float32)
-        term = scaled @ before
-        total = series[0] * before + series[1] * term
-        for coefficient in series[2:]:
-            before, term = term, 2 * (scaled @ term) - before
-            total += coefficient * term
-        return total.T
 
-    return Simulation(dense_rows(make, (samples, nodes), np.float32, out, memory_limit), truth)
+def _seed_by_block(sampler: Sampler, seed: int) -> RowDrawer:
+    """Give each block of rows its own random numbers, so that the blocks can be drawn in any order."""
+    return lambda rows: sampler(np.random.default_rng([seed, rows.start]), rows.stop - rows.start).T

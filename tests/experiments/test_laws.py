@@ -10,9 +10,11 @@ from click.testing import CliRunner
 from matplotlib.image import imread
 
 import hdscale
-from hdscale.cli import experiments as commands
 from hdscale.cli import main
-from hdscale.experiments.reproduce import EXPERIMENTS
+from hdscale.experiments import command
+from hdscale.experiments.fits import low_rank_matrix
+from hdscale.experiments.theory.noisy_completion import complete_as_in_theory, draw_unit_matrix, observe_entries
+from hdscale.experiments.theory.registry import EXPERIMENTS
 
 
 @cache
@@ -25,6 +27,25 @@ def test_every_fit_is_certified_and_the_figure_has_error_bars(name):
     result = quick(name)
     assert result.attrs["certified"] and result.attrs["fits"] >= result.attrs["trials"] == result.sizes["trial"]
     assert any(bars.has_yerr for ax in EXPERIMENTS[name].draw(result).axes for bars in ax.containers)
+
+
+@pytest.mark.parametrize("name", sorted(set(EXPERIMENTS) - {"senate"}))
+def test_an_experiment_has_the_variables_that_it_declares(name):
+    result = quick(name)
+    described = {variable for variable in result.variables if "long_name" in result[variable].attrs}
+    assert described == set(EXPERIMENTS[name].variables) == set(result.variables) - set(result.dims)
+
+
+@pytest.mark.filterwarnings("ignore::hdscale.ConvergenceWarning")
+def test_single_warm_started_steps_follow_one_run_of_the_proximal_method():
+    generator = np.random.default_rng(0)
+    observed = observe_entries(generator, draw_unit_matrix(generator, 30, 3), 1500)
+    proximal = {"method": "proximal", "tol": 1e-300}
+    stepwise = None
+    for _ in range(12):
+        stepwise = complete_as_in_theory(observed, max_iter=1, warm_start=stepwise, **proximal)
+    whole = complete_as_in_theory(observed, max_iter=12, **proximal)
+    np.testing.assert_allclose(low_rank_matrix(stepwise), low_rank_matrix(whole), atol=1e-8)
 
 
 def test_an_experiment_has_a_page_even_if_it_has_iterations(tmp_path):
@@ -129,8 +150,8 @@ def test_the_command_writes_a_result_and_a_figure(tmp_path, monkeypatch):
 
 
 def test_all_fills_a_folder_and_checks_every_place_first(tmp_path, monkeypatch):
-    assert tuple(EXPERIMENTS) == commands.NAMES
-    monkeypatch.setattr(commands, "NAMES", ("hidden-variables", "robust-pca", "senate"))
+    assert tuple(EXPERIMENTS) == command.EXPERIMENT_NAMES
+    monkeypatch.setattr(command, "EXPERIMENT_NAMES", ("hidden-variables", "robust-pca", "senate"))
     (tmp_path / "robust-pca.png").write_text("mine")
     arguments = ["reproduce", "all", "--quick", "--trials", "2", "-q", "-o", str(tmp_path)]
     assert CliRunner().invoke(main, arguments).exit_code == 2

@@ -12,17 +12,20 @@ from scipy.special import ndtr, ndtri
 
 import hdscale
 from hdscale.cli import main
-from hdscale.experiments import mixing
-from hdscale.experiments.models import SWEEPS, Fitted, Planned
-from hdscale.experiments.search import LEAST, Search
+from hdscale.experiments.options import MIN_SAMPLES, GraphPlan, SearchOptions
+from hdscale.experiments.sample_size import mixing
+from hdscale.experiments.sample_size.search import Search
+from hdscale.experiments.sample_size.truths import FittedTruth, PlannedTruth
+from hdscale.simulate.options import GRAPH_SWEEPS
 
 SMALL = {"nodes": 8, "graph": "chain", "weight": 0.35, "family": "gaussian", "penalty": "theory", "trials": 20}
 
 
 def searched(chance, seed=0, rate=0.8, most=100_000):
     random = np.random.default_rng(seed)
-    search = Search(lambda size, numbers: random.random(len(numbers)) < chance(size), rate, 100, most)
-    return search.run(50), search.seen
+    options = SearchOptions(rate=rate, trials=100, max_samples=most)
+    search = Search(lambda size, numbers: random.random(len(numbers)) < chance(size), options)
+    return search.run(50), search.outcomes
 
 
 @pytest.mark.parametrize(("width", "rate"), [(0.1, 0.8), (0.5, 0.8), (0.2, 0.5), (0.2, 0.9)])
@@ -36,10 +39,10 @@ def test_the_search_finds_a_known_size_and_its_interval_covers_it(width, rate):
 
 
 def test_the_search_stays_within_its_bounds():
-    assert searched(lambda _: 1)[0] == (LEAST,) * 3
+    assert searched(lambda _: 1)[0] == (MIN_SAMPLES,) * 3
     answer, seen = searched(lambda _: 0.3, most=5000)
     assert answer == (None,) * 3 and max(seen) == 5000
-    assert 4096 < searched(lambda size: size >= 4500, most=4500)[0].samples <= 4500
+    assert 4096 < searched(lambda size: size >= 4500, most=4500)[0].needed <= 4500
 
 
 def pairs(graph, least=0):
@@ -92,7 +95,7 @@ def every_state(truth):
 @pytest.mark.parametrize("family", ["ising", "gaussian"])
 def test_a_fitted_graph_is_recovered_at_the_size_given(family):
     fit = fitted(family)
-    labels, truth = fit["node"].values, Fitted.of(fit).own
+    labels, truth = fit["node"].values, FittedTruth.from_fit(fit).graph
     assert {frozenset(ends) for ends in labels[truth.ends.T]} == pairs(fit)
 
     def simulate(size, seed):
@@ -109,11 +112,14 @@ def test_a_fitted_graph_is_recovered_at_the_size_given(family):
 
 
 def test_draws_from_a_fit_have_its_means_and_its_partial_correlations():
-    random, (spins, normal) = np.random.default_rng(0), (Fitted.of(fitted(kind)).own for kind in ("ising", "gaussian"))
+    random, (spins, normal) = (
+        np.random.default_rng(0),
+        (FittedTruth.from_fit(fitted(kind)).graph for kind in ("ising", "gaussian")),
+    )
     means = fitted("ising")["mean"].values
     assert means[0] > 0.4
-    np.testing.assert_allclose(spins.draw(random, 20_000).mean(axis=0), means, atol=0.03)
-    precision = np.linalg.inv(np.cov(normal.draw(random, 20_000).T))
+    np.testing.assert_allclose(spins.draw_samples(random, 20_000).mean(axis=0), means, atol=0.03)
+    precision = np.linalg.inv(np.cov(normal.draw_samples(random, 20_000).T))
     np.testing.assert_allclose(np.eye(6) - precision, normal.couplings.toarray(), atol=0.03)
 
 
@@ -135,10 +141,11 @@ def test_false_edges_are_named_as_the_obstacle():
 def test_chains_run_longer_for_strong_edges_and_frozen_ones_are_refused(monkeypatch):
     def sweeps(weight):
         random = np.random.default_rng(0)
-        return mixing.mixing_sweeps(Planned(16, weight, graph="cycle", mixed_signs=False).truth(random), random)
+        plan = GraphPlan(nodes=16, weight=weight, graph="cycle", mixed_signs=False).fill_defaults()
+        return mixing.find_mixing_sweeps(PlannedTruth(plan).draw_graph(random), random)
 
-    assert sweeps(0.3) == SWEEPS < sweeps(2.0)
-    monkeypatch.setattr(mixing, "MOST_SWEEPS", SWEEPS)
+    assert sweeps(0.3) == GRAPH_SWEEPS < sweeps(2.0)
+    monkeypatch.setattr(mixing, "MAX_SWEEPS", GRAPH_SWEEPS)
     with pytest.raises(hdscale.InputError, match="have not mixed"):
         hdscale.power(nodes=16, graph="cycle", weight=2.0, mixed_signs=False)
 

@@ -10,12 +10,14 @@ from distributed import Client, LocalCluster, get_task_stream
 from scipy.stats import binomtest
 
 import hdscale
+from hdscale.declarations.results import ResultKind, Variable
 from hdscale.execution import progress
 from hdscale.execution.executor import Runtime
 from hdscale.execution.running import within_task
-from hdscale.experiments import completion, curves
+from hdscale.experiments import curves
 from hdscale.experiments.fits import low_rank_matrix
-from hdscale.experiments.trials import Trials
+from hdscale.experiments.theory.noisy_completion import draw_unit_matrix, observe_entries
+from hdscale.experiments.trials import Findings, Trials, measure
 from hdscale.jobs import open_runtime
 
 PLAIN = {"repeats": "all", "weighting": 0, "offsets": False}
@@ -25,7 +27,7 @@ def test_fits_within_a_task_are_the_same_but_start_no_tasks_and_show_no_progress
     random = np.random.default_rng(0)
     spins = hdscale.simulate.ising(6000, 20).data.values
     table = random.normal(size=(80, 2)) @ random.normal(size=(2, 20)) + 0.3 * random.normal(size=(80, 20))
-    observed = completion.observe(random, completion.unit_matrix(random, 20, 2), 900)
+    observed = observe_entries(random, draw_unit_matrix(random, 20, 2), 900)
 
     def fit_each():
         return [
@@ -71,7 +73,7 @@ def test_a_cluster_runs_one_task_a_batch_and_gives_the_same_trials():
 
 
 def draws(generator, case):
-    return {"value": generator.random(), "certified": []}
+    return measure([], value=generator.random())
 
 
 def test_a_trial_depends_only_on_its_seed_case_and_number():
@@ -106,28 +108,29 @@ def test_an_interrupted_run_goes_on_from_its_trials(tmp_path):
 
 def test_an_uncertified_fit_is_kept_and_reported():
     def trial(generator, steps):
-        observed = completion.observe(generator, completion.unit_matrix(generator, 20, 2), 300)
+        observed = observe_entries(generator, draw_unit_matrix(generator, 20, 2), 300)
         fit = hdscale.complete(observed, penalty=1, max_iter=steps, **PLAIN)
-        return {"gap": fit.attrs["gap"], "certified": [fit.attrs["certified"]]}
+        return measure([fit], gap=fit.attrs["gap"])
 
     trials = Trials(Runtime(), 2, 0)
-    found = xr.Dataset({"gap": (("case", "trial"), trials.run(trial, [2, 1000])["gap"])}, attrs={"summary": []})
+    found = Findings(variables=trials.run(trial, [2, 1000]), axes={}, summary=[])
+    kind = ResultKind("experiment", "Gaps.", {"gap": Variable("case trial", "The duality gap.")})
     with pytest.warns(hdscale.ConvergenceWarning, match="2 of 4 fits"):
-        result = trials.result("experiment", found, {})
+        result = trials.build_result(kind, found, {})
     assert not result.attrs["converged"] and (result["gap"] > 1e-4).values.tolist() == [[True] * 2, [False] * 2]
 
 
 @pytest.mark.parametrize(("hits", "count"), [(0, 10), (7, 20), (100, 100)])
 def test_intervals_of_a_chance_are_wilsons(hits, count):
-    _, *found = curves.interval(xr.DataArray(np.arange(count) < hits, dims="trial"))
+    _, *found = curves.mean_with_interval(xr.DataArray(np.arange(count) < hits, dims="trial"))
     np.testing.assert_allclose(found, binomtest(hits, count).proportion_ci(method="wilson"), atol=1e-12)
 
 
 def test_crossings_interpolate_and_never_extrapolate():
     sizes = np.array([10, 100, 1000, 10_000])
-    assert curves.crossing(sizes, [0, 0.25, 0.75, 1], 0.5) == pytest.approx(10**2.5)
-    assert curves.crossing(sizes, [4, 3, 1, 0], 2.5, rising=False) == pytest.approx(10**2.25)
-    assert curves.crossing(sizes, [0, 0.6, 0.2, 0.9], 0.5) == pytest.approx(10**3.2)
+    assert curves.find_crossing(sizes, [0, 0.25, 0.75, 1], 0.5) == pytest.approx(10**2.5)
+    assert curves.find_crossing(sizes, [4, 3, 1, 0], 2.5, is_rising=False) == pytest.approx(10**2.25)
+    assert curves.find_crossing(sizes, [0, 0.6, 0.2, 0.9], 0.5) == pytest.approx(10**3.2)
     assert np.isnan(
-        [curves.crossing(sizes, [0, 0.1, 0.2, 0.3], 0.5), curves.crossing(sizes, [0.6, 1, 1, 1], 0.5)]
+        [curves.find_crossing(sizes, [0, 0.1, 0.2, 0.3], 0.5), curves.find_crossing(sizes, [0.6, 1, 1, 1], 0.5)]
     ).all()

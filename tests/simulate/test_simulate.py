@@ -1,9 +1,14 @@
+"""Simulated data follow their stated distributions, and come with a truth that can be stored."""
+
 import itertools
 
 import numpy as np
 import pytest
+import xarray as xr
 
 import hdscale
+from hdscale.simulate.graphs import coupling_matrix, make_edges
+from hdscale.simulate.samplers import make_gaussian_sampler
 
 
 def couplings(truth, nodes):
@@ -39,3 +44,33 @@ def test_ratings_are_skewed_and_the_held_out_ones_are_new(tmp_path, starved):
     assert all(counts.max() > 5 * np.median(counts) for counts in (seen.sum(axis=0), seen.sum(axis=1)))
     starved()
     np.testing.assert_array_equal(hdscale.simulate.ratings(1000, 400, 30_000, out=tmp_path / "r.zarr").data, train)
+
+
+@pytest.mark.parametrize("weight", [-0.6, 0.333])
+def test_the_gaussian_sampler_takes_eigenvalues_below_minus_one_or_close_to_one(weight):
+    generator = np.random.default_rng(0)
+    matrix = coupling_matrix(make_edges("clique", 4, 3, generator), np.full(6, weight), 4)
+    eigenvalues = np.linalg.eigvalsh(matrix.toarray())
+    samples = make_gaussian_sampler(matrix, eigenvalues[0], eigenvalues[-1])(generator, 100_000)
+    np.testing.assert_allclose(np.linalg.inv(np.cov(samples)), np.eye(4) - matrix.toarray(), atol=0.02)
+
+
+@pytest.mark.parametrize("name", ["ising", "gaussian", "ratings", "low_rank_sparse"])
+def test_the_truth_is_described_and_can_be_stored(name, tmp_path):
+    truth = getattr(hdscale.simulate, name)(truth=tmp_path / "truth.zarr").truth
+    assert truth.attrs["kind"] == "truth" and all("long_name" in variable.attrs for variable in truth.values())
+    xr.testing.assert_equal(hdscale.open_result(tmp_path / "truth.zarr"), truth)
+
+
+def test_two_outputs_cannot_share_a_path(tmp_path):
+    for other in ("truth", "held_out_to"):
+        with pytest.raises(hdscale.InputError, match="choose another path"):
+            hdscale.simulate.ratings(out=tmp_path / "same.zarr", **{other: tmp_path / "same.zarr"})
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_stored_sample_of_a_fitted_graph_keeps_its_labels(tmp_path):
+    table = hdscale.simulate.ising(500, 4, graph="chain").data.to_pandas().add_prefix("node ")
+    hdscale.simulate.ising(20, model=hdscale.select_graph(table), out=tmp_path / "x.zarr", truth=tmp_path / "t.zarr")
+    assert hdscale.open_matrix(tmp_path / "x.zarr").to_pandas().columns.tolist() == table.columns.tolist()
+    assert set(hdscale.open_result(tmp_path / "t.zarr")["source"].values) < set(table.columns)
