@@ -10,7 +10,7 @@ from harness import DATA, peer, run
 
 import hdscale
 
-GRAPHS = {"chain": 2, "grid": 4, "star": 7, "random": 3}
+DEGREE_OF_GRAPH = {"chain": 2, "grid": 4, "star": 7, "random": 3}
 
 
 def edge_set(fit):
@@ -21,14 +21,16 @@ def f1(found, true):
     return 2 * len(found & true) / (len(found) + len(true))
 
 
-def settings():
-    """Two families, four graphs, two sizes, three sample sizes; three data sets of each."""
-    for family, graph, nodes, samples in itertools.product(("ising", "gaussian"), GRAPHS, (36, 100), (200, 700, 3000)):
+def simulate_cases():
+    """Yield three data sets, with their true edges, for each family, graph, number of nodes and sample size."""
+    for family, graph, nodes, samples in itertools.product(
+        ("ising", "gaussian"), DEGREE_OF_GRAPH, (36, 100), (200, 700, 3000)
+    ):
         weight = 0.35 if family == "ising" else {"chain": 0.3, "grid": 0.22, "star": 0.25, "random": 0.2}[graph]
-        options = {"graph": graph, "degree": GRAPHS[graph], "weight": weight}
+        options = {"graph": graph, "degree": DEGREE_OF_GRAPH[graph], "weight": weight}
         simulate = getattr(hdscale.simulate, family)
-        made = [simulate(samples, nodes, mixed_signs=seed > 0, seed=seed, **options) for seed in range(3)]
-        yield (family, graph, nodes, samples), [(one.data.values, edge_set(one.truth)) for one in made]
+        draws = [simulate(samples, nodes, mixed_signs=seed > 0, seed=seed, **options) for seed in range(3)]
+        yield (family, graph, nodes, samples), [(draw.data.values, edge_set(draw.truth)) for draw in draws]
 
 
 def glmnet_edges(x, binary):
@@ -39,10 +41,10 @@ def glmnet_edges(x, binary):
 
 def against_glmnet():
     rows = []
-    for setting, sets in settings():
+    for setting, data_sets in simulate_cases():
         scores = [
             (f1(edge_set(hdscale.select_graph(x)), true), f1(glmnet_edges(x, setting[0] == "ising"), true))
-            for x, true in sets
+            for x, true in data_sets
         ]
         rows.append((*setting, *np.mean(scores, axis=0)))
     table = pd.DataFrame(rows, columns=["family", "graph", "nodes", "samples", "hdscale", "glmnet"])
@@ -56,9 +58,9 @@ def stability():
     for family, penalty in itertools.product(("ising", "gaussian"), ("auto", 0.06)):
         false, bounds = [], []
         for seed in range(20):
-            made = getattr(hdscale.simulate, family)(1000, 60, seed=seed)
-            fit = hdscale.select_graph(made.data, penalty=penalty, stability=50)
-            false.append(len(edge_set(fit) - edge_set(made.truth)))
+            simulated = getattr(hdscale.simulate, family)(1000, 60, seed=seed)
+            fit = hdscale.select_graph(simulated.data, penalty=penalty, stability=50)
+            false.append(len(edge_set(fit) - edge_set(simulated.truth)))
             bounds.append(fit.attrs["false_edge_bound"])
         print(
             f"{family}, penalty {penalty}: {np.mean(false):.2f} false edges on average; stated bound "
@@ -67,6 +69,7 @@ def stability():
 
 
 def share_inside(fit, attribute):
+    """The share of the edges whose two nodes have the same value of this attribute."""
     ends = [fit[attribute].sel(node=fit[end]).values for end in ("source", "target")]
     return (ends[0] == ends[1]).mean()
 

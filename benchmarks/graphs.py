@@ -12,19 +12,21 @@ import hdscale
 IMPORTS = "import gc; gc.set_threshold(200_000); import hdscale.cli, hdscale.graph.api, zarr, dask.array; gc.freeze()"
 
 
-def sample_of(x, count):
+def sample_nodes(x, count):
+    """Evenly spaced nodes, and the factor that turns their time into that of all the nodes on two cores."""
     nodes = np.linspace(0, x.shape[1] - 1, min(count, x.shape[1])).round()
     return nodes, x.shape[1] / len(nodes) / 2
 
 
-def adelie(x, penalties, binary, count=40):
+def time_adelie(x, penalties, binary, count=40):
     """Its time at the loosest of its tolerances that brings the KKT residual under 1e-4, and that residual."""
-    (nodes, scale), exact = sample_of(x, count), x.astype(float)
+    nodes, scale = sample_nodes(x, count)
+    x64 = x.astype(float)
     for tol in 10.0 ** -np.arange(3, 11):
         out = peer("adelie", "with_adelie.py", "regress", x=x, penalties=penalties, nodes=nodes, binary=binary, tol=tol)
         coef = out["coef"].reshape(len(nodes), -1)
-        eta = exact @ coef.T + out["intercept"]
-        gradient = ((np.tanh(eta) if binary else eta) - exact[:, nodes.astype(int)]).T @ exact / len(x)
+        eta = x64 @ coef.T + out["intercept"]
+        gradient = ((np.tanh(eta) if binary else eta) - x64[:, nodes.astype(int)]).T @ x64 / len(x)
         violation = np.where(
             coef == 0, np.abs(gradient) - penalties[-1], np.abs(gradient + penalties[-1] * np.sign(coef))
         )
@@ -34,43 +36,43 @@ def adelie(x, penalties, binary, count=40):
     return out["seconds"][0] * scale, violation.max()
 
 
-def against_adelie(job, x, penalties, count=40, **others):
+def compare_with_adelie(job, x, penalties, count=40, **other_peers):
     ours, fit = best_time(lambda: hdscale.select_graph(x, penalty=penalties))
-    theirs, residual = adelie(x, penalties, fit.attrs["family"] == "ising", count)
+    theirs, residual = time_adelie(x, penalties, fit.attrs["family"] == "ising", count)
     compare(
         job,
         ours,
-        {"adelie": theirs, **others},
+        {"adelie": theirs, **other_peers},
         f"KKT {fit.attrs['kkt']:.0e} against adelie's {residual:.0e}; {fit.sizes['edge']} edges",
     )
 
 
 def ising():
     x = hdscale.simulate.ising(5000, 2000, degree=4, weight=0.3).data.values
-    nodes, scale = sample_of(x, 20)
+    nodes, scale = sample_nodes(x, 20)
     skglm = peer("peers", "with_python.py", "skglm_ising", x=x, penalties=0.06, nodes=nodes)["seconds"][0] * scale
-    against_adelie("Ising 5,000 x 2,000, one penalty", x, [0.06], skglm=skglm)
-    against_adelie("Ising 5,000 x 2,000, 20 penalties", x, np.geomspace(0.35, 0.05, 20))
+    compare_with_adelie("Ising 5,000 x 2,000, one penalty", x, [0.06], skglm=skglm)
+    compare_with_adelie("Ising 5,000 x 2,000, 20 penalties", x, np.geomspace(0.35, 0.05, 20))
     print(f"Ising 5,000 x 2,000, automatic penalties: {best_time(lambda: hdscale.select_graph(x), 1)[0]:.3g} s")
 
 
 def other_shapes():
-    against_adelie("Ising 1,000 x 50", hdscale.simulate.ising(1000, 50).data.values, [0.08], 50)
-    against_adelie(
+    compare_with_adelie("Ising 1,000 x 50", hdscale.simulate.ising(1000, 50).data.values, [0.08], 50)
+    compare_with_adelie(
         "Ising 5,000 x 500, degree 30", hdscale.simulate.ising(5000, 500, degree=30, weight=0.1).data.values, [0.03]
     )
-    against_adelie("Ising 200,000 x 100", hdscale.simulate.ising(200_000, 100).data.values, [0.01], 10)
+    compare_with_adelie("Ising 200,000 x 100", hdscale.simulate.ising(200_000, 100).data.values, [0.01], 10)
 
 
 def gaussian():
     x = hdscale.simulate.gaussian(1000, 5000).data.values
     x = (x - x.mean(axis=0)) / x.std(axis=0)
-    nodes, scale = sample_of(x, 100)
+    nodes, scale = sample_nodes(x, 100)
     for job, penalties in (("one penalty", [0.13]), ("10 penalties", np.geomspace(0.35, 0.12, 10))):
         huge = peer("r", "with_r.R", "huge", threads=2, x=x, penalties=penalties)
         gram = peer("peers", "with_python.py", "sklearn_gaussian", x=x, penalties=penalties, nodes=nodes)
         others = {"huge": huge["seconds"][0], "scikit-learn": gram["seconds"][0] * scale + gram["shared"][0] / 2}
-        against_adelie(
+        compare_with_adelie(
             f"Gaussian 1,000 x 5,000, {job} (huge finds {huge['edges'][0]:.0f} edges)", x, penalties, 100, **others
         )
 

@@ -6,7 +6,7 @@ Only one column of each such group enters a regression, and afterwards they all 
 import numpy as np
 
 from hdscale.graph.penalty_factors import PenaltyFactors
-from hdscale.graph.standardised import StandardisedData
+from hdscale.graph.standardised_data import StandardisedData
 from hdscale.linalg.runs import offsets, ranges
 
 

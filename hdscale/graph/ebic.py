@@ -3,7 +3,7 @@
 import numpy as np
 
 from hdscale.graph.path import AUTOMATIC_STEPS, PathSolutions
-from hdscale.graph.weighted import WeightedData
+from hdscale.graph.weighted_data import WeightedData
 
 _MOST_NEIGHBORS = 500
 # The standard deviation of a prior on a binary node's refitted coefficients, which keeps separable fits finite.

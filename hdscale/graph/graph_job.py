@@ -17,7 +17,7 @@ from hdscale.graph.options import RegressionOptions
 from hdscale.graph.parallel import ParallelFitter
 from hdscale.graph.penalty_factors import PenaltyFactors
 from hdscale.graph.resampling import choose_by_stars
-from hdscale.graph.standardised import standardise_correlations, standardise_table
+from hdscale.graph.standardised_data import standardise_correlations, standardise_table
 from hdscale.graph.weighting import Rows
 from hdscale.store.datasets import build_result
 from hdscale.store.labels import keys, plain_values

@@ -12,10 +12,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from hdscale.graph.batch import INTERCEPT, RegressionBatch
 from hdscale.graph.kernels.imputation import impute
 from hdscale.graph.path import PathSolutions, collect_solutions
-from hdscale.graph.weighted import WeightedData
+from hdscale.graph.regression_batch import INTERCEPT, RegressionBatch
+from hdscale.graph.weighted_data import WeightedData
 from hdscale.jit.vectors import aligned_zeros, padded
 from hdscale.linalg.runs import offsets, ranges
 
@@ -26,7 +26,11 @@ _COVARIANCE_RIDGE = 1e-3
 
 
 class ImputedData(WeightedData):
-    """A view with a column for each term of `candidates`: a node's response, and then its own imputed predictors."""
+    """A view with a column for each term of `candidates`: a node's response, and then its own imputed predictors.
+
+    Its columns keep the statistics that they have in `data`. It has only those that `RegressionBatch` and `ExtendedBic`
+    need, since no working sets are chosen on it.
+    """
 
     def __init__(self, data: WeightedData, candidates: RegressionBatch) -> None:
         self._with_gaps = data

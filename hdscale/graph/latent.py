@@ -17,7 +17,7 @@ from hdscale.graph.nodes import make_node_coords
 from hdscale.graph.normal_scores import to_normal_scores
 from hdscale.graph.options import LatentGraphOptions
 from hdscale.graph.result import LATENT_GRAPH
-from hdscale.graph.standardised import measure_table
+from hdscale.graph.standardised_data import measure_table
 from hdscale.linalg.bases import RandomVectors, leading_signs, thin_svd
 from hdscale.store.datasets import build_result
 from hdscale.store.labels import keys, plain_values

@@ -12,7 +12,7 @@ from hdscale.graph.imputation import solve_with_imputation
 from hdscale.graph.options import RegressionOptions
 from hdscale.graph.path import AUTOMATIC_STEPS, PathSolutions, PathSolver
 from hdscale.graph.penalty_factors import PenaltyFactors
-from hdscale.graph.weighted import WeightedData
+from hdscale.graph.weighted_data import WeightedData
 
 STATUS_NAMES = np.array(["ok", "not estimable", "path limit", "not converged"], object)
 OK, NOT_ESTIMABLE, PATH_LIMIT, NOT_CONVERGED = range(4)
@@ -42,14 +42,17 @@ class NodeFits(NamedTuple):
 
     @property
     def n_steps(self) -> int:
+        """The number of penalties that each node was fitted at."""
         return self.penalty.shape[1]
 
     @property
     def has_converged(self) -> bool:
+        """Whether every regression met the tolerance."""
         return not (self.status == NOT_CONVERGED).any()
 
     @staticmethod
     def concatenate(blocks: Sequence["NodeFits"]) -> "NodeFits":
+        """Join the fits of consecutive blocks of nodes."""
         return NodeFits(*map(np.concatenate, zip(*blocks, strict=True)))
 
 

@@ -11,8 +11,8 @@ from hdscale.execution.executor import Runtime
 from hdscale.graph.neighborhoods import BlockFitter, NodeFits
 from hdscale.graph.options import RegressionOptions
 from hdscale.graph.penalty_factors import PenaltyFactors
-from hdscale.graph.standardised import StandardisedData
-from hdscale.graph.weighted import WeightedData
+from hdscale.graph.standardised_data import StandardisedData
+from hdscale.graph.weighted_data import WeightedData
 from hdscale.graph.weighting import WEIGHTING_BYTES_PER_ROW, AllRows, Rows, Weighting
 
 _FOLDS = 10

@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hdscale.graph.batch import INTERCEPT, RegressionBatch
 from hdscale.graph.kernels.losses import null_intercepts
 from hdscale.graph.kernels.newton import BatchSolution
 from hdscale.graph.kernels.regression import compute_residuals, read_all_predictors
 from hdscale.graph.kernels.screening import bound_violations, choose_working_sets
-from hdscale.graph.weighted import WeightedData
+from hdscale.graph.regression_batch import INTERCEPT, RegressionBatch
+from hdscale.graph.weighted_data import WeightedData
 from hdscale.jit.vectors import aligned_zeros
 from hdscale.linalg.kernels.gram import RUN
 from hdscale.linalg.runs import offsets, parts, ranges
@@ -44,6 +44,7 @@ class PathSolutions:
     kkt: np.ndarray
 
     def select(self, is_wanted: np.ndarray) -> "PathSolutions":
+        """Keep the solutions that a mask marks."""
         wanted = np.flatnonzero(is_wanted)
         return PathSolutions(self.batch.take(wanted), *(values[wanted] for values in self._arrays()))
 

@@ -102,9 +102,10 @@ class StarsPath(NamedTuple):
 
 
 def choose_by_stars(fitter: ParallelFitter, options: RegressionOptions) -> StarsPath:
-    """Lower the penalty until the graphs of subsamples disagree too much (the Stability Approach to Regularization).
+    """Lower the penalty until the graphs of subsamples disagree too much.
 
-    The instability is the chance that two subsamples disagree on whether a random pair of nodes is an edge.
+    This is the Stability Approach to Regularization Selection. The instability is the chance that two subsamples
+    disagree on whether a random pair of nodes is an edge.
     """
     rows, width = fitter.data.shape
     size = int(10 * np.sqrt(rows) if rows > 144 else 0.8 * rows)

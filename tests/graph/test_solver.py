@@ -1,3 +1,5 @@
+"""The regressions are optimal, and each option of `select_graph` does what it says."""
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,7 +15,7 @@ def mixed_table():
     return table
 
 
-def design(table, fit):
+def as_regressed(table, fit):
     return np.where(fit["binary"].values, table, standardised(table))
 
 
@@ -24,7 +26,7 @@ def test_each_node_matches_cvxpy(make, family):
     assert fit.attrs["family"] == family
     assert fit.attrs["certified"]
     for node in (0, 1, 6):
-        coef, intercept = cvxpy_node(design(table, fit), node, 0.04, fit["binary"].values[node])
+        coef, intercept = cvxpy_node(as_regressed(table, fit), node, 0.04, fit["binary"].values[node])
         assert coef.any()
         np.testing.assert_allclose(coefficients(fit)[node], coef, atol=1e-4)
         np.testing.assert_allclose(fit["intercept"][node], intercept, atol=1e-4)
@@ -40,7 +42,9 @@ def test_each_node_matches_cvxpy(make, family):
 def test_stored_kkt_is_the_true_one(seed, samples, nodes, binary, penalty):
     table = (spins if binary else normals)(samples, nodes, seed=seed)
     fit = hdscale.select_graph(table, penalty=penalty)
-    true = graph_kkt(design(table, fit), coefficients(fit), fit["intercept"].values, fit["penalty"].values, binary)
+    true = graph_kkt(
+        as_regressed(table, fit), coefficients(fit), fit["intercept"].values, fit["penalty"].values, binary
+    )
     assert true.max() <= 1e-5
     np.testing.assert_allclose(fit["kkt"], true, atol=5e-6)
 
@@ -53,7 +57,9 @@ def test_every_point_of_a_path_is_optimal(make):
     for step, penalty in enumerate(fit["path_penalty"].values):
         coef = coefficients(fit, "path_coef", fit["path_coef_step"].values == step)
         assert (
-            graph_kkt(design(table, fit), coef, fit["path_intercept"].values[:, step], penalty, make is spins).max()
+            graph_kkt(
+                as_regressed(table, fit), coef, fit["path_intercept"].values[:, step], penalty, make is spins
+            ).max()
             <= 1e-5
         )
 
@@ -85,8 +91,8 @@ def test_rules_and_weights(make):
 
 
 def test_gaussian_weights_approach_the_partial_correlations():
-    made = hdscale.simulate.gaussian(200_000, 10, graph="grid")
-    assert_same_graph(hdscale.select_graph(made.data, refit=True), made.truth, atol=0.01)
+    simulated = hdscale.simulate.gaussian(200_000, 10, graph="grid")
+    assert_same_graph(hdscale.select_graph(simulated.data, refit=True), simulated.truth, atol=0.01)
 
 
 def test_ebic_is_the_least_on_the_path():
@@ -105,8 +111,8 @@ def test_ebic_is_the_least_on_the_path():
 @pytest.mark.parametrize("penalty", ["auto", "ebic", "cv", "stars", "theory"])
 @pytest.mark.parametrize("family", ["ising", "gaussian"])
 def test_every_rule_finds_a_clear_graph(penalty, family):
-    made = getattr(hdscale.simulate, family)(3000, 30, graph="chain", weight=0.4)
-    found, true = set(edges(hdscale.select_graph(made.data, penalty=penalty))), set(edges(made.truth))
+    simulated = getattr(hdscale.simulate, family)(3000, 30, graph="chain", weight=0.4)
+    found, true = set(edges(hdscale.select_graph(simulated.data, penalty=penalty))), set(edges(simulated.truth))
     assert found >= true
     assert len(found - true) <= {"auto": 2, "theory": 0}.get(penalty, 12)
 

@@ -1,3 +1,5 @@
+"""The latent graph is optimal, and finds hidden causes and the edges behind them."""
+
 import cvxpy as cp
 import numpy as np
 import pandas as pd
@@ -10,13 +12,13 @@ from tests.references import assert_same_graph, edges
 
 
 def confounded(samples, nodes, factors=1, seed=0):
-    made = hdscale.simulate.gaussian(samples, nodes, graph="chain", weight=0.3, seed=seed)
+    simulated = hdscale.simulate.gaussian(samples, nodes, graph="chain", weight=0.3, seed=seed)
     random = np.random.default_rng(seed)
     effects = random.uniform(0.6, 1.2, (factors, nodes)) * random.choice([-1, 1], (factors, nodes))
-    return made.data.values + random.normal(size=(samples, factors)) @ effects, made.truth
+    return simulated.data.values + random.normal(size=(samples, factors)) @ effects, simulated.truth
 
 
-def parts(fit):
+def sparse_and_low_rank(fit):
     sparse = np.diag(fit["diagonal"].values)
     for prefix in ("", "weak_"):
         source, target, values = (fit[prefix + name].values for name in ("source", "target", "precision"))
@@ -35,14 +37,14 @@ def test_matches_cvxpy(penalty, latent_penalty):
     value = cp.Problem(cp.Minimize(objective)).solve(solver=cp.SCS, eps=1e-9)
     fit = hdscale.latent_graph(table, penalty=penalty, latent_penalty=latent_penalty)
     assert fit.attrs["objective"] == pytest.approx(value, abs=1e-5)
-    np.testing.assert_allclose(parts(fit), [sparse.value, low.value], atol=3e-3)
+    np.testing.assert_allclose(sparse_and_low_rank(fit), [sparse.value, low.value], atol=3e-3)
 
 
 @given(seed=st.integers(0, 10**6), samples=st.integers(30, 600), nodes=st.integers(3, 160), factors=st.integers(0, 8))
 def test_stored_gap_is_the_true_one(seed, samples, nodes, factors):
     table = confounded(samples, nodes, factors, seed)[0]
     fit, sample = hdscale.latent_graph(table), np.corrcoef(table.T)
-    (sparse, low), penalty, latent_penalty = parts(fit), fit.attrs["penalty"], fit.attrs["latent_penalty"]
+    (sparse, low), penalty, latent_penalty = sparse_and_low_rank(fit), fit.attrs["penalty"], fit.attrs["latent_penalty"]
     objective = np.vdot(sample, sparse - low) - np.linalg.slogdet(sparse - low)[1] + latent_penalty * np.trace(low)
     objective += penalty * (np.abs(sparse).sum() - np.trace(sparse))
     misfit = np.clip(np.linalg.inv(sparse - low) - sample, -penalty, penalty) * (1 - np.eye(nodes))

@@ -27,7 +27,7 @@ def test_two_valued_columns_coded_in_different_ways_have_no_missing_zeros():
 def test_zero_is_a_missing_vote_where_the_columns_are_legislators():
     table = spins()
     absent = np.random.default_rng(0).random(table.shape) < 0.05
-    names = [f"{letter}. Smith ({('PA', 'R-ID')[at % 2]})" for at, letter in enumerate("ABCDEFGHIJKL")]
+    names = [f"{letter}. Smith ({('PA', 'R-ID')[i % 2]})" for i, letter in enumerate("ABCDEFGHIJKL")]
     fit = hdscale.select_graph(pd.DataFrame(table * ~absent, columns=names))
     assert (fit.attrs["family"], fit.attrs["missing"]) == ("ising", absent.sum())
 

@@ -8,7 +8,7 @@ import numpy as np
 from hdscale.graph.coding import RARE_COUNT
 from hdscale.graph.kernels.columns import add_weighted_moments
 from hdscale.graph.kernels.regression import ColumnModel
-from hdscale.graph.standardised import MOST_TILE_ROWS, StandardisedData
+from hdscale.graph.standardised_data import MOST_TILE_ROWS, StandardisedData
 
 _ONES = np.ones(MOST_TILE_ROWS, np.float32)
 

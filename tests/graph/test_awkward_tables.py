@@ -54,7 +54,7 @@ def test_zero_among_votes_is_missing_and_other_third_levels_need_a_mapping():
 
 @pytest.mark.parametrize("make", [spins, normals])
 @pytest.mark.parametrize("rule", ["and", "or"])
-def test_absences_drop_no_rows_and_link_no_strangers(make, rule):
+def test_gaps_drop_no_rows_and_link_no_columns_that_never_meet(make, rule):
     table = make(1000, 60).astype(float)
     table[:, 1] = table[:, 0]
     table[np.random.default_rng(0).random(table.shape) < 0.04] = np.nan
@@ -66,7 +66,7 @@ def test_absences_drop_no_rows_and_link_no_strangers(make, rule):
 
 
 @pytest.mark.parametrize("make", [spins, normals])
-def test_twins_share_their_coefficients_in_any_order(make):
+def test_duplicate_columns_share_their_coefficients_in_any_order(make):
     table = pd.DataFrame(make(graph="chain")).rename(columns=str)
     table["a"], table["b"] = table["0"], -table["0"]
     fit = hdscale.select_graph(table, penalty=0.05)
@@ -81,8 +81,8 @@ def test_twins_share_their_coefficients_in_any_order(make):
 
 @pytest.mark.parametrize(("family", "weight"), [("ising", 0.5), ("ising", 1.0), ("gaussian", 0.45)])
 def test_missing_values_create_no_edges(family, weight):
-    made = getattr(hdscale.simulate, family)(50_000, 20, graph="chain", weight=weight)
-    table, true = made.data.values.astype(float), set(edges(made.truth))
+    simulated = getattr(hdscale.simulate, family)(50_000, 20, graph="chain", weight=weight)
+    table, true = simulated.data.values.astype(float), set(edges(simulated.truth))
     false = len(set(edges(hdscale.select_graph(table))) - true)
     for share in (0.04, 0.2):
         found = set(
@@ -116,7 +116,7 @@ def test_a_correlation_matrix_is_not_taken_for_samples():
     )
 
 
-def test_presence_tables_mean_no_where_they_are_silent(tmp_path):
+def test_a_pair_that_a_list_of_presences_lacks_means_no(tmp_path):
     table = spins(graph="chain") > 0
     table[~table.any(axis=1), 0] = True
     pd.DataFrame(np.argwhere(table), columns=["outbreak", "who"]).to_parquet(tmp_path / "cases.parquet")

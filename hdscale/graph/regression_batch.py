@@ -10,7 +10,7 @@ import numpy as np
 from hdscale.graph.kernels.losses import SQUARED_ERROR
 from hdscale.graph.kernels.newton import BatchSolution, Objectives, initial_state, take_steps
 from hdscale.graph.kernels.regression import GRADIENT, Evaluation, add_evaluation
-from hdscale.graph.weighted import WeightedData
+from hdscale.graph.weighted_data import WeightedData
 from hdscale.jit.vectors import aligned_zeros
 from hdscale.linalg.kernels.gram import RUN, WORK_ROWS
 from hdscale.linalg.runs import offsets, ranges
@@ -85,6 +85,7 @@ class RegressionBatch:
 
     @staticmethod
     def concatenate(batches: Sequence["RegressionBatch"]) -> "RegressionBatch":
+        """Make one batch of the regressions of several."""
         return RegressionBatch(
             node=np.concatenate([batch.node for batch in batches]),
             start=offsets(np.concatenate([batch.sizes for batch in batches])),
@@ -94,6 +95,7 @@ class RegressionBatch:
         )
 
     def allocate_scratch(self) -> Scratch:
+        """Make scratch arrays that are large enough for any of the regressions."""
         # The kernels handle several terms at a time, and so touch up to five rows past a regression's last.
         rows = int(self.sizes.max(initial=1)) + 5
         space = aligned_zeros((rows + WORK_ROWS, RUN), np.float32)
