@@ -28,11 +28,11 @@ CROWDED_PIXELS = 12
 
 
 def make_graphs():
-    small_trees = [networkx.barabasi_albert_graph(size, 1, seed=size) for size in (30, 15, 8, 4, 2, 2, 1, 1)]
+    small_trees = [networkx.barabasi_albert_graph(size, 1, seed=size) for size in (30, 15, 8, 4, 2, 2)]
     graphs = {
         "small world": networkx.connected_watts_strogatz_graph(50, 4, 0.1, seed=0),
         "two parties": networkx.planted_partition_graph(2, 50, 0.12, 0.004, seed=0),
-        "trees and lone nodes": networkx.disjoint_union_all(small_trees),
+        "trees and lone nodes": networkx.disjoint_union_all([*small_trees, networkx.empty_graph(3)]),
         "chain": networkx.path_graph(150),
         "grid": networkx.grid_2d_graph(15, 15),
         "modules": networkx.relaxed_caveman_graph(30, 10, 0.08, seed=0),
