@@ -17,8 +17,6 @@ def describe_optimality(fit: xr.Dataset) -> str:
     """Whether an optimisation converged, and whether its answer is proved optimal."""
     attrs = fit.attrs
     measure = next(f"{name} {attrs[key]:.1e}" for key, name in _OPTIMALITY_MEASURES.items() if key in attrs)
-    if "trained_rows" in attrs:
-        return f"Before rows were folded in, the model had a {measure}."
     if attrs["certified"]:
         refitted = " Then refitted without shrinkage." if attrs.get("refit") and "gap" in attrs else ""
         return f"Converged and certified optimal: {measure}, tolerance {attrs['tol']:g}.{refitted}"

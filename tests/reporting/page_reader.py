@@ -9,22 +9,22 @@ class Page(HTMLParser):
 
     def __init__(self, path):
         super().__init__()
-        self.text, self.point_plots, self.tags, self.addresses, self.at, self.open = {}, {}, [], [], "", {}
+        self.text, self.point_plots, self.tags, self.addresses, self.section, self.attributes = {}, {}, [], [], "", {}
         self.feed(path.read_text("utf-8"))
 
     def handle_starttag(self, tag, attrs):
-        self.open = dict(attrs)
+        self.attributes = dict(attrs)
         self.tags.append(tag)
         self.addresses += [value for name, value in attrs if name in ("src", "href")]
-        self.at = self.open["id"] if tag == "section" else self.at
+        self.section = self.attributes["id"] if tag == "section" else self.section
 
     def handle_data(self, text):
         if not text.strip():
             return
-        if self.open.get("type") == "application/json":
-            self.point_plots[self.at] = json.loads(text)
+        if self.attributes.get("type") == "application/json":
+            self.point_plots[self.section] = json.loads(text)
         elif self.tags[-1] not in ("script", "style"):
-            self.text[self.at] = f"{self.text.get(self.at, '')} {text.strip()}"
+            self.text[self.section] = f"{self.text.get(self.section, '')} {text.strip()}"
 
     @property
     def figures(self):

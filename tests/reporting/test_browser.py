@@ -95,8 +95,8 @@ def test_the_senate_picture_shows_two_parties_and_every_name(senate):
     assert {"McCain", "DeWine", "Nelson (NE)", "Nelson (FL)", "Obama"} < set(at)
     assert not overlapping(figure)
     dots = figure.axes[0].collections[-3:]
-    assert [len(own.get_offsets()) for own in dots] == [(fit["party"] == party).sum() for party in "RDI"]
-    republicans, democrats = (np.array(own.get_offsets())[:, 0] for own in dots[:2])
+    assert [len(collection.get_offsets()) for collection in dots] == [(fit["party"] == party).sum() for party in "RDI"]
+    republicans, democrats = (np.array(collection.get_offsets())[:, 0] for collection in dots[:2])
     side = np.sign(np.median(republicans) - np.median(democrats))
     assert np.quantile(side * republicans, 0.05) > np.quantile(side * democrats, 0.95)
 
@@ -197,5 +197,5 @@ def test_video_from_raw_to_report(data, visit, tmp_path):
 )
 def test_other_files_from_raw_to_report(data, source, fitting, showing, name, tmp_path):
     showing = [data / source if word == "SOURCE" else word for word in showing.split()]
-    made = Page(raw_to_report(tmp_path, [*fitting.split(), data / source], showing))
-    assert name in (made.point_plots["network"]["short"] if made.point_plots else made.text["parts"])
+    document = Page(raw_to_report(tmp_path, [*fitting.split(), data / source], showing))
+    assert name in (document.point_plots["network"]["short"] if document.point_plots else document.text["parts"])

@@ -82,42 +82,44 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_has_a_page_that_needs_nothing_else(kind, page):
     make, figures = KINDS[kind]
-    made = page(fit := make())
-    assert made.figures == figures.split()
-    assert all(address.startswith("data:") for address in made.addresses)
-    assert not re.search(r"\b(nan|inf)\b", " ".join(made.text[name] for name in made.figures))
+    document = page(fit := make())
+    assert document.figures == figures.split()
+    assert all(address.startswith("data:") for address in document.addresses)
+    assert not re.search(r"\b(nan|inf)\b", " ".join(document.text[name] for name in document.figures))
     if "kind" in fit.attrs:
         assert all(
-            " ".join(line.split()) in made.text["statement"] for line in hdscale.summarise(fit) if line.isascii()
+            " ".join(line.split()) in document.text["statement"] for line in hdscale.summarise(fit) if line.isascii()
         )
     if fit.attrs.get("kind") == "inference":
-        assert ("Exact" if fit.attrs["exact"] else "Converged, approximate") in made.text[""]
+        assert ("Exact" if fit.attrs["exact"] else "Converged, approximate") in document.text[""]
     elif "tol" in fit.attrs:
-        assert "Converged, certified optimal" in made.text[""]
+        assert "Converged, certified optimal" in document.text[""]
 
 
 def test_a_fit_that_did_not_converge_says_so_first(page):
     with pytest.warns(hdscale.ConvergenceWarning):
         fit = hdscale.select_graph(chain() > 0, max_iter=1, penalty=0.001)
-    made = page(fit)
-    assert "Did not converge" in made.text[""]
-    assert f"{int((fit['kkt'] > 1e-5).sum())} did not get there" in made.text["convergence"]
+    document = page(fit)
+    assert "Did not converge" in document.text[""]
+    assert f"{int((fit['kkt'] > 1e-5).sum())} did not get there" in document.text["convergence"]
 
 
 def test_an_unknown_kind_gets_a_plain_page(page):
-    made = page(xr.Dataset({"depth": ("well", np.arange(3))}, attrs={"kind": "<survey>", "converged": False}))
-    assert "<survey>" in made.text["statement"]
-    assert "depth well (3)" in made.text["details"]
-    assert "Did not converge" in made.text[""]
+    document = page(xr.Dataset({"depth": ("well", np.arange(3))}, attrs={"kind": "<survey>", "converged": False}))
+    assert "<survey>" in document.text["statement"]
+    assert "depth well (3)" in document.text["details"]
+    assert "Did not converge" in document.text[""]
 
 
 def test_labels_stay_text_in_the_page(page):
-    made, plain = page(odd_graph()), page(hdscale.select_graph(chain(), path=4))
-    assert set(made.tags) == set(plain.tags)
-    assert [made.tags.count(tag) for tag in ("script", "img")] == [plain.tags.count(tag) for tag in ("script", "img")]
-    shown = made.point_plots["network"]["full"]
+    document, plain = page(odd_graph()), page(hdscale.select_graph(chain(), path=4))
+    assert set(document.tags) == set(plain.tags)
+    assert [document.tags.count(tag) for tag in ("script", "img")] == [
+        plain.tags.count(tag) for tag in ("script", "img")
+    ]
+    shown = document.point_plots["network"]["full"]
     assert {label for label in ODD if label.isprintable()} | {"bell\\x08", "\\u202e\\uffff<!--"} == set(shown)
-    assert "_under {{7*7}}" in made.text["hubs"]
+    assert "_under {{7*7}}" in document.text["hubs"]
 
 
 @pytest.mark.parametrize("figure", ["network", "edges", "hubs", "path"])
@@ -149,10 +151,10 @@ def test_a_graph_of_50000_nodes_is_summarised(page):
         {"node": nodes},
         small.attrs,
     ).assign(status=("node", np.full(50_000, "ok")))
-    made, degree = page(fit), np.bincount(np.append(truth["source"], truth["target"]))
-    assert "600 of 50,000 nodes" in made.text["network"]
-    assert f"of {truth.sizes['edge']:,} in all" in made.text["network"]
-    assert any(name.startswith(f"gene-{degree.argmax()}-") for name in made.point_plots["network"]["full"])
+    document, degree = page(fit), np.bincount(np.append(truth["source"], truth["target"]))
+    assert "600 of 50,000 nodes" in document.text["network"]
+    assert f"of {truth.sizes['edge']:,} in all" in document.text["network"]
+    assert any(name.startswith(f"gene-{degree.argmax()}-") for name in document.point_plots["network"]["full"])
     lonely = int(np.flatnonzero(degree == 1)[0])
     near = page(fit, around=nodes[lonely]).point_plots["network"]["full"]
     assert len(near) == 100
@@ -174,9 +176,9 @@ def test_a_model_of_netflix_size_is_summarised_without_reading_its_large_parts(p
         column_offset=("column", generator.normal(size=columns)),
         column_count=("column", np.arange(columns)),
     )
-    made = page(fit.assign_coords(row=np.arange(rows), column=np.arange(columns)))
-    assert "500 of 17,770 (the most rated)" in made.text["map"]
-    assert sorted(map(int, made.point_plots["map"]["full"])) == list(range(columns - 500, columns))
+    document = page(fit.assign_coords(row=np.arange(rows), column=np.arange(columns)))
+    assert "500 of 17,770 (the most rated)" in document.text["map"]
+    assert sorted(map(int, document.point_plots["map"]["full"])) == list(range(columns - 500, columns))
 
 
 def test_large_noisy_frames_keep_the_page_small(page):
@@ -189,9 +191,9 @@ def test_large_noisy_frames_keep_the_page_small(page):
         sparse_column=("entry", np.tile(np.arange(width, dtype=np.int32), 5)),
         sparse_value=("entry", frames.ravel().astype(np.float32)),
     )
-    made = page(fit.assign_attrs(row_shape=list(frames.shape[1:])))
-    assert "One pixel in 2 is shown" in made.text["parts"]
-    assert any(address.startswith("data:image/jpeg") for address in made.addresses)
+    document = page(fit.assign_attrs(row_shape=list(frames.shape[1:])))
+    assert "One pixel in 2 is shown" in document.text["parts"]
+    assert any(address.startswith("data:image/jpeg") for address in document.addresses)
 
 
 def test_only_the_data_themselves_are_called_the_original(page):

@@ -30,7 +30,12 @@ def overlapping(figure):
 
 def drawn_edges(ax):
     name = {tuple(xy): text for text, xy in names_at(ax).items()}
-    lines = (line for own in ax.collections if isinstance(own, LineCollection) for line in own.get_segments())
+    lines = (
+        line
+        for collection in ax.collections
+        if isinstance(collection, LineCollection)
+        for line in collection.get_segments()
+    )
     return {frozenset(name[tuple(end)] for end in line) for line in lines}
 
 
@@ -94,8 +99,8 @@ def test_colour_follows_the_attribute_with_fewest_groups_or_the_one_asked_for(gr
     def groups(**options):
         (ax,) = plot.network(graph, names=attributes, **options).axes
         name = {tuple(xy): text for text, xy in names_at(ax).items()}
-        dots = [own.get_offsets() for own in ax.collections if isinstance(own, PathCollection)]
-        return sorted("".join(sorted(name[tuple(xy)] for xy in own)) for own in dots)
+        dots = [collection.get_offsets() for collection in ax.collections if isinstance(collection, PathCollection)]
+        return sorted("".join(sorted(name[tuple(xy)] for xy in collection)) for collection in dots)
 
     attributes = pd.DataFrame(
         {"a": list("xyz") * 4, "side": ["in"] * 5 + ["out"] * 7, "age": np.arange(12.0)}, list(chain())
@@ -104,7 +109,9 @@ def test_colour_follows_the_attribute_with_fewest_groups_or_the_one_asked_for(gr
     assert groups(colour_by="a") == ["adgj", "behk", "cfil"]
     assert groups(colour_by="age") == ["abc", "de", "fg", "hi", "jkl"]
     communities = hdscale.describe_nodes(graph)["community"].to_series()
-    assert groups(colour_by="community") == sorted("".join(own.index) for _, own in communities.groupby(communities))
+    assert groups(colour_by="community") == sorted(
+        "".join(members.index) for _, members in communities.groupby(communities)
+    )
 
 
 def test_one_time_or_group_can_be_shown(tmp_path):

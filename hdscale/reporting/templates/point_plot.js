@@ -1,6 +1,10 @@
 "use strict";
-// Draws each network or map from the JSON beside it. Users' text enters the page only as text nodes.
-const HOVER_RADIUS = 14, TIP_GAP = 18, MAX_NEIGHBOURS = 8, MAX_LISTED = 10;
+// Draws each network or map from the JSON beside it, which `PointPlot.make_script_data` wrote.
+// Users' text enters the page only as text nodes.
+const HOVER_RADIUS = 14;
+const TIP_GAP = 18;
+const MAX_NEIGHBOURS = 8;
+const MAX_LISTED = 10;
 
 function fillNode(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
@@ -10,6 +14,7 @@ function fillNode(node, attributes, children) {
 const html = (tag, ...children) => fillNode(document.createElement(tag), {}, children);
 const svg = (tag, attributes, ...children) =>
   fillNode(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+// A search ignores case and accents.
 const foldText = (text) => text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
 
 // A line of a tooltip is found by its whole line, as in "party: D", by an exact id, or by part of a value that is not a number.
@@ -29,7 +34,8 @@ class PointPlot {
     const part = (selector) => root.querySelector(selector);
     this.data = JSON.parse(part("script").textContent);
     for (const name of ["window", "found", "legend", "hint", "tip", "colour", "layer", "in", "out"]) this[name] = part("." + name);
-    [this.canvas, this.search] = [part("svg"), part("input")];
+    this.canvas = part("svg");
+    this.search = part("input");
     this.zoomSteps = 0;
     this.matches = this.hovered = this.pinned = null;
     this.fillMenu(this.colour, this.data.colourings);
@@ -76,13 +82,16 @@ class PointPlot {
   }
 
   draw() {
-    const { data } = this, [zoom, symbolScale, offsets, titles] = this.chooseLevel();
-    const [, groups, membership] = data.colourings[this.colour.selectedIndex], [, , edges] = data.edges[this.layer.selectedIndex];
+    const { data } = this;
+    const [zoom, symbolScale, offsets, titles] = this.chooseLevel();
+    const [, groups, membership] = data.colourings[this.colour.selectedIndex];
+    const [, , edges] = data.edges[this.layer.selectedIndex];
     const [width, height] = data.size.map((side) => side * zoom);
     this.xy = data.xy.map(([x, y]) => [x * zoom, y * zoom]);
     this.links = this.xy.map(() => []);
     this.lines = edges.map(([edge, weight, thickness, opacity]) => {
-      const [a, b] = data.ends[edge], line = this.makeLine(this.xy[a], this.xy[b], weight, thickness * symbolScale, opacity);
+      const [a, b] = data.ends[edge];
+      const line = this.makeLine(this.xy[a], this.xy[b], weight, thickness * symbolScale, opacity);
       this.links[a].push({ other: b, weight, line });
       this.links[b].push({ other: a, weight, line });
       return line;
@@ -102,7 +111,8 @@ class PointPlot {
   }
 
   makeLine([x1, y1], [x2, y2], weight, thickness, opacity) {
-    const dashes = weight < 0 ? `${2 + 2 * thickness} ${2 + thickness}` : "none", stroke = this.data.edgeColours[+(weight < 0)];
+    const dashes = weight < 0 ? `${2 + 2 * thickness} ${2 + thickness}` : "none";
+    const stroke = this.data.edgeColours[+(weight < 0)];
     return svg("line", { class: "edge", x1, y1, x2, y2, stroke, "stroke-width": thickness, "stroke-opacity": opacity, "stroke-dasharray": dashes });
   }
 
@@ -116,7 +126,8 @@ class PointPlot {
   }
 
   drawLegend() {
-    const [title, groups] = this.data.colourings[this.colour.selectedIndex], [, signs, edges] = this.data.edges[this.layer.selectedIndex];
+    const [title, groups] = this.data.colourings[this.colour.selectedIndex];
+    const [, signs, edges] = this.data.edges[this.layer.selectedIndex];
     const entry = (width, mark, name) => html("span", svg("svg", { width, height: 14 }, mark), name);
     const entries = groups.length > 1 ? [html("b", title), ...groups.map((group) => entry(14, makeMarker(group, 7, 7, 6), group[0]))] : [];
     if (edges.some(([, weight]) => weight < 0))
@@ -125,16 +136,19 @@ class PointPlot {
   }
 
   zoomBy(change) {
-    const box = this.window, across = (box.scrollLeft + box.clientWidth / 2) / box.scrollWidth;
+    const box = this.window;
+    const across = (box.scrollLeft + box.clientWidth / 2) / box.scrollWidth;
     const down = (box.scrollTop + box.clientHeight / 2) / box.scrollHeight;
     this.zoomSteps += change;
     this.draw();
     box.scrollTo(across * box.scrollWidth - box.clientWidth / 2, down * box.scrollHeight - box.clientHeight / 2);
   }
 
+  // The index of the point or name under the pointer, or null.
   findNearest(event) {
     const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(this.canvas.getScreenCTM().inverse());
-    const distances = this.xy.map(([px, py]) => Math.hypot(px - x, py - y)), least = Math.min(...distances);
+    const distances = this.xy.map(([px, py]) => Math.hypot(px - x, py - y));
+    const least = Math.min(...distances);
     const index = least <= HOVER_RADIUS ? distances.indexOf(least) : this.labels.indexOf(event.target);
     return index < 0 ? null : index;
   }
@@ -155,14 +169,17 @@ class PointPlot {
     this.pin(index);
   }
 
+  // Exact names come first, then names that contain the text, then attributes.
   find() {
-    const { short, full, tooltips, partial } = this.data, wanted = foldText(this.search.value.trim());
+    const { short, full, tooltips, partial } = this.data;
+    const wanted = foldText(this.search.value.trim());
     const where = (test) => short.flatMap((_, index) => (test(index) ? [index] : []));
     const named = where((index) => foldText(`${short[index]}\n${full[index]}`).includes(wanted));
     const described = where((index) => tooltips[index].some((line) => lineMatches(foldText(line), wanted)));
     const exact = named.filter((index) => foldText(short[index]) === wanted);
     this.matches = wanted ? [...new Set([...exact, ...named, ...described])] : null;
-    const count = this.matches?.length, buttons = (this.matches ?? []).slice(0, MAX_LISTED).map((index) =>
+    const count = this.matches?.length;
+    const buttons = (this.matches ?? []).slice(0, MAX_LISTED).map((index) =>
       Object.assign(html("button", short[index]), { onclick: () => this.goTo(index) }));
     const message = count ? `${count} found` : `Nothing found${partial ? " among those drawn" : ""}`;
     this.found.replaceChildren(...(wanted ? [message, ...buttons] : []));
@@ -173,9 +190,12 @@ class PointPlot {
     return this.hovered ?? this.pinned;
   }
 
+  // Emphasises the chosen point with its edges and neighbours, or else the matches of the search.
   highlight() {
-    const { chosen } = this, links = chosen === null ? [] : this.links[chosen];
-    const focus = chosen === null ? this.matches : [chosen], lit = new Set([...(focus ?? []), ...links.map(({ other }) => other)]);
+    const { chosen } = this;
+    const links = chosen === null ? [] : this.links[chosen];
+    const focus = chosen === null ? this.matches : [chosen];
+    const lit = new Set([...(focus ?? []), ...links.map(({ other }) => other)]);
     const lines = new Set(links.map(({ line }) => line));
     this.canvas.classList.toggle("narrowed", Boolean(focus?.length));
     this.lines.forEach((line) => line.classList.toggle("lit", lines.has(line)));
@@ -189,7 +209,8 @@ class PointPlot {
   }
 
   fillTip(index, links) {
-    const { short, full, tooltips } = this.data, strongest = [...links].sort((a, b) => Math.abs(b.weight) - Math.abs(a.weight));
+    const { short, full, tooltips } = this.data;
+    const strongest = [...links].sort((a, b) => Math.abs(b.weight) - Math.abs(a.weight));
     const rows = strongest.slice(0, MAX_NEIGHBOURS).map(({ other, weight }) =>
       html("div", html("bdi", short[other]), html("span", (weight > 0 ? "+" : "") + weight)));
     const rest = links.length > rows.length ? [html("p", `and ${links.length - rows.length} more`)] : [];
@@ -201,7 +222,8 @@ class PointPlot {
     const dot = this.points[this.chosen]?.getBoundingClientRect();
     this.tip.hidden = !dot || dot.bottom < 0 || dot.top > innerHeight;
     if (this.tip.hidden) return;
-    const { offsetWidth: width, offsetHeight: height } = this.tip, room = document.documentElement.clientWidth;
+    const { offsetWidth: width, offsetHeight: height } = this.tip;
+    const room = document.documentElement.clientWidth;
     const within = (start, size, limit) => Math.max(4, Math.min(start, limit - size - 4));
     const places = [TIP_GAP, 4 * TIP_GAP].flatMap((gap) => [dot.right + gap, dot.left - gap - width].flatMap((left) =>
       [dot.bottom + gap, dot.top - gap - height].map((top) => [within(left, width, room), within(top, height, innerHeight)])));
