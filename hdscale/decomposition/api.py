@@ -1,136 +1,193 @@
-"""The public functions of this package."""
+"""The public functions for low rank plus sparse decomposition, robust PCA and the partial SVD."""
 
 from __future__ import annotations
 
-from typing import Any, Unpack
+from typing import Literal, Unpack
 
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from hdscale.declarations.public import public
 from hdscale.declarations.shared import Data, Location, Result, Size
-from hdscale.decomposition.applying import apply_fit
-from hdscale.decomposition.components import centred, principal_components
 from hdscale.decomposition.fit import fit_decomposition
-from hdscale.decomposition.options import PARTIAL_SVD, DecomposeOptions, SvdOptions
+from hdscale.decomposition.new_rows import split_new_rows
+from hdscale.decomposition.options import (
+    APPLY_BACKGROUND,
+    DECOMPOSE,
+    LOW_RANK,
+    PARTIAL_SVD,
+    ROBUST_PCA,
+    SPARSE_PART,
+    DecomposeOptions,
+    SvdOptions,
+)
 from hdscale.decomposition.parts import low_rank_array, sparse_array
+from hdscale.decomposition.pca import fit_robust_pca
+from hdscale.decomposition.problem import make_dense
 from hdscale.decomposition.ratings import decompose_ratings
+from hdscale.decomposition.result import DECOMPOSITION
 from hdscale.decomposition.svd import fit_svd
-from hdscale.errors import check_choice, check_count
-from hdscale.execution.executor import Runtime
 from hdscale.execution.running import restarting
 from hdscale.jobs import as_result, finish_job, start_job
 from hdscale.readers.options import Purpose, Reading
-from hdscale.store.entries import densified
-from hdscale.store.matrix import DenseMatrix, Matrix, SparseMatrix
+from hdscale.store.matrix import SparseMatrix
 
 
+@public(DECOMPOSE)
 @restarting
 def decompose(
-    data: Any,
+    data: Data,
     *,
     sparsity: str = "entries",
-    penalty: str | float = "auto",
-    sparse_penalty: str | float = "auto",
+    penalty: float | Literal["auto"] = "auto",
+    sparse_penalty: float | Literal["auto"] = "auto",
     spikiness: float | None = None,
     exact: bool = False,
     refit: bool | None = None,
     max_rank: int | None = None,
     tol: float | None = None,
     max_iter: int = 5000,
-    out: Any = None,
+    out: Location | None = None,
     memory_limit: Size | None = None,
     seed: int = 0,
-    **reading: Any,
+    **reading: Unpack[Reading],
 ) -> xr.Dataset:
     """Split a matrix Y into a low-rank part L and a sparse part S.
 
-    Minimises `|Y - L - S|_F^2 / 2 + penalty * |L|_nuclear + sparse_penalty * R(S)` over the observed entries.
+    It minimises `|Y - L - S|_F^2 / 2 + penalty * |L|_nuclear + sparse_penalty * R(S)` over the observed entries. R adds
+    up the absolute values of the entries, or the Euclidean norms of the rows or columns, as `sparsity` says. Both
+    penalties are in the data's units. With `exact`, it minimises `|L|_nuclear + w * R(S)` subject to `L + S = Y`, where
+    the weight w is `sparse_penalty`, divided by `penalty` if that is given too.
 
-    On sparse ratings it takes `complete`'s loss, offsets and weighting, and weights each group's norm by the root of
-    its count. The result is then a completion, refitted without the flagged rows or columns, with a score for each.
+    On sparse ratings it takes the loss, the offsets and the weighting of `complete`, and weights the norm of each row
+    or column by the square root of its count. The result is then a completion, with a score for each row or column,
+    and is refitted without those that were flagged.
 
-    Args:
-        data: Samples along the first dimension; any further dimensions are flattened. NaN is missing.
-        sparsity: R sums the absolute "entries", or the Euclidean norms of the "columns" or "rows".
-        penalty, sparse_penalty: Numbers in the data's units, or "auto" to set them from an estimate of the noise.
-        spikiness: Bound L's entries by `spikiness / sqrt(d1 d2)`, or each group's norm by `spikiness / sqrt(groups)`.
-        exact: Minimise `|L|_nuclear + sparse_penalty * R(S)` with `L + S = Y` instead.
-        refit: Afterwards fit L again at its rank without shrinkage. The default does so if both penalties are
-            automatic.
-        max_rank: By default as much as the memory limit allows.
-        tol, max_iter: The relative duality gap to reach (1e-4, or 1e-5 if exact and by entries), and the most passes
-            over the data.
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import hdscale
+    >>> random = np.random.default_rng(0)
+    >>> table = random.normal(size=(60, 2)) @ random.normal(size=(2, 30)) + random.uniform(-0.1, 0.1, (60, 30))
+    >>> table[7, 3] += 10
+    >>> fit = hdscale.decompose(table)
+    >>> fit.sizes["component"]
+    2
+    >>> np.argwhere(hdscale.sparse_part(fit).values > 1).tolist()
+    [[7, 3]]
     """
-    arguments = locals()
-    options = DecomposeOptions(
-        **{name: one.check(name, arguments[name]) for name, one in DecomposeOptions.declared.items()}
-    )
+    options = DecomposeOptions.from_arguments(locals())
     with start_job(data, out, memory_limit, reading, Purpose(reads_along_longer_side=True)) as (matrix, runtime):
         if isinstance(matrix, SparseMatrix) and matrix.absent == "missing":
             fit = decompose_ratings(matrix, runtime, options)
         else:
-            fit = fit_decomposition(_dense(matrix, runtime), runtime, options)
+            fit = fit_decomposition(make_dense(matrix, runtime), runtime, options)
         runtime.local.return_freed_memory()
         return finish_job(fit, out)
 
 
+@public(APPLY_BACKGROUND)
 @restarting
 def apply_background(
-    fit: Any, data: Any, *, out: Any = None, memory_limit: Size | None = None, **reading: Any
+    fit: Result,
+    data: Data,
+    *,
+    out: Location | None = None,
+    memory_limit: Size | None = None,
+    **reading: Unpack[Reading],
 ) -> xr.Dataset:
-    """Split new rows, such as later frames, by a decomposition's fitted components, in one read and with no refit."""
-    result = as_result(fit, "decomposition")
+    """Split new rows, such as later frames of a video, by the components of a fitted decomposition.
+
+    The components `v` and the threshold for outliers stay as they are. Each new row is regressed on the components,
+    under the same robust loss as in the fit. The new rows must have the same columns as the fitted ones.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import hdscale
+    >>> random = np.random.default_rng(0)
+    >>> frames = random.uniform(50, 150, (6, 8)) + random.uniform(-1, 1, (35, 6, 8))
+    >>> frames[32, 4, 5] += 90
+    >>> fit = hdscale.decompose(frames[:30])
+    >>> later = hdscale.apply_background(fit, frames[30:])
+    >>> np.argwhere(hdscale.sparse_part(later).values > 10).tolist()
+    [[2, 4, 5]]
+    """
+    earlier = as_result(fit, DECOMPOSITION)
     with start_job(data, out, memory_limit, reading) as (matrix, runtime):
-        return finish_job(apply_fit(result, _dense(matrix, runtime), runtime), out)
+        return finish_job(split_new_rows(earlier, make_dense(matrix, runtime), runtime), out)
 
 
+@public(ROBUST_PCA)
 @restarting
 def robust_pca(
-    data: Any,
+    data: Data,
     *,
     sparsity: str = "rows",
     max_rank: int | None = None,
     max_iter: int = 5000,
-    out: Any = None,
+    out: Location | None = None,
     memory_limit: Size | None = None,
     seed: int = 0,
-    **reading: Any,
+    **reading: Unpack[Reading],
 ) -> xr.Dataset:
-    """Principal components that a few corrupted "rows", or scattered corrupted "entries", cannot turn.
+    """Find principal components that a few corrupted rows, or scattered corrupted entries, do not distort.
 
-    They are those of the low-rank part of `decompose`, with automatic penalties, on the data less its columns' medians.
-    Returns `components`, `explained_variance`, `explained_variance_ratio`, `scores`, `mean`, and each row's `outlier`
-    flag.
+    It subtracts each column's median, runs `decompose` with automatic penalties, and takes the principal components of
+    the low-rank part over the rows that are not outlying. The number of components is chosen from the data.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import hdscale
+    >>> random = np.random.default_rng(0)
+    >>> samples = random.normal(size=(100, 1)) * np.ones(20) + random.uniform(-0.1, 0.1, (100, 20))
+    >>> samples[:2] = random.normal(0, 5, (2, 20))
+    >>> pca = hdscale.robust_pca(samples)
+    >>> pca.sizes["component"]
+    1
+    >>> np.flatnonzero(pca["outlier"]).tolist()
+    [0, 1]
     """
-    check_choice("sparsity", sparsity, ("rows", "entries"))
-    options = DecomposeOptions(
-        sparsity=sparsity,
-        max_rank=max_rank if max_rank is None else check_count("max_rank", max_rank),
-        max_iter=check_count("max_iter", max_iter),
-        seed=check_count("seed", seed, least=0),
-    )
+    options = DecomposeOptions.from_arguments(locals())
     with start_job(data, out, memory_limit, reading, Purpose(reads_along_longer_side=True)) as (matrix, runtime):
-        shifted, medians = centred(_dense(matrix, runtime), runtime)
-        fit = fit_decomposition(shifted, runtime, options)
-        del shifted
-        runtime.recount()
-        runtime.local.budget.require(2 * fit["v"].nbytes, f"the components of {fit.sizes['column']:,} columns")
-        return finish_job(principal_components(fit, medians), out)
+        return finish_job(fit_robust_pca(make_dense(matrix, runtime), runtime, options), out)
 
 
-def _dense(matrix: Matrix, runtime: Runtime) -> DenseMatrix:
-    return densified(matrix, runtime.local) if isinstance(matrix, SparseMatrix) else matrix
+@public(LOW_RANK)
+def low_rank(fit: Result) -> xr.DataArray:
+    """Give the low-rank part of a decomposition, such as the background of a video.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import hdscale
+    >>> frames = np.full((20, 4, 5), 100.0)
+    >>> frames[3, 1, 2] = 250
+    >>> background = hdscale.low_rank(hdscale.decompose(frames))
+    >>> background.shape
+    (20, 4, 5)
+    >>> round(float(background[3, 1, 2]))
+    100
+    """
+    return low_rank_array(as_result(fit, DECOMPOSITION))
 
 
-def low_rank(fit: Any) -> xr.DataArray:
-    """The low-rank part of a decomposition, as a lazy array in the input's shape."""
-    return low_rank_array(as_result(fit, "decomposition"))
+@public(SPARSE_PART)
+def sparse_part(fit: Result) -> xr.DataArray:
+    """Give the sparse part of a decomposition, such as the foreground of a video.
 
-
-def sparse_part(fit: Any) -> xr.DataArray:
-    """The sparse part of a decomposition, as a lazy array in the input's shape."""
-    return sparse_array(as_result(fit, "decomposition"))
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import hdscale
+    >>> frames = np.full((20, 4, 5), 100.0)
+    >>> frames[3, 1, 2] = 250
+    >>> foreground = hdscale.sparse_part(hdscale.decompose(frames))
+    >>> round(float(foreground[3, 1, 2]))
+    150
+    """
+    return sparse_array(as_result(fit, DECOMPOSITION))
 
 
 @public(PARTIAL_SVD)

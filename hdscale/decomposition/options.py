@@ -2,15 +2,18 @@
 
 from hdscale.declarations.functions import Function
 from hdscale.declarations.options import Options, option
-from hdscale.declarations.shared import DATA, MEMORY_LIMIT, RESULT_STORE, SEED
+from hdscale.declarations.shared import DATA, MEMORY_LIMIT, RESULT, RESULT_STORE, SEED
 from hdscale.declarations.values import Choice, Count, EarlierResult, Either, Flag, Number, Value
-from hdscale.decomposition.result import SVD
+from hdscale.decomposition.result import DECOMPOSITION, PCA, SVD
 from hdscale.errors import InputError
 from hdscale.readers.options import MatrixOptions
 
 _PENALTY = Either(Number(), Choice("auto"))
 _MAX_RANK = option(
-    Count(), "The highest rank that the low-rank part may have.", default=None, if_unset="as much as fits in memory"
+    Count(),
+    "The highest rank that the low-rank part may have.",
+    default=None,
+    if_unset="for a dense matrix, as much as fits in memory",
 )
 _MAX_ITER = option(Count(), "The most passes over the data.", default=5000)
 
@@ -56,14 +59,14 @@ class DecomposeOptions(Options):
         Number(),
         "The relative duality gap to reach.",
         default=None,
-        if_unset="1e-4, or 1e-5 for an exact split by entries",
+        if_unset="1e-4, or 1e-5 for an exact split by entries, and on sparse ratings as in `complete`",
     )
     max_iter: int = _MAX_ITER
     seed: int = SEED
 
     def __post_init__(self) -> None:
         if self.refit and (self.exact or self.spikiness):
-            raise InputError("refit cannot be combined with exact or spikiness")
+            raise InputError("refit cannot be combined with exact or spikiness, whose constraints it would break")
 
     @property
     def given_penalty(self) -> float | None:
@@ -99,6 +102,64 @@ class SvdOptions(Options):
     seed: int = SEED
 
 
+_SAMPLES = option(
+    DATA,
+    "Samples, such as frames, along the first dimension. Any further dimensions are flattened, and NaN is missing.",
+    argument="DATA...",
+)
+_FIT = option(RESULT, "A result of `decompose` on a dense matrix.", argument="RESULT")
+
+DECOMPOSE = Function(
+    name="decompose",
+    command="decompose",
+    purpose="Split a matrix or a video into low rank plus sparse, or find fake raters.",
+    groups=[DecomposeOptions],
+    own={"data": _SAMPLES, "out": RESULT_STORE, "memory_limit": MEMORY_LIMIT},
+    reading=MatrixOptions,
+    returns=DECOMPOSITION,
+    uses_cluster=True,
+)
+APPLY_BACKGROUND = Function(
+    name="apply_background",
+    command="apply-background",
+    purpose="Split new frames by a decomposition that is already fitted.",
+    own={"fit": _FIT, "data": _SAMPLES, "out": RESULT_STORE, "memory_limit": MEMORY_LIMIT},
+    reading=MatrixOptions,
+    returns=DECOMPOSITION,
+    uses_cluster=True,
+)
+# Its solver takes `DecomposeOptions`, in which the options that are not listed here keep their defaults.
+ROBUST_PCA = Function(
+    name="robust_pca",
+    command="robust-pca",
+    purpose="Find principal components that outliers do not distort.",
+    own={
+        "data": _SAMPLES,
+        "sparsity": option(
+            Choice("rows", "entries"), "What may be corrupted: whole rows or scattered entries.", default="rows"
+        ),
+        "max_rank": _MAX_RANK,
+        "max_iter": _MAX_ITER,
+        "seed": SEED,
+        "out": RESULT_STORE,
+        "memory_limit": MEMORY_LIMIT,
+    },
+    reading=MatrixOptions,
+    returns=PCA,
+    uses_cluster=True,
+)
+LOW_RANK = Function(
+    name="low_rank",
+    purpose="Give the low-rank part of a decomposition as an array.",
+    own={"fit": _FIT},
+    returns="xarray.DataArray: The low-rank part, as a lazy array in the shape of the input.",
+)
+SPARSE_PART = Function(
+    name="sparse_part",
+    purpose="Give the sparse part of a decomposition as an array.",
+    own={"fit": _FIT},
+    returns="xarray.DataArray: The sparse part, as a lazy array in the shape of the input.",
+)
 PARTIAL_SVD = Function(
     name="partial_svd",
     command="svd",
@@ -127,4 +188,4 @@ PARTIAL_SVD = Function(
     uses_cluster=True,
 )
 
-FUNCTIONS = (PARTIAL_SVD,)
+FUNCTIONS = (DECOMPOSE, APPLY_BACKGROUND, ROBUST_PCA, LOW_RANK, SPARSE_PART, PARTIAL_SVD)

@@ -1,48 +1,64 @@
-"""The two parts of a decomposition as lazy arrays in the input's shape."""
+"""The two parts of a fitted decomposition, as lazy arrays in the shape of the input."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from hdscale.store.results import by_rows
 
+# The value that stands for white in frames of these types, which an export to video needs.
+_WHITE = {"uint8": 255, "uint16": 65535}
+
+RowReader = Callable[[slice], np.ndarray]
+
 
 def low_rank_array(fit: xr.Dataset) -> xr.DataArray:
-    left, right = (
-        side.astype(fit["sparse_value"].dtype) for side in (fit["u"].values * fit["s"].values, fit["v"].values)
-    )
-    return _shaped(fit, partial(_product, left, right), "low_rank")
+    """The low-rank part, whose chunks are computed from the factors."""
+    dtype = fit["sparse_value"].dtype
+    left = (fit["u"].values * fit["s"].values).astype(dtype)
+    right = fit["v"].values.astype(dtype)
+    return _make_lazy_array(fit, partial(_multiply_rows, left, right), "low_rank")
 
 
 def sparse_array(fit: xr.Dataset) -> xr.DataArray:
+    """The sparse part, whose chunks are dense arrays filled from the stored entries."""
     indptr = np.append(0, np.cumsum(fit["sparse_count"].values))
-    read = partial(_scatter, indptr, fit["sparse_column"].data, fit["sparse_value"].data, fit.sizes["column"])
-    return _shaped(fit, read, "sparse")
+    read = partial(_fill_rows, indptr, fit["sparse_column"].variable, fit["sparse_value"].variable, fit.sizes["column"])
+    return _make_lazy_array(fit, read, "sparse")
 
 
-def _product(left: np.ndarray, right: np.ndarray, rows: slice) -> np.ndarray:
+def _multiply_rows(left: np.ndarray, right: np.ndarray, rows: slice) -> np.ndarray:
     return left[rows] @ right.T
 
 
-def _scatter(indptr: np.ndarray, columns: Any, values: Any, width: int, rows: slice) -> np.ndarray:
-    pointers = indptr[rows.start : rows.stop + 1]
-    parts = (part[pointers[0] : pointers[-1]] for part in (columns, values))
-    columns, values = (part.compute(scheduler="synchronous") if hasattr(part, "dask") else part for part in parts)
-    out = np.zeros((len(pointers) - 1, width), values.dtype)
-    out[np.repeat(np.arange(len(out)), np.diff(pointers)), columns] = values
-    return out
+def _fill_rows(indptr: np.ndarray, columns: xr.Variable, values: xr.Variable, width: int, rows: slice) -> np.ndarray:
+    starts = indptr[rows.start : rows.stop + 1]
+    entries = slice(starts[0], starts[-1])
+    dense = np.zeros((len(starts) - 1, width), values.dtype)
+    entry_rows = np.repeat(np.arange(len(dense)), np.diff(starts))
+    dense[entry_rows, _read_entries(columns, entries)] = _read_entries(values, entries)
+    return dense
 
 
-def _reshaped(read: Callable[[slice], np.ndarray], row_shape: tuple[int, ...], dtype: Any, rows: slice) -> np.ndarray:
+def _read_entries(variable: xr.Variable, entries: slice) -> np.ndarray:
+    # This runs inside a Dask task, which must not wait for other tasks.
+    part = variable[entries]
+    return (part.compute(scheduler="synchronous") if part.chunks else part).values
+
+
+def _read_reshaped(read: RowReader, row_shape: tuple[int, ...], dtype: np.dtype, rows: slice) -> np.ndarray:
     return read(rows).astype(dtype, copy=False).reshape(-1, *row_shape)
 
 
-def _shaped(fit: xr.Dataset, read: Callable[[slice], np.ndarray], name: str) -> xr.DataArray:
-    dims, row_shape, dtype = fit.attrs["dims"], tuple(fit.attrs["row_shape"]), fit["sparse_value"].dtype
-    data = by_rows(partial(_reshaped, read, row_shape, dtype), (fit.sizes["row"], *row_shape), dtype)
-    coords = {dims[0]: fit["row"].values} | ({dims[1]: fit["column"].values} if len(dims) == 2 else {})
-    white = {"uint8": 255, "uint16": 65535}.get(fit.attrs["dtype"])
+def _make_lazy_array(fit: xr.Dataset, read: RowReader, name: str) -> xr.DataArray:
+    dims = fit.attrs["dims"]
+    row_shape = tuple(fit.attrs["row_shape"])
+    dtype = fit["sparse_value"].dtype
+    data = by_rows(partial(_read_reshaped, read, row_shape, dtype), (fit.sizes["row"], *row_shape), dtype)
+    coords = {dims[0]: fit["row"].values}
+    if len(dims) == 2:
+        coords[dims[1]] = fit["column"].values
+    white = _WHITE.get(fit.attrs["dtype"])
     return xr.DataArray(data, coords, dims, name, {"white": white} if white else {})

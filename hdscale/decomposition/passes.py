@@ -1,157 +1,216 @@
-"""What each block does in a pass. The low-rank part is formed a tile at a time, and the sparse part never."""
+"""The work that a pass of `ProximalGradient` does on one block of rows.
+
+The low-rank part L is formed one tile at a time, where a tile is a few rows that stay in the processor's cache. The
+sparse part is never formed. As in `proximal_gradient`, Z is the result of a gradient step and Q is the basis.
+
+A spikiness bound is enforced by the method of multipliers. Its Lagrange multiplier is zero wherever the bound is slack,
+so it is stored as a sparse matrix.
+"""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
+from numpy.typing import DTypeLike
 
 from hdscale.decomposition.kernels import huber
 from hdscale.jit.vectors import aligned_zeros, in_lanes
-from hdscale.linalg.operators import DensePiece, tile_rows
+from hdscale.linalg.operators import DenseTile, choose_tile_height
 from hdscale.store.blocks import Block
 
-SKETCH = 8
+# The number of random combinations of L's rows by which the solver measures its steps.
+SKETCH_ROWS = 8
 
 
 class RowState(NamedTuple):
-    """The last pass's `Z Q`, the left factors it started from, the sketch's random weights, and the spikiness bound's
-    multiplier.
-    """
+    """What a block keeps between passes. Each array has one row for each of the block's rows."""
 
+    # `Z Q` from the last pass, from which `Iterate.transform` makes the left factors.
     image: np.ndarray
-    left: np.ndarray
-    probes: np.ndarray
-    multiplier: Any
+    # The left factors at the start of the last pass, for the momentum.
+    previous_left: np.ndarray
+    sketch_weights: np.ndarray
+    multiplier: scipy.sparse.csr_array | None
 
 
-class Point(NamedTuple):
-    """The iterate `L = (image @ transform) @ v.T`, and with `momentum` a step beyond it away from the one before."""
+class Iterate(NamedTuple):
+    """The driver's part of `L = (image @ transform) @ v.T`, where the `image` is in the blocks' `RowState`.
+
+    With `momentum`, a pass begins at the extrapolated point `L + momentum * (L - the previous L)`.
+    """
 
     transform: np.ndarray
     v: np.ndarray
     previous_v: np.ndarray
     momentum: float = 0.0
 
+    def times(self, factor: float) -> "Iterate":
+        return self._replace(transform=self.transform * factor)
+
 
 class Loss(NamedTuple):
-    """The data are multiplied by `gain`; residuals are clipped at `level`, by entry or, if `grouped`, by row."""
+    """The Huber loss of `scale * data - L`, which is computed in `dtype`.
 
-    gain: float
-    level: float
-    inner: float
-    fade: bool
-    grouped: bool
-    bound: float | None
-    dtype: Any
-
-
-class Step(NamedTuple):
-    """With Z the gradient step and A = Z Q: `A'A`, `Z'A`, the Gram matrix of the residuals times Q, and a sketch of
-    A.
+    Its gradient clips each residual at `threshold`, or if it `is_grouped`, the norm of each row's residuals. For
+    `noise_cutoff` and `is_redescending`, see `kernels.huber`.
     """
 
+    scale: float
+    threshold: float
+    is_grouped: bool
+    dtype: DTypeLike
+    spikiness_bound: float | None = None
+    noise_cutoff: float = 0.0
+    is_redescending: bool = False
+
+    @property
+    def step_length(self) -> float:
+        """The inverse of the curvature of the smooth terms. The term for a spikiness bound doubles the curvature."""
+        return 1.0 if self.spikiness_bound is None else 0.5
+
+
+class StepProducts(NamedTuple):
+    """A block's share of the products that finish a step. A stands for `Z Q`, and R for the clipped residuals."""
+
+    # A'A
     gram: np.ndarray
-    product: np.ndarray
+    # Z'A
+    transposed_product: np.ndarray
+    # (R Q)'(R Q)
     residual_gram: np.ndarray
+    # Random combinations of A's rows.
     sketch: np.ndarray
+    # The sums of `kernels.huber`.
     sums: np.ndarray
     multiplier_norm: float
 
 
-def factors(block: Block, state: RowState | None, point: Point) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The block's left factors at the iterate, then the left and right factors of the point beyond it."""
-    left = state.image @ point.transform if state else np.zeros((len(block.values), 0))
-    if not (state and point.momentum):
-        return left, left, point.v
-    beyond = np.hstack([(1 + point.momentum) * left, -point.momentum * state.left])
-    return left, beyond, np.hstack([point.v, point.previous_v])
+def take_gradient_step(
+    block: Block, state: RowState | None, iterate: Iterate, loss: Loss, basis: np.ndarray
+) -> tuple[RowState, StepProducts]:
+    """Make both products of a subspace iteration on `Z = L + step_length * clipped residuals`, in one read.
 
-
-def fitted_tiles(block: Block, left: np.ndarray, right: np.ndarray, dtype: Any) -> Iterator[tuple[slice, np.ndarray]]:
-    """Tiles of `left @ right.T`, each written over the one before."""
-    count, width = block.values.shape
-    step = min(count, tile_rows(width))
-    left, right, space = left.astype(dtype), np.ascontiguousarray(right.T, dtype), np.empty((step, width), dtype)
-    for at in range(0, count, step):
-        rows = slice(at, min(at + step, count))
-        yield rows, np.dot(left[rows], right, out=space[: rows.stop - at])
-
-
-def clip(data: np.ndarray, tile: np.ndarray, loss: Loss, sums: np.ndarray) -> None:
-    scalars = np.array(loss[:4], tile.dtype)
-    if loss.grouped:
-        huber.clip_rows(data, tile, scalars, sums)
-    else:
-        huber.clip_entries(data.reshape(-1), tile.reshape(-1), scalars, sums)
-
-
-def sizes(tile: np.ndarray, grouped: bool) -> np.ndarray:
-    """What the spikiness bound limits, and the sparse norm sums: entries' magnitudes or rows' norms."""
-    return np.sqrt(np.einsum("ij,ij->i", tile, tile))[:, None] if grouped else np.abs(tile)
-
-
-def _excess(tile: np.ndarray, multiplier: Any, loss: Loss) -> np.ndarray:
-    """The multiplier's next value: how far the fit, pushed by the present one, lies outside the bound."""
-    assert loss.bound is not None
-    pushed = tile if multiplier is None else tile + multiplier.toarray().astype(tile.dtype)
-    return pushed * (1 - loss.bound / np.maximum(sizes(pushed, loss.grouped), loss.bound))
-
-
-def step(block: Block, state: RowState | None, point: Point, loss: Loss, basis: np.ndarray) -> tuple[RowState, Step]:
-    """One read of the block gives both products of a subspace iteration on `Z = L + length * residuals`.
-
-    Only the residuals' products are made in the tile's precision. L's are made from its factors in float64.
+    Only the residuals' products are made in the loss's precision. Those of L are made from its factors in float64.
     """
-    left, beyond, right = factors(block, state, point)
-    length = step_length(loss)
-    thin = in_lanes(basis, loss.dtype)
-    image = beyond @ (right.T @ in_lanes(basis, float))
-    response, product = np.empty(image.shape, loss.dtype), aligned_zeros(thin.shape, loss.dtype)
-    sums, multiplier_norm, multipliers = np.zeros(huber.SUMS), 0.0, []
-    for rows, tile in fitted_tiles(block, beyond, right, loss.dtype):
-        if loss.bound is not None:
-            excess = _excess(tile, state.multiplier[rows] if state else None, loss)
-            multipliers.append(scipy.sparse.csr_array(excess))
-            multiplier_norm += sizes(excess, loss.grouped).sum(dtype=float)
-        clip(block.values[rows], tile, loss, sums)
-        if loss.bound is not None:
-            tile -= excess
-        piece = DensePiece(tile)
-        response[rows] = piece.dot(thin)
-        image[rows] += length * response[rows]
-        piece.add_transposed(image[rows].astype(loss.dtype), product)
-    image, product, response = (part[:, : basis.shape[1]] for part in (image, product, response))
-    probes = state.probes if state else np.random.default_rng(block.rows.start).standard_normal((SKETCH, len(image))).T
-    moments = image.T @ image, right @ (beyond.T @ image) + length * product, (response.T @ response).astype(float)
-    multiplier = scipy.sparse.vstack(multipliers, format="csr") if multipliers else None
-    return RowState(image, left, probes, multiplier), Step(*moments, probes.T @ image, sums, multiplier_norm)
+    current_left = left_factors(block, state, iterate)
+    left, right = _extrapolate(current_left, state, iterate)
+    padded_basis = in_lanes(basis, loss.dtype)
+    image = left @ (right.T @ in_lanes(basis, float))
+    residual_image = np.empty(image.shape, loss.dtype)
+    residual_product = aligned_zeros(padded_basis.shape, loss.dtype)
+    sums = np.zeros(huber.SUM_COUNT)
+    multiplier_tiles = []
+    multiplier_norm = 0.0
+    for rows, tile in make_fitted_tiles(block, left, right, loss.dtype):
+        if loss.spikiness_bound is not None:
+            multiplier = _update_multiplier(tile, state, rows, loss.spikiness_bound, loss.is_grouped)
+            multiplier_tiles.append(scipy.sparse.csr_array(multiplier))
+            multiplier_norm += measure_magnitudes(multiplier, loss.is_grouped).sum(dtype=float)
+        _clip_residuals(block.values[rows], tile, loss, sums)
+        if loss.spikiness_bound is not None:
+            tile -= multiplier
+        residuals = DenseTile(tile)
+        residual_image[rows] = residuals.dot(padded_basis)
+        image[rows] += loss.step_length * residual_image[rows]
+        residuals.add_transposed(image[rows].astype(loss.dtype), residual_product)
+
+    width = basis.shape[1]
+    image, residual_image, residual_product = (array[:, :width] for array in (image, residual_image, residual_product))
+    sketch_weights = state.sketch_weights if state else _draw_sketch_weights(block)
+    products = StepProducts(
+        gram=image.T @ image,
+        transposed_product=right @ (left.T @ image) + loss.step_length * residual_product,
+        residual_gram=(residual_image.T @ residual_image).astype(float),
+        sketch=sketch_weights.T @ image,
+        sums=sums,
+        multiplier_norm=multiplier_norm,
+    )
+    multipliers = scipy.sparse.vstack(multiplier_tiles, format="csr") if multiplier_tiles else None
+    return RowState(image, current_left, sketch_weights, multipliers), products
 
 
-def step_length(loss: Loss) -> float:
-    """The inverse of the smooth terms' curvature, which the bound's term doubles."""
-    return 1.0 if loss.bound is None else 0.5
+def evaluate_loss(block: Block, state: RowState, iterate: Iterate, loss: Loss) -> tuple[np.ndarray, float, list[float]]:
+    """The sums of `kernels.huber` at L, the multiplier's norm, and the largest magnitude that a spikiness bound limits.
 
-
-def fourth_powers(block: Block, state: RowState, point: Point) -> np.ndarray:
-    return np.square(np.square(factors(block, state, point)[0])).sum(axis=0)
-
-
-def measure(block: Block, state: RowState, point: Point, loss: Loss) -> tuple[np.ndarray, float, list[float]]:
-    """The sums of `huber` at the iterate, the multiplier's norm, and the iterate's largest size."""
-    sums, largest, multiplier_norm = np.zeros(huber.SUMS), 0.0, 0.0
-    for rows, tile in fitted_tiles(block, *factors(block, state, point)[1:], loss.dtype):
-        if loss.bound is not None:
-            largest = max(largest, float(sizes(tile, loss.grouped).max()))
-            multiplier_norm += sizes(state.multiplier[rows].toarray(), loss.grouped).sum(dtype=float)
-        clip(block.values[rows], tile, loss, sums)
+    The last is in a list, so that those of different blocks are joined and not added.
+    """
+    sums = np.zeros(huber.SUM_COUNT)
+    largest = multiplier_norm = 0.0
+    for rows, tile in make_fitted_tiles(block, left_factors(block, state, iterate), iterate.v, loss.dtype):
+        if state.multiplier is not None:
+            largest = max(largest, float(measure_magnitudes(tile, loss.is_grouped).max()))
+            multiplier_norm += measure_magnitudes(state.multiplier[rows].toarray(), loss.is_grouped).sum(dtype=float)
+        _clip_residuals(block.values[rows], tile, loss, sums)
     return sums, multiplier_norm, [largest]
 
 
-def dual_pieces(block: Block, state: RowState, dtype: Any, point: Point, loss: Loss) -> Iterator[DensePiece]:
-    """The clipped residuals less the multiplier, whose spectral norm is at most the penalty at the optimum."""
-    for rows, tile in fitted_tiles(block, *factors(block, state, point)[1:], dtype):
-        clip(block.values[rows], tile, loss, np.zeros(huber.SUMS))
-        if loss.bound is not None:
+def make_dual_tiles(
+    block: Block, state: RowState, dtype: DTypeLike, iterate: Iterate, loss: Loss
+) -> Iterator[DenseTile]:
+    """The clipped residuals less the multiplier. At the optimum, their spectral norm is at most the nuclear penalty."""
+    for rows, tile in make_fitted_tiles(block, left_factors(block, state, iterate), iterate.v, dtype):
+        _clip_residuals(block.values[rows], tile, loss, np.zeros(huber.SUM_COUNT))
+        if state.multiplier is not None:
             tile -= state.multiplier[rows].toarray()
-        yield DensePiece(tile)
+        yield DenseTile(tile)
+
+
+def sum_fourth_powers(block: Block, state: RowState, iterate: Iterate) -> np.ndarray:
+    """For each component, the sum of the fourth powers of the block's left factors."""
+    return np.square(np.square(left_factors(block, state, iterate))).sum(axis=0)
+
+
+def left_factors(block: Block, state: RowState | None, iterate: Iterate) -> np.ndarray:
+    """The block's rows of `U diag(s)`."""
+    return state.image @ iterate.transform if state else np.zeros((len(block.values), 0))
+
+
+def make_fitted_tiles(
+    block: Block, left: np.ndarray, right: np.ndarray, dtype: DTypeLike
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """Yield the rows and the values of each tile of `left @ right.T`. Each tile is written over the one before."""
+    row_count, width = block.values.shape
+    height = min(row_count, choose_tile_height(width))
+    left = left.astype(dtype)
+    right_transposed = np.ascontiguousarray(right.T, dtype)
+    buffer = np.empty((height, width), dtype)
+    for first in range(0, row_count, height):
+        rows = slice(first, min(first + height, row_count))
+        yield rows, np.dot(left[rows], right_transposed, out=buffer[: rows.stop - first])
+
+
+def measure_magnitudes(tile: np.ndarray, is_grouped: bool) -> np.ndarray:
+    """The rows' norms or the entries' absolute values: what the sparse norm adds up, and a spikiness bound limits."""
+    return np.sqrt(np.einsum("ij,ij->i", tile, tile))[:, None] if is_grouped else np.abs(tile)
+
+
+def _extrapolate(left: np.ndarray, state: RowState | None, iterate: Iterate) -> tuple[np.ndarray, np.ndarray]:
+    """The left and right factors of `L + momentum * (L - the previous L)`."""
+    if not (state and iterate.momentum):
+        return left, iterate.v
+    both_lefts = np.hstack([(1 + iterate.momentum) * left, -iterate.momentum * state.previous_left])
+    return both_lefts, np.hstack([iterate.v, iterate.previous_v])
+
+
+def _clip_residuals(data: np.ndarray, tile: np.ndarray, loss: Loss, sums: np.ndarray) -> None:
+    """Replace the fitted values in `tile` by their clipped residuals, and add to `sums`."""
+    settings = np.array([loss.scale, loss.threshold, loss.noise_cutoff, loss.is_redescending], tile.dtype)
+    if loss.is_grouped:
+        huber.clip_rows(data, tile, settings, sums)
+    else:
+        huber.clip_entries(data.reshape(-1), tile.reshape(-1), settings, sums)
+
+
+def _update_multiplier(
+    fitted: np.ndarray, state: RowState | None, rows: slice, bound: float, is_grouped: bool
+) -> np.ndarray:
+    """The new multiplier is the part of the fitted values plus the old multiplier that lies beyond the bound."""
+    shifted = fitted
+    if state and state.multiplier is not None:
+        shifted = fitted + state.multiplier[rows].toarray().astype(fitted.dtype)
+    return shifted * (1 - bound / np.maximum(measure_magnitudes(shifted, is_grouped), bound))
+
+
+def _draw_sketch_weights(block: Block) -> np.ndarray:
+    return np.random.default_rng(block.rows.start).standard_normal((SKETCH_ROWS, len(block.values))).T

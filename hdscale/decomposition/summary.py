@@ -1,4 +1,4 @@
-"""A few lines on what a decomposition read and found."""
+"""The lines that summarise a decomposition, a robust PCA or a partial SVD: what was read, and what was found."""
 
 import xarray as xr
 
@@ -6,32 +6,49 @@ from hdscale.decomposition.result import DECOMPOSITION, PCA, SVD
 from hdscale.reporting.summary import Summary, describe_furthest, describe_shape
 
 
-def _decomposition(fit: xr.Dataset) -> list[str]:
-    attrs, sizes = fit.attrs, fit.sizes
-    missing = sizes["row"] * sizes["column"] - attrs["observed"]
-    how = "exact program, weight" if attrs["exact"] else f"penalty {attrs['penalty']:.4g}, sparse penalty"
-    how += f" {attrs['sparse_penalty']:.4g}"
-    how += f", noise estimated at {attrs['noise']:.3g}" if "noise" in attrs else ""
-    passes = "with the components given" if "applied" in attrs else f"in {sizes['iteration']} passes"
-    dim = "column" if attrs["sparsity"] == "columns" else "row"
-    return [
-        f"Read a {describe_shape(fit)}" + (f" with {missing:,} values missing." if missing else "."),
-        f"Found rank {sizes['component']} plus {sizes['entry']:,} sparse entries "
-        f"({sizes['entry'] / max(attrs['observed'], 1):.1%}), {passes} ({how}).",
-        *describe_furthest(fit, dim, None if attrs["sparsity"] == "entries" else fit[f"{dim}_score"].values > 0),
-    ]
+def _describe_decomposition(fit: xr.Dataset) -> list[str]:
+    read = f"Read a {describe_shape(fit)}"
+    missing = fit.sizes["row"] * fit.sizes["column"] - fit.attrs["observed"]
+    if missing:
+        read += f" with {missing:,} values missing"
+    outliers = fit.sizes["entry"]
+    share = outliers / max(fit.attrs["observed"], 1)
+    method = "with the components given" if "applied" in fit.attrs else f"in {fit.sizes['iteration']} passes"
+    found = (
+        f"Found rank {fit.sizes['component']} plus {outliers:,} sparse entries ({share:.1%}), {method} "
+        f"({_describe_penalties(fit)})."
+    )
+    dim = "column" if fit.attrs["sparsity"] == "columns" else "row"
+    is_outlying = None if fit.attrs["sparsity"] == "entries" else fit[f"{dim}_score"].values > 0
+    return [f"{read}.", found, *describe_furthest(fit, dim, is_outlying)]
 
 
-def _pca(fit: xr.Dataset) -> list[str]:
-    shares = ", ".join(f"{share:.1%}" for share in fit["explained_variance_ratio"].values[:6])
-    found = f"Found {fit.sizes['component']} components" + f", explaining {shares} of the variance" * bool(shares)
+def _describe_penalties(fit: xr.Dataset) -> str:
+    attrs = fit.attrs
+    if attrs["exact"]:
+        return f"exact program, weight {attrs['sparse_penalty']:.4g}"
+    text = f"penalty {attrs['penalty']:.4g}, sparse penalty {attrs['sparse_penalty']:.4g}"
+    if "noise" in attrs:
+        text += f", noise estimated at {attrs['noise']:.3g}"
+    return text
+
+
+def _describe_pca(fit: xr.Dataset) -> list[str]:
+    found = f"Found {fit.sizes['component']} components"
+    if fit.sizes["component"]:
+        shares = ", ".join(f"{share:.1%}" for share in fit["explained_variance_ratio"].values[:6])
+        found += f", explaining {shares} of the variance"
     return [f"Read a {describe_shape(fit)}.", f"{found}.", *describe_furthest(fit, "row", fit["outlier"].values)]
 
 
-def _svd(fit: xr.Dataset) -> list[str]:
+def _describe_svd(fit: xr.Dataset) -> list[str]:
     s = fit["s"].values
     found = f"Found {len(s)} singular values, from {s[0]:.6g} down to {s[-1]:.6g}, in {fit.sizes['iteration']} passes."
     return [f"Read a {describe_shape(fit)}.", found]
 
 
-SUMMARIES = {DECOMPOSITION: Summary(_decomposition), PCA: Summary(_pca), SVD: Summary(_svd)}
+SUMMARIES = {
+    DECOMPOSITION: Summary(_describe_decomposition),
+    PCA: Summary(_describe_pca),
+    SVD: Summary(_describe_svd),
+}

@@ -1,4 +1,4 @@
-"""From a matrix to its labelled partial SVD."""
+"""The steps of `partial_svd` around its solver: checking the inputs against the matrix, and labelling the result."""
 
 from dataclasses import asdict
 
@@ -11,8 +11,8 @@ from hdscale.decomposition.options import SvdOptions
 from hdscale.decomposition.result import SVD
 from hdscale.errors import InputError
 from hdscale.execution.executor import Runtime
+from hdscale.linalg.randomized_svd import FactorPair, find_singular_triplets
 from hdscale.linalg.setup import label_axes
-from hdscale.linalg.svd import Pair, leading_triplets
 from hdscale.store.datasets import build_result
 from hdscale.store.labels import locate
 from hdscale.store.matrix import Matrix, SparseMatrix
@@ -33,7 +33,7 @@ def fit_svd(
     if earlier is not None:
         start = _align(earlier["u"], matrix.rows.index), _align(earlier["v"], matrix.columns.index)
     added = None if plus is None else _check_factors(plus, matrix.shape)
-    found = leading_triplets(matrix, runtime, **asdict(options), plus=added, start=start)
+    found = find_singular_triplets(matrix, runtime, **asdict(options), plus=added, start=start)
 
     notes = list(matrix.notes)
     if isinstance(matrix, SparseMatrix) and matrix.absent == "missing":
@@ -62,7 +62,7 @@ def _align(vectors: xr.DataArray, labels: pd.Index) -> np.ndarray:
     return vectors.values[positions] * (positions >= 0)[:, None]
 
 
-def _check_factors(plus: tuple[ArrayLike, ArrayLike], shape: tuple[int, int]) -> Pair:
+def _check_factors(plus: tuple[ArrayLike, ArrayLike], shape: tuple[int, int]) -> FactorPair:
     factors = [np.asarray(factor, float) for factor in plus]
     factors = [factor[:, None] if factor.ndim == 1 else factor for factor in factors]
     expected = [(size, factors[0].shape[-1]) for size in shape]

@@ -1,88 +1,100 @@
-"""Orthonormal bases and SVDs of tall thin matrices, through their small Gram matrices."""
+"""Tall thin matrices: their orthonormal bases, their SVDs, the signs of their columns, and random ones to start from.
 
+The decompositions go through the small Gram matrix `X'X`. That is much faster than a QR decomposition, and a Gram
+matrix can be added up over blocks of rows.
+"""
+
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from hdscale.linalg.runs import row_parts
+from hdscale.store.spool import FileArray
 
 
 def whitener(gram: np.ndarray, cutoff: float = 1e-13) -> np.ndarray:
-    """C such that `X @ C` is an orthonormal basis of X's range, from `gram = X'X`.
+    """From `gram = X'X`, find C such that `X @ C` is an orthonormal basis of X's range.
 
-    Columns are scaled first, so those of very different lengths lose no accuracy.
+    The columns are first scaled to one length, so that short ones lose no accuracy. Directions are dropped if their
+    eigenvalue is then under `cutoff` times the number of columns.
     """
     lengths = np.sqrt(np.diag(gram))
-    inverse = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
-    values, vectors = np.linalg.eigh(gram * inverse * inverse[:, None])
-    kept = values > cutoff * len(values)
-    return inverse[:, None] * vectors[:, kept] / np.sqrt(values[kept])
+    inverse_lengths = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+    values, vectors = np.linalg.eigh(gram * inverse_lengths * inverse_lengths[:, None])
+    is_kept = values > cutoff * len(values)
+    return inverse_lengths[:, None] * vectors[:, is_kept] / np.sqrt(values[is_kept])
 
 
-def orthonormal(block: np.ndarray, *against: np.ndarray) -> np.ndarray:
-    """An orthonormal basis for the part of `block` outside the orthonormal bases `against`."""
+def orthonormal(vectors: np.ndarray, *against: np.ndarray) -> np.ndarray:
+    """Return an orthonormal basis for the part of `vectors` that is orthogonal to the orthonormal bases `against`."""
     for cutoff in (1e-14, 1e-8):
-        before = np.einsum("ij,ij->j", block, block)
+        squares_before = np.einsum("ij,ij->j", vectors, vectors)
         for basis in against:
-            block = block - basis @ (basis.T @ block)
-        gram = block.T @ block
-        # A column that lay inside those bases leaves only rounding, which points nowhere.
-        alive = np.diag(gram) > cutoff**2 * 1e4 * before
-        transform = whitener(gram * alive * alive[:, None], cutoff)
-        block = block @ transform
-        # One round is enough unless it cancelled heavily.
-        if (transform**2 * before[:, None]).sum(axis=0).max(initial=0) < 1e3:
+            vectors = vectors - basis @ (basis.T @ vectors)
+        gram = vectors.T @ vectors
+        # Of a column that lay within those bases only rounding error is left, and its direction means nothing.
+        is_independent = np.diag(gram) > cutoff**2 * 1e4 * squares_before
+        transform = whitener(gram * is_independent * is_independent[:, None], cutoff)
+        vectors = vectors @ transform
+        # A second round is needed only if the first magnified its rounding errors a great deal.
+        if (transform**2 * squares_before[:, None]).sum(axis=0).max(initial=0) < 1e3:
             break
-    return block
+    return vectors
 
 
-def thin_svd(block: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`(u, s, v)` with `block = (u * s) @ v.T`, less any directions of no length."""
-    basis = orthonormal(block)
-    u, s, vt = np.linalg.svd(basis.T @ block, full_matrices=False)
+def thin_svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return `(u, s, v)` such that `matrix = (u * s) @ v.T`, leaving out singular values that are numerically zero."""
+    basis = orthonormal(matrix)
+    u, s, vt = np.linalg.svd(basis.T @ matrix, full_matrices=False)
     return basis @ u, s, vt.T
 
 
 def balance(left_gram: np.ndarray, right_gram: np.ndarray, cutoff: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """From `U'U` and `V'V`: `(A, s, B)` such that `U A` and `V B` are the singular vectors of `U V'` times `sqrt(s)`.
+    """Find the SVD of `U V'` from `U'U` and `V'V` alone.
 
-    Singular values below `cutoff` times the largest are dropped.
+    Returns `(A, s, B)` such that `U A` and `V B` are the singular vectors times `sqrt(s)`. Singular values under
+    `cutoff` times the largest are dropped.
     """
-    left, right = (gram @ whitener(gram) for gram in (left_gram, right_gram))
-    p, s, qt = np.linalg.svd(left.T @ right, full_matrices=False)
-    kept = s > cutoff * s.max(initial=0)
-    return right @ qt[kept].T / np.sqrt(s[kept]), s[kept], left @ p[:, kept] / np.sqrt(s[kept])
+    left_root = left_gram @ whitener(left_gram)
+    right_root = right_gram @ whitener(right_gram)
+    u, s, vt = np.linalg.svd(left_root.T @ right_root, full_matrices=False)
+    is_kept = s > cutoff * s.max(initial=0)
+    s = s[is_kept]
+    return right_root @ vt[is_kept].T / np.sqrt(s), s, left_root @ u[:, is_kept] / np.sqrt(s)
 
 
-def leading_signs(vectors: Any) -> np.ndarray:
-    """The signs that make each column's entries cube to a positive sum, whatever their order.
-
-    `vectors` is an array in memory or on disk.
-    """
+def leading_signs(vectors: np.ndarray | FileArray) -> np.ndarray:
+    """For each column, the sign that makes the sum of its cubes positive. The order of the rows does not affect it."""
     cubes = np.zeros(vectors.shape[1])
     for rows in row_parts(vectors.shape):
-        part = vectors[rows]
-        cubes += np.einsum("ij,ij,ij->j", part, part, part)
+        values = vectors[rows]
+        cubes += np.einsum("ij,ij,ij->j", values, values, values)
     return np.where(cubes < 0, -1, 1).astype(vectors.dtype)
 
 
 class RandomVectors:
-    """Gaussian vectors whose entries follow the columns' labels, so that reordering the data changes nothing."""
+    """A source of Gaussian vectors with an entry for each label.
 
-    def __init__(self, keys: np.ndarray, seed: int) -> None:
-        self._rank = np.argsort(np.argsort(keys, kind="stable"))
+    The entries are dealt out in the order of the labels' hashes, so that reordering the data does not change a result.
+    """
+
+    def __init__(self, label_hashes: np.ndarray, seed: int) -> None:
+        self._positions = np.argsort(np.argsort(label_hashes, kind="stable"))
         self._generator = np.random.default_rng(seed)
 
     @property
-    def state(self) -> Any:
+    def state(self) -> Mapping[str, Any]:
+        """The generator's state, for a checkpoint."""
         return self._generator.bit_generator.state
 
     @state.setter
-    def state(self, saved: Any) -> None:
+    def state(self, saved: Mapping[str, Any]) -> None:
         self._generator.bit_generator.state = saved
 
-    def fill(self, block: np.ndarray | None, width: int) -> np.ndarray:
-        """`block` with random columns added until it has `width`."""
-        block = np.zeros((len(self._rank), 0)) if block is None else block
-        extra = self._generator.standard_normal((len(block), max(0, width - block.shape[1])), np.float32)
-        return np.hstack([block, extra[self._rank]])
+    def fill(self, vectors: np.ndarray | None, width: int) -> np.ndarray:
+        """Return `vectors`, if there are any, with random columns added until there are at least `width`."""
+        if vectors is None:
+            vectors = np.zeros((len(self._positions), 0))
+        extra = self._generator.standard_normal((len(vectors), max(0, width - vectors.shape[1])), np.float32)
+        return np.hstack([vectors, extra[self._positions]])

@@ -1,21 +1,41 @@
-"""The randomized SVD: a block Krylov space of `A'A`, grown a pass at a time from any start."""
+"""The leading eigenpairs of `A'A`, by a block Krylov method with thick restarts.
+
+Each pass over A multiplies a block of new orthonormal vectors by `A'A` and adds them to the search space. The best
+estimates within that space are its Ritz pairs, and their residuals become the next block. A space that is full is cut
+back to its best Ritz vectors. The search can begin from any vectors, so a solver can start it from its last answer.
+"""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import islice
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from hdscale.jit.vectors import LANES, padded
 from hdscale.linalg.bases import orthonormal
-from hdscale.linalg.operators import Operator
 
-# With this few columns it is cheaper to multiply by the identity once, which is exact.
-_EXACT_COLUMNS = 96
-_NORM_PASSES = 200
+# With this few columns it is cheaper to multiply by the identity once, which gives the exact answer.
+_MAX_COLUMNS_TO_SOLVE_EXACTLY = 96
+_MAX_NORM_PASSES = 200
+
+
+class GramOperator(Protocol):
+    """What the search needs of a matrix A. `operators.Operator` is one."""
+
+    @property
+    def dtype(self) -> DTypeLike:
+        """The precision in which the products are computed."""
+
+    def gram(self, right: np.ndarray, /) -> np.ndarray:
+        """Return `A.T @ A @ right`."""
 
 
 class Ritz(NamedTuple):
-    """Estimates, from below, of the top eigenvalues of `A'A`. A true one lies within `errors` of each."""
+    """Estimates of the leading eigenpairs of `A'A`, largest first.
+
+    The `values` are estimates from below. `errors` are the residuals' norms: a true eigenvalue lies that near to each.
+    """
 
     values: np.ndarray
     vectors: np.ndarray
@@ -26,76 +46,88 @@ class Ritz(NamedTuple):
         return np.sqrt(np.maximum(self.values, 0))
 
 
-def rounding(operator: Operator) -> float:
-    """The least error that the operator's arithmetic can reach, as a share of the top eigenvalue."""
-    return 8 * float(np.finfo(operator.dtype).eps)
-
-
 def refine(
-    operator: Operator,
+    operator: GramOperator,
     start: np.ndarray,
     *,
     width: int | None = None,
     goal: float = 0.0,
     outside: np.ndarray | None = None,
 ) -> Iterator[Ritz]:
-    """Ever better estimates of as many pairs as `start` has columns, one for each pass; it ends when none can improve.
+    """Yield better estimates after each pass, of as many eigenpairs as `start` has columns, until none can improve.
 
-    A pass extends the space by the residuals of up to `width` pairs whose relative error is above `goal`, those
-    that might be largest first. With `outside`, an orthonormal basis, only vectors orthogonal to it are searched.
+    A pass adds up to `width` residuals to the space. It prefers pairs whose relative error is above `goal`, and among
+    them those that might be largest. With `outside`, an orthonormal basis, only vectors orthogonal to it are searched.
     """
-    size, watched = start.shape
-    against = () if outside is None else (outside,)
-    block = orthonormal(np.eye(size) if size <= max(_EXACT_COLUMNS, 2 * watched) else start, *against)
-    capacity = max(block.shape[1], min(size, basis_size(watched)))
-    basis, image = np.empty((2, capacity, size)).transpose(0, 2, 1)
-    projected, used = np.empty((capacity, capacity)), 0
+    size, wanted = start.shape
+    excluded = () if outside is None else (outside,)
+    is_small = size <= max(_MAX_COLUMNS_TO_SOLVE_EXACTLY, 2 * wanted)
+    block = orthonormal(np.eye(size) if is_small else start, *excluded)
     if not block.shape[1]:
         yield Ritz(np.zeros(0), block, np.zeros(0))
+        return
+
+    # Only the first `used` columns are in use. `image` is `A'A basis`, and `projected` is `basis' image`.
+    capacity = max(block.shape[1], min(size, _space_capacity(wanted)))
+    basis, image = np.empty((2, capacity, size)).transpose(0, 2, 1)
+    projected = np.empty((capacity, capacity))
+    used = 0
     while block.shape[1]:
-        new, used = slice(used, used + block.shape[1]), used + block.shape[1]
+        new = slice(used, used + block.shape[1])
+        used = new.stop
         product = operator.gram(block)
-        basis[:, new], image[:, new] = block, product if outside is None else product - outside @ (outside.T @ product)
+        basis[:, new] = block
+        image[:, new] = product if outside is None else product - outside @ (outside.T @ product)
         del product, block
         projected[new, :used] = image[:, new].T @ basis[:, :used]
-        values, rotation = np.linalg.eigh(projected[:used, :used])
-        values, rotation = values[::-1], np.ascontiguousarray(rotation[:, ::-1])
-        vectors, top = basis[:, :used] @ rotation[:, :watched], values[:watched]
-        residuals = image[:, :used] @ rotation[:, :watched]
-        residuals -= vectors * top
-        errors = np.sqrt(np.einsum("ij,ij->j", residuals, residuals))
-        yield Ritz(top, vectors, errors)
 
-        settled = errors <= np.maximum(goal * top, rounding(operator) * top[0])
-        count = min(width or watched, padded(int((~settled).sum())), size - used)
-        chosen = np.lexsort((-(top + errors), settled))[:count]
-        block = orthonormal(residuals[:, chosen], *against, basis[:, :used])
+        values, rotation = np.linalg.eigh(projected[:used, :used])
+        values = values[::-1]
+        rotation = np.ascontiguousarray(rotation[:, ::-1])
+        leading = values[:wanted]
+        vectors = basis[:, :used] @ rotation[:, :wanted]
+        residuals = image[:, :used] @ rotation[:, :wanted]
+        residuals -= vectors * leading
+        errors = np.sqrt(np.einsum("ij,ij->j", residuals, residuals))
+        yield Ritz(leading, vectors, errors)
+
+        has_converged = errors <= np.maximum(goal * leading, relative_rounding_error(operator) * leading[0])
+        count = min(width or wanted, padded(int((~has_converged).sum())), size - used)
+        chosen = np.lexsort((-(leading + errors), has_converged))[:count]
+        block = orthonormal(residuals[:, chosen], *excluded, basis[:, :used])
         del residuals
         if used + block.shape[1] > capacity:
-            kept = min(capacity - block.shape[1], 2 * watched)
+            kept = min(capacity - block.shape[1], 2 * wanted)
             for array in (basis, image):
                 array[:, :kept] = array[:, :used] @ rotation[:, :kept]
-            projected[:kept, :kept], used = np.diag(values[:kept]), kept
+            projected[:kept, :kept] = np.diag(values[:kept])
+            used = kept
 
 
-def basis_size(watched: int) -> int:
-    """How many vectors, and as many images, `refine` keeps in float64."""
-    return max(4 * watched, 8 * LANES)
+def spectral_norm(operator: GramOperator, start: np.ndarray, level: float, least: float) -> tuple[float, Ritz]:
+    """Estimate the largest singular value from above, for a dual bound. The last Ritz pairs are returned too.
 
-
-def column_bytes(watched: int) -> int:
-    """The most that `refine` allocates for each column of the operator: its space, and the vectors of one pass."""
-    return 8 * (2 * basis_size(watched) + 7 * watched)
-
-
-def spectral_norm(operator: Operator, start: np.ndarray, level: float, least: float) -> tuple[float, Ritz]:
-    """An estimate from above of the largest singular value, for dual bounds.
-
-    It is refined until its uncertainty is a twentieth of its excess over `level`, or `least` times `level`.
-    Singular values crowd at `level` near an optimum, and the plain estimate, from below, would flatter a gap.
+    Near an optimum, many singular values crowd at the penalty, `level`, and the usual estimate from below would
+    understate the duality gap. The search ends when the uncertainty is a twentieth of the excess over `level`, or
+    `least` times `level`.
     """
-    for _, ritz in zip(range(_NORM_PASSES), refine(operator, start, width=LANES), strict=False):
-        low, high = ritz.singular_values[0], np.sqrt(max((ritz.values + ritz.errors).max(), 0))
-        if high - max(low, level) <= max(0.05 * (low - level), least * level):
+    for ritz in islice(refine(operator, start, width=LANES), _MAX_NORM_PASSES):
+        lower = ritz.singular_values[0]
+        upper = np.sqrt(max((ritz.values + ritz.errors).max(), 0))
+        if upper - max(lower, level) <= max(0.05 * (lower - level), least * level):
             break
-    return float(high), ritz
+    return float(upper), ritz
+
+
+def relative_rounding_error(operator: GramOperator) -> float:
+    """The least error that the operator's precision allows, as a share of the largest eigenvalue."""
+    return 8 * float(np.finfo(np.dtype(operator.dtype).name).eps)
+
+
+def column_bytes(wanted: int) -> int:
+    """The most that a search for `wanted` pairs allocates for each column of A: its space, and one pass's vectors."""
+    return 8 * (2 * _space_capacity(wanted) + 7 * wanted)
+
+
+def _space_capacity(wanted: int) -> int:
+    return max(4 * wanted, 8 * LANES)

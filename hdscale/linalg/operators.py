@@ -1,41 +1,52 @@
-"""A matrix known only through products, made a block of rows at a time."""
+"""Matrices that are known only through their products with thin dense matrices.
+
+An `Operator` multiplies one block of rows at a time, on the workers. A block is in turn handled as one or more *tiles*,
+which are consecutive rows that are multiplied at once. A tile need not be stored: a solver can compute its residuals
+one tile at a time.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from hdscale.execution.blocks import Blocks, State
 from hdscale.jit.vectors import aligned_zeros, in_lanes
-from hdscale.linalg.kernels import sparse
-from hdscale.linalg.kernels.dense import add_product
+from hdscale.linalg.kernels import dense, sparse
 from hdscale.store.matrix import Csr
 
 
-class Piece(Protocol):
-    """Some rows of the matrix. The dense arguments and results have rows of whole vectors."""
+class Tile(Protocol):
+    """Some rows of a matrix. The thin matrices that it takes and returns are padded as by `in_lanes`."""
 
-    def dot(self, right: np.ndarray) -> np.ndarray: ...
+    def dot(self, right: np.ndarray) -> np.ndarray:
+        """Return `tile @ right`."""
 
     def add_transposed(self, left: np.ndarray, out: np.ndarray) -> None:
-        """`out += piece.T @ left`"""
+        """Add `tile.T @ left` to `out`."""
 
 
-class DensePiece(NamedTuple):
+TileMaker = Callable[..., Iterable[Tile]]
+
+
+class DenseTile(NamedTuple):
+    """A tile held as a C-contiguous array."""
+
     values: np.ndarray
 
     def dot(self, right: np.ndarray) -> np.ndarray:
         out = aligned_zeros((len(self.values), right.shape[1]), right.dtype)
-        add_product(self.values.reshape(-1), self.values.shape[1], 1, right, out)
+        dense.add_product(self.values.reshape(-1), self.values.shape[1], 1, right, out)
         return out
 
     def add_transposed(self, left: np.ndarray, out: np.ndarray) -> None:
-        add_product(self.values.reshape(-1), 1, self.values.shape[1], left, out)
+        dense.add_product(self.values.reshape(-1), 1, self.values.shape[1], left, out)
 
 
 class SparsePiece(NamedTuple):
-    """Compressed rows, each multiplied by its `scale` if there is one."""
+    """A tile held as compressed rows, each of which is multiplied by its `scale` if there is one."""
 
     rows: Csr
     scale: np.ndarray | None = None
@@ -52,63 +63,66 @@ class SparsePiece(NamedTuple):
 
 
 class PlusLowRank(NamedTuple):
-    """`piece + left @ right.T`, never formed."""
+    """The tile `tile + left @ right.T`, which is never formed."""
 
-    piece: Piece
+    tile: Tile
     left: np.ndarray
     right: np.ndarray
 
     def dot(self, right: np.ndarray) -> np.ndarray:
-        return self.piece.dot(right) + self.left @ (self.right.T @ right)
+        return self.tile.dot(right) + self.left @ (self.right.T @ right)
 
     def add_transposed(self, left: np.ndarray, out: np.ndarray) -> None:
-        self.piece.add_transposed(left, out)
+        self.tile.add_transposed(left, out)
         out += self.right @ (self.left.T @ left)
 
 
 @dataclass(frozen=True)
 class Operator:
-    """The pieces that `view(block, state, dtype, *arguments)` yields, stacked, with columns times `column_scale`."""
+    """The matrix A whose rows are the tiles that `view(block, its state, dtype, *arguments)` yields.
+
+    Its columns are multiplied by `column_scale`, if that is given. Products are computed in `dtype`.
+    """
 
     blocks: Blocks
-    view: Callable[..., Iterable[Piece]]
-    dtype: Any
+    view: TileMaker
+    dtype: DTypeLike
     state: State | None = None
     arguments: tuple[Any, ...] = ()
     column_scale: np.ndarray | None = None
 
     def gram(self, right: np.ndarray) -> np.ndarray:
-        """`A.T @ A @ right` in one pass, during which nothing the size of the rows leaves a worker."""
-        product = self.blocks.sum(_gram, self.state, self.view, self._prepared(right), self.arguments)
-        return self._scaled(product[:, : right.shape[1]].astype(float))
+        """Return `A.T @ A @ right`. It takes one pass, in which nothing as long as A's columns leaves a worker."""
+        product = self.blocks.sum(_multiply_by_gram, self.state, self.view, self._prepare(right), self.arguments)
+        return self._scale(product[:, : right.shape[1]].astype(float))
 
-    def products(self, right: np.ndarray) -> Iterator[np.ndarray]:
-        """`A @ right`, block by block."""
-        parts = self.blocks.stream(_product, self.state, self.view, self._prepared(right), self.arguments)
-        return (part[:, : right.shape[1]] for part in parts)
+    def multiply_by_blocks(self, right: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield each block's rows of `A @ right`, in order."""
+        products = self.blocks.stream(_multiply, self.state, self.view, self._prepare(right), self.arguments)
+        return (product[:, : right.shape[1]] for product in products)
 
-    def _scaled(self, block: np.ndarray) -> np.ndarray:
-        return block if self.column_scale is None else block * self.column_scale[:, None]
+    def _scale(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors if self.column_scale is None else vectors * self.column_scale[:, None]
 
-    def _prepared(self, right: np.ndarray) -> np.ndarray:
-        return in_lanes(self._scaled(right), self.dtype)
+    def _prepare(self, right: np.ndarray) -> np.ndarray:
+        return in_lanes(self._scale(right), self.dtype)
 
 
-def tile_rows(width: int) -> int:
-    """Rows of a dense tile that stays in cache between two products, but is tall enough to repay its setup."""
+def choose_tile_height(width: int) -> int:
+    """The rows of a dense tile that stays in the cache between two products, but is tall enough to repay its set-up."""
     return 8 * max(2**14 // width, min(8, 2**19 // width), 1)
 
 
-def _gram(
-    block: Any, state: Any, view: Callable[..., Iterable[Piece]], right: np.ndarray, arguments: Any
+def _multiply_by_gram(
+    block: object, state: object, make_tiles: TileMaker, right: np.ndarray, arguments: tuple[Any, ...]
 ) -> np.ndarray:
     out = aligned_zeros(right.shape, right.dtype)
-    for piece in view(block, state, right.dtype, *arguments):
-        piece.add_transposed(piece.dot(right), out)
+    for tile in make_tiles(block, state, right.dtype, *arguments):
+        tile.add_transposed(tile.dot(right), out)
     return out
 
 
-def _product(
-    block: Any, state: Any, view: Callable[..., Iterable[Piece]], right: np.ndarray, arguments: Any
+def _multiply(
+    block: object, state: object, make_tiles: TileMaker, right: np.ndarray, arguments: tuple[Any, ...]
 ) -> np.ndarray:
-    return np.concatenate([piece.dot(right) for piece in view(block, state, right.dtype, *arguments)])
+    return np.concatenate([tile.dot(right) for tile in make_tiles(block, state, right.dtype, *arguments)])

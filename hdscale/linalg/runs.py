@@ -1,4 +1,4 @@
-"""Runs of different lengths, laid end to end in one array."""
+"""Index arithmetic for segments of an array, such as the rows of a compressed sparse matrix."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,23 +6,23 @@ import numpy as np
 
 
 def offsets(sizes: np.ndarray | Sequence[int]) -> np.ndarray:
-    """Where each run begins, and then where the last one ends."""
-    out = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=out[1:])
-    return out
+    """For segments of these sizes laid end to end, where each begins, and then where the last one ends."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts
 
 
 def parts(size: int, step: int) -> Iterator[slice]:
-    """`range(size)` in runs of `step`."""
+    """Cut `range(size)` into slices of length `step`. The last may be shorter."""
     return (slice(first, min(first + step, size)) for first in range(0, size, step))
 
 
 def row_parts(shape: tuple[int, ...]) -> Iterator[slice]:
-    """The rows of a matrix in runs of about a million cells, whose copies take little memory."""
+    """Cut the rows of a matrix into slices of about a million cells, so that a copy of one takes little memory."""
     return parts(shape[0], max(1, 2**20 // max(shape[1], 1)))
 
 
-def ranges(first: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """`arange(f, f + n)` for each first and size, joined."""
-    start = offsets(sizes)
-    return np.arange(start[-1]) + np.repeat(first - start[:-1], sizes)
+def ranges(firsts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Concatenate `arange(first, first + size)` for each first index and size."""
+    starts = offsets(sizes)
+    return np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], sizes)

@@ -25,10 +25,11 @@ from hdscale.store.entries import transposed
 from hdscale.store.fingerprint import axis_keys, block_hash, fingerprint, order_mark
 from hdscale.store.matrix import Csr, DenseMatrix, Matrix, SparseMatrix
 from hdscale.store.results import axis_coords
+from hdscale.store.spool import FileArray
 
 MatrixType = TypeVar("MatrixType", DenseMatrix, SparseMatrix, Matrix)
 Side = TypeVar("Side")
-Vectors = TypeVar("Vectors", bound=Any)
+Vectors = TypeVar("Vectors", bound=np.ndarray | FileArray)
 
 
 class LabelHashes(NamedTuple):

@@ -1,108 +1,126 @@
-"""The residuals of a low-rank fit, clipped: the gradient of the loss that is left once the sparse part is minimised
-out.
+"""The loops over the residuals of a low-rank fit: clipping them, and listing those that are outliers.
+
+Minimising over the sparse part leaves a Huber loss, whose negative gradient is the residuals clipped at a threshold.
+Missing values are NaN, for which `x == x` is false. The loops choose between values where they might have branched, so
+that the compiler can vectorise them.
 """
 
 import numpy as np
 
 from hdscale.jit.compiling import kernel
 
-# Sums over observed entries, with r the residual, c its clipped value and y the data. The first is the norm of r
-# that the sparse part is penalised by. The last counts r^2 only up to `inner`, for a robust estimate of the noise.
-NORM, CLIPPED_SQUARES, CLIPPED_BY_RESIDUAL, CLIPPED_BY_DATA, INNER_SQUARES, SUMS = range(6)
-# Terms added in the tile's own precision before the total goes to float64.
-_RUN = np.uint64(4096)
+# The positions of five sums over the observed entries, where r is a residual, c its clipped value and y the data:
+#   NORM                     |r|, or each row's Euclidean norm, as in the sparse penalty
+#   CLIPPED_SQUARES          c^2
+#   CLIPPED_TIMES_RESIDUAL   c r
+#   CLIPPED_TIMES_DATA       c y
+#   NOISE_SQUARES            min(r^2, noise_cutoff^2), for a robust estimate of the noise
+NORM, CLIPPED_SQUARES, CLIPPED_TIMES_RESIDUAL, CLIPPED_TIMES_DATA, NOISE_SQUARES, SUM_COUNT = range(6)
+# This many terms are added in the tile's own precision before their total goes to float64.
+_BATCH = np.uint64(4096)
 
 
 @kernel
-def clip_entries(data: np.ndarray, tile: np.ndarray, scalars: np.ndarray, sums: np.ndarray) -> None:
-    """Replace the fitted values in `tile` by `clip(data * gain - tile, level)`, or by 0 where data is NaN.
+def clip_entries(data: np.ndarray, tile: np.ndarray, settings: np.ndarray, sums: np.ndarray) -> None:
+    """Replace the fitted values in `tile` by `data * scale - tile` clipped at the threshold, or by 0 where missing.
 
-    `scalars` holds gain, level, inner and fade, in the tile's dtype. With fade, a residual r beyond the level
-    becomes `level**2 / r`, so that the further out it lies the less it pulls. Both arrays are flat.
+    Both arrays are flat. `settings` holds the scale, the threshold, the noise cutoff and whether the loss is
+    redescending, all in the tile's dtype so that the loop stays in that precision. Under a redescending loss, a
+    residual r beyond the threshold becomes `threshold^2 / r`, so that the further out it lies, the less it pulls.
     """
-    gain, level, inner, fade, zero = scalars[0], scalars[1], scalars[2], scalars[3] > 0, scalars[0] - scalars[0]
-    for first in range(np.uint64(0), np.uint64(len(tile)), _RUN):
-        norm = squares = by_residual = by_data = inner_squares = zero
-        for i in range(first, min(first + _RUN, np.uint64(len(tile)))):
-            seen = data[i] == data[i]
-            value = tile.dtype.type(data[i] * gain) if seen else zero
-            residual = value - tile[i] if seen else zero
-            clipped = level if residual > level else residual
-            clipped = -level if clipped < -level else clipped
+    scale, threshold, noise_cutoff = settings[0], settings[1], settings[2]
+    is_redescending = settings[3] > 0
+    zero = tile.dtype.type(0)
+    for first in range(np.uint64(0), np.uint64(len(tile)), _BATCH):
+        norm = squares = times_residual = times_data = noise_squares = zero
+        for i in range(first, min(first + _BATCH, np.uint64(len(tile)))):
+            is_observed = data[i] == data[i]
+            value = tile.dtype.type(data[i] * scale) if is_observed else zero
+            residual = value - tile[i] if is_observed else zero
+            clipped = threshold if residual > threshold else residual
+            clipped = -threshold if clipped < -threshold else clipped
             size = abs(residual)
-            small = inner if size > inner else size
-            tile[i] = level * level / residual if fade and size > level else clipped
+            noise_size = noise_cutoff if size > noise_cutoff else size
+            tile[i] = threshold * threshold / residual if is_redescending and size > threshold else clipped
             norm += size
             squares += clipped * clipped
-            by_residual += clipped * residual
-            by_data += clipped * value
-            inner_squares += small * small
-        for at, total in enumerate((norm, squares, by_residual, by_data, inner_squares)):
-            sums[at] += total
+            times_residual += clipped * residual
+            times_data += clipped * value
+            noise_squares += noise_size * noise_size
+        for position, total in enumerate((norm, squares, times_residual, times_data, noise_squares)):
+            sums[position] += total
 
 
 @kernel
-def clip_rows(data: np.ndarray, tile: np.ndarray, scalars: np.ndarray, sums: np.ndarray) -> None:
-    """As `clip_entries`, but it is each row's Euclidean norm that is clipped. Both arrays are 2-D."""
-    gain, level, inner, fade, zero = scalars[0], scalars[1], scalars[2], scalars[3] > 0, scalars[0] - scalars[0]
+def clip_rows(data: np.ndarray, tile: np.ndarray, settings: np.ndarray, sums: np.ndarray) -> None:
+    """Like `clip_entries`, but the threshold and the cutoff apply to each row's Euclidean norm. The arrays are 2-D."""
+    scale, threshold, noise_cutoff = settings[0], settings[1], settings[2]
+    is_redescending = settings[3] > 0
+    zero = tile.dtype.type(0)
     for i in range(tile.shape[0]):
-        squares = by_data = 0.0
+        squares = times_data = 0.0
         for j in range(tile.shape[1]):
-            seen = data[i, j] == data[i, j]
-            value = tile.dtype.type(data[i, j] * gain) if seen else zero
-            residual = value - tile[i, j] if seen else zero
+            is_observed = data[i, j] == data[i, j]
+            value = tile.dtype.type(data[i, j] * scale) if is_observed else zero
+            residual = value - tile[i, j] if is_observed else zero
             tile[i, j] = residual
             squares += residual * residual
-            by_data += residual * value
+            times_data += residual * value
         norm = np.sqrt(squares)
-        shrink = level / norm if norm > level else 1.0
-        for j in range(tile.shape[1] if norm > level else 0):
-            tile[i, j] *= shrink * shrink if fade else shrink
-        inner_squares = min(squares, np.float64(inner) ** 2)
-        for at, total in enumerate((norm, shrink**2 * squares, shrink * squares, shrink * by_data, inner_squares)):
-            sums[at] += total
+        factor = threshold / norm if norm > threshold else 1.0
+        if norm > threshold:
+            for j in range(tile.shape[1]):
+                tile[i, j] *= factor * factor if is_redescending else factor
+        noise_squares = min(squares, np.float64(noise_cutoff) ** 2)
+        totals = (norm, factor**2 * squares, factor * squares, factor * times_data, noise_squares)
+        for position, total in enumerate(totals):
+            sums[position] += total
 
 
 @kernel
-def describe(data: np.ndarray) -> tuple[int, int, float]:
-    """How many values of a flat array are not NaN, how many are zero, and the sum of their squares."""
-    count, zeros, squares = 0, 0, 0.0
+def count_values(data: np.ndarray) -> tuple[int, int, float]:
+    """How many values of a flat array are observed, how many are zero, and the sum of their squares."""
+    observed = zeros = 0
+    squares = 0.0
     for i in range(len(data)):
         value = np.float64(data[i])
-        count += value == value
+        observed += value == value
         zeros += value == 0
         squares += value * value if value == value else 0.0
-    return count, zeros, squares
+    return observed, zeros, squares
 
 
 @kernel
-def outliers(
+def list_outliers(
     data: np.ndarray,
-    tile: np.ndarray,
-    gain: float,
-    level: np.ndarray,
-    grouped: bool,
-    restore: float,
-    by_row: np.ndarray,
-    by_column: np.ndarray,
-    sizes: np.ndarray,
+    fitted: np.ndarray,
+    scale: float,
+    shrinkage: np.ndarray,
+    is_grouped: bool,
+    added_back: float,
+    row_squares: np.ndarray,
+    column_squares: np.ndarray,
+    counts: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
 ) -> int:
-    """List the sparse part of `data * gain - tile`, and add up its squares by row and column; returns its size.
+    """List the sparse part of `data * scale - fitted` in `counts`, `columns` and `values`, and return its length.
 
-    An entry is what passes `level[i]`, with `restore` added back, or if `grouped` the residual times `level[i]`.
+    In row i, each residual is soft-thresholded by `shrinkage[i]`, or if `is_grouped`, multiplied by it. Those that are
+    left grow in size by `added_back`, and their squares are added to `row_squares` and `column_squares`.
     """
-    used = 0
-    for i in range(tile.shape[0]):
-        first = used
-        for j in range(tile.shape[1]):
-            residual = data[i, j] * gain - tile[i, j]
-            size = abs(residual) * level[i] if grouped else abs(residual) - level[i]
-            columns[used], values[used] = j, size + restore if residual > 0 else -size - restore
-            used += size > 0
-        for at in range(first, used):
-            by_row[i] += values[at] ** 2
-            by_column[columns[at]] += values[at] ** 2
-        sizes[i] = used - first
-    return used
+    found = 0
+    for i in range(fitted.shape[0]):
+        first = found
+        for j in range(fitted.shape[1]):
+            residual = data[i, j] * scale - fitted[i, j]
+            size = abs(residual) * shrinkage[i] if is_grouped else abs(residual) - shrinkage[i]
+            # Every residual is written, and the next overwrites it unless it is an outlier. This avoids a branch.
+            columns[found] = j
+            values[found] = size + added_back if residual > 0 else -size - added_back
+            found += size > 0
+        for entry in range(first, found):
+            row_squares[i] += values[entry] ** 2
+            column_squares[columns[entry]] += values[entry] ** 2
+        counts[i] = found - first
+    return found

@@ -1,1 +1,4 @@
-"""The compiled loops of matrix products and of the sparse factor solver."""
+"""The compiled loops of matrix products, of small linear systems and of the sparse factor solver.
+
+They index with unsigned integers where it matters, which spares Numba its test for negative indices.
+"""

@@ -1,4 +1,4 @@
-"""Small positive definite systems, solved inside other kernels."""
+"""Solving small positive definite systems by the Cholesky decomposition, from inside other kernels."""
 
 import numpy as np
 
@@ -7,7 +7,10 @@ from hdscale.jit.compiling import helper
 
 @helper
 def factorise(matrix: np.ndarray, size: int) -> bool:
-    """Replace the leading lower triangle by its Cholesky factor, with the diagonal inverted; False if singular."""
+    """Replace the lower triangle of `matrix[:size, :size]` by its Cholesky factor, or return False if it is singular.
+
+    The factor's diagonal is stored as its reciprocal, so that a solve needs no division.
+    """
     for i in range(size):
         for j in range(i + 1):
             value = matrix[i, j]
@@ -24,7 +27,7 @@ def factorise(matrix: np.ndarray, size: int) -> bool:
 
 @helper
 def substitute(factor: np.ndarray, right: np.ndarray, size: int) -> None:
-    """Solve in place, with a matrix that has been through `factorise`."""
+    """Replace the right-hand side by the solution, given the `factor` that `factorise` left."""
     for i in range(size):
         for k in range(i):
             right[i] -= factor[i, k] * right[k]

@@ -1,0 +1,161 @@
+"""The last pass over the data, which lists the sparse part and gathers the arrays of a decomposition's result."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hdscale.decomposition import passes
+from hdscale.decomposition.kernels import huber
+from hdscale.decomposition.passes import Iterate, Loss, RowState
+from hdscale.execution.blocks import Blocks, State
+from hdscale.execution.budget import Budget
+from hdscale.linalg.runs import offsets
+from hdscale.linalg.setup import SolverSetup
+from hdscale.store.blocks import Block
+from hdscale.store.entries import transposed
+from hdscale.store.matrix import DenseMatrix, SparseMatrix
+from hdscale.store.results import lazy
+from hdscale.store.spool import FileArray, Spool
+
+# What a summary needs for each row to rank the rows: the score, its negative, and the workspace of a sort.
+_RANKING_BYTES = 28
+
+
+class _BlockParts(NamedTuple):
+    """One block's left factors and its share of the sparse part S. Only the `values` are in the data's units."""
+
+    rows: slice
+    left: np.ndarray
+    # S in compressed rows: the number of entries in each row, and each entry's column and value.
+    counts: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+    # The sums of S's squares.
+    row_squares: np.ndarray
+    column_squares: np.ndarray
+
+
+def reserve_result(rows: int, rank: int, budget: Budget) -> bool:
+    """Reserve what each of the solver's rows needs. Returns whether their factors, counts and scores fit in memory."""
+    # The ranking comes after the blocks have been freed, so it must be possible but need not be reserved.
+    budget.require(_RANKING_BYTES * rows, f"scoring {rows:,} rows or columns")
+    budget.reserve(8 * rows, f"the hashes of {rows:,} labels")
+    result_bytes = 8 * (rank + 2) * rows
+    return result_bytes + _RANKING_BYTES * rows <= budget.reservable and budget.reserve_if_spare(result_bytes)
+
+
+def describe_layout(matrix: DenseMatrix) -> dict[str, str | Sequence[str] | Sequence[int]]:
+    """The attributes from which `parts` gives the two parts the shape of the input."""
+    return {"dtype": str(matrix.dtype), "dims": matrix.dims, "row_shape": matrix.row_shape or matrix.shape[1:]}
+
+
+def collect_arrays(
+    setup: SolverSetup[DenseMatrix],
+    blocks: Blocks,
+    state: State | None,
+    iterate: Iterate,
+    singular_values: np.ndarray,
+    loss: Loss,
+    *,
+    keep_whole_residuals: bool,
+    fix_signs: bool,
+    fits_in_memory: bool,
+) -> dict[str, np.ndarray]:
+    """Make the result's arrays, in the data's units and orientation, and release the blocks.
+
+    An outlier is its residual shrunk by the threshold, as in the objective, unless `keep_whole_residuals`. Unless they
+    fit in memory, the arrays along the solver's rows go to scratch files and are returned as Dask arrays.
+    """
+    matrix = setup.matrix
+    row_count, column_count = matrix.shape
+    dtype = np.result_type(matrix.dtype, np.float32)
+    allocate = np.empty if fits_in_memory else FileArray
+    left = allocate((row_count, len(singular_values)), float)
+    counts = allocate((row_count,), np.int64)
+    row_norms = allocate((row_count,), float)
+    column_squares = np.zeros(column_count)
+    spool_bytes = setup.runtime.local.budget.driver // 4
+    column_spool = Spool(np.int32, spool_bytes)
+    value_spool = Spool(dtype, spool_bytes)
+    for block in blocks.stream(_split_block, state, iterate, loss, keep_whole_residuals, dtype):
+        left[block.rows] = block.left / singular_values
+        counts[block.rows] = block.counts
+        row_norms[block.rows] = np.sqrt(block.row_squares) / loss.scale
+        column_squares += block.column_squares
+        column_spool.append(block.columns)
+        value_spool.append(block.values)
+    blocks.release()
+
+    columns = column_spool.finish()
+    values = value_spool.finish()
+    if setup.is_transposed:
+        sparse = SparseMatrix(
+            rows=matrix.rows,
+            columns=matrix.columns,
+            absent="zero",
+            indptr=offsets(counts[:]),
+            indices=columns,
+            data=values,
+        )
+        sparse = transposed(sparse, setup.runtime.local)
+        counts, columns, values = np.diff(sparse.indptr), sparse.indices, sparse.data
+    row_score, column_score = setup.orient(row_norms, np.sqrt(column_squares) / loss.scale)
+    u, v = setup.orient_factors(left, iterate.v) if fix_signs else setup.orient(left, iterate.v)
+    return {
+        "u": lazy(u),
+        "s": singular_values / loss.scale,
+        "v": lazy(v),
+        "sparse_count": lazy(counts),
+        "sparse_column": lazy(columns),
+        "sparse_value": lazy(values),
+        "row_score": lazy(row_score),
+        "column_score": lazy(column_score),
+    }
+
+
+def _split_block(
+    block: Block, state: RowState, iterate: Iterate, loss: Loss, keep_whole_residuals: bool, dtype: np.dtype
+) -> _BlockParts:
+    left = passes.left_factors(block, state, iterate)
+    row_count, column_count = block.values.shape
+    counts = np.empty(row_count, np.int64)
+    row_squares = np.zeros(row_count)
+    column_squares = np.zeros(column_count)
+    added_back = loss.threshold if keep_whole_residuals and not loss.is_grouped else 0.0
+    column_buffer = np.empty(0, np.int32)
+    value_buffer = np.empty(0)
+    columns, values = [], []
+    for rows, fitted in passes.make_fitted_tiles(block, left, iterate.v, loss.dtype):
+        if len(column_buffer) <= fitted.size:
+            column_buffer = np.empty(fitted.size + 1, np.int32)
+            value_buffer = np.empty(fitted.size + 1)
+        found = huber.list_outliers(
+            data=block.values[rows],
+            fitted=fitted,
+            scale=loss.scale,
+            shrinkage=_find_row_shrinkage(block.values[rows], fitted, loss, keep_whole_residuals),
+            is_grouped=loss.is_grouped,
+            added_back=added_back,
+            row_squares=row_squares[rows],
+            column_squares=column_squares,
+            counts=counts[rows],
+            columns=column_buffer,
+            values=value_buffer,
+        )
+        columns.append(column_buffer[:found].copy())
+        values.append((value_buffer[:found] / loss.scale).astype(dtype))
+    return _BlockParts(
+        block.rows, left, counts, np.concatenate(columns), np.concatenate(values), row_squares, column_squares
+    )
+
+
+def _find_row_shrinkage(data: np.ndarray, fitted: np.ndarray, loss: Loss, keep_whole_residuals: bool) -> np.ndarray:
+    """For each row, the threshold of its entries, or with grouped outliers, the share of its residuals that is in S."""
+    thresholds = np.full(len(fitted), loss.threshold)
+    if not loss.is_grouped:
+        return thresholds
+    norms = passes.measure_magnitudes(np.nan_to_num(data * np.float64(loss.scale) - fitted), is_grouped=True)[:, 0]
+    if keep_whole_residuals:
+        return (norms > thresholds).astype(float)
+    return 1 - thresholds / np.maximum(norms, thresholds)
