@@ -1,4 +1,4 @@
-"""Small inputs that go with a matrix: attributes of its columns, values for its rows, lists of ids and of pairs."""
+"""Reads the small inputs that go with a matrix: attributes of its columns, values for its rows, and ids or pairs."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,85 +7,82 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hdscale.declarations.shared import Location
 from hdscale.errors import InputError, listing
-from hdscale.readers.frames import as_pandas, is_frame
+from hdscale.readers.dataframes import is_dataframe, to_pandas
+from hdscale.readers.formats.text_stream import read_text
+from hdscale.readers.layouts.row_labels import clean_attribute, clean_text
 from hdscale.readers.options import ReadOptions
-from hdscale.readers.row_labels import tidy_attribute
 from hdscale.readers.source import open_table
-from hdscale.readers.table import frame_table, plain_name
-from hdscale.readers.text import pieces
-from hdscale.readers.values import Values
+from hdscale.readers.table import frame_table, normalize_name
+from hdscale.readers.tables.values import ValueParser
 from hdscale.store.labels import as_labels, attribute_name, locate
 from hdscale.store.locations import is_place
 from hdscale.store.matrix import Matrix
 from hdscale.store.remote import local_copy
 
 
-def _read_small(given: Any, encoding: str, header: bool | None) -> pd.DataFrame:
-    if not (path := local_copy(given)).is_file():
-        raise InputError(f"{given} does not exist")
-    frame = open_table(path, ReadOptions(encoding=encoding, header=header)).frame()
-    return frame.apply(
-        lambda cells: (
-            cells if cells.dtype.kind in "biufM" else cells.str.strip().str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
-        )
-    )
+def _read_small_table(location: Location, encoding: str, header: bool) -> pd.DataFrame:
+    path = local_copy(location)
+    if not path.is_file():
+        raise InputError(f"{location} does not exist")
+    return open_table(path, ReadOptions(encoding=encoding, header=header)).to_pandas().apply(clean_text)
 
 
-def _frame(given: Any) -> pd.DataFrame:
+def _to_dataframe(given: Any) -> pd.DataFrame:
     """pandas would take a Polars or Arrow table for bare rows, and lose its names."""
-    if is_frame(given) and not isinstance(given, pd.Series):
-        return as_pandas(given)
+    if is_dataframe(given) and not isinstance(given, pd.Series):
+        return to_pandas(given)
     return pd.DataFrame(given)
 
 
-def _attribute_file(source: Any, encoding: str, labels: pd.Index) -> pd.DataFrame:
+def _read_attribute_file(location: Location, encoding: str, labels: pd.Index) -> pd.DataFrame:
     """A file whose first cell is a label, as in MovieLens's movies.dat, has no header: a name follows each id."""
-    table = _read_small(source, encoding, True)
+    table = _read_small_table(location, encoding, header=True)
     if locate(labels, table.columns[:1])[0] < 0 or (locate(labels, table.iloc[:, 0]) < 0).all():
         return table
-    table = _read_small(source, encoding, False)
-    return table.set_axis(["id", "name", *(f"field_{at + 1}" for at in range(2, table.shape[1]))], axis=1)
+    # What was taken for the header is the first row.
+    first_row = pd.DataFrame([clean_text(pd.Series(table.columns)).tolist()], columns=table.columns)
+    table = pd.concat([first_row, table.map(str, na_action="ignore")], ignore_index=True)
+    return table.set_axis(["id", "name", *(f"field_{number}" for number in range(3, table.shape[1] + 1))], axis=1)
 
 
 def with_attributes(matrix: Matrix, source: Any, encoding: str) -> Matrix:
-    """Join a table to the columns, by whichever of its index and its columns holds the most of their labels."""
-    table = _attribute_file(source, encoding, matrix.columns.index) if is_place(source) else _frame(source)
-    keys = {None: table.index} if not isinstance(table.index, pd.RangeIndex) else {}
+    """Join a table or its file to the matrix's columns, on whichever of its index and columns holds most labels."""
+    labels = matrix.columns.index
+    table = _read_attribute_file(source, encoding, labels) if is_place(source) else _to_dataframe(source)
+    # The key None stands for the index.
+    keys = {} if isinstance(table.index, pd.RangeIndex) else {None: table.index}
     keys |= {name: table[name] for name in table}
-    matches = {name: locate(as_labels(values), matrix.columns.index) for name, values in keys.items()}
-    key = max(matches, key=lambda name: (matches[name] >= 0).sum(), default=None)
-    if not matches or not (known := matches[key] >= 0).any():
-        raise InputError(
-            f"no column of the node attributes holds the nodes' labels, such as {listing(matrix.columns.index, 3)}"
-        )
+    rows_by_key = {name: locate(as_labels(values), labels) for name, values in keys.items()}
+    key = max(rows_by_key, key=lambda name: (rows_by_key[name] >= 0).sum(), default=None)
+    if not keys or (rows_by_key[key] < 0).all():
+        raise InputError(f"no column of the node attributes holds the nodes' labels, such as {listing(labels, 3)}")
+    rows = rows_by_key[key]
     columns = matrix.columns.copy()
-    for name in table.columns.drop(key) if key is not None else table.columns:
-        columns[attribute_name(name)] = (
-            tidy_attribute(table[name]).reset_index(drop=True).reindex(matches[key]).to_numpy()
-        )
-    notes = (f"{(~known).sum():,} nodes have no attributes: {listing(matrix.columns.index[~known])}",) * (
-        not known.all()
-    )
-    return replace(matrix, columns=columns, notes=(*matrix.notes, *notes))
+    for name in table.columns if key is None else table.columns.drop(key):
+        columns[attribute_name(name)] = clean_attribute(table[name]).reset_index(drop=True).reindex(rows).to_numpy()
+    notes = matrix.notes
+    unmatched = labels[rows < 0]
+    if len(unmatched):
+        notes = (*notes, f"{len(unmatched):,} nodes have no attributes: {listing(unmatched)}")
+    return replace(matrix, columns=columns, notes=notes)
 
 
 def row_values(matrix: Matrix, given: Any, option: str) -> pd.Series:
     """One value for each row: a row attribute by name, a Series matched by label, or a sequence in order."""
     if isinstance(given, str):
-        names = {plain_name(name): name for name in matrix.rows}
-        if plain_name(given) not in names:
-            known = (
+        names = {normalize_name(name): name for name in matrix.rows}
+        if normalize_name(given) not in names:
+            advice = (
                 f"the rows have {listing(matrix.rows)}" if len(names) else f"ingest the table with --attribute {given}"
             )
-            raise InputError(f"{option} names {given!r}, which is not an attribute of the rows; {known}")
-        return matrix.rows[names[plain_name(given)]]
-    if (
-        isinstance(given, pd.Series)
-        and given.index.is_unique
-        and (at := locate(as_labels(given.index), matrix.rows.index)).min() >= 0
-    ):
-        return given.iloc[at]
+            raise InputError(f"{option} names {given!r}, which is not an attribute of the rows; {advice}")
+        return matrix.rows[names[normalize_name(given)]]
+    if isinstance(given, pd.Series) and given.index.is_unique:
+        positions = locate(as_labels(given.index), matrix.rows.index)
+        if positions.min() >= 0:
+            return given.iloc[positions]
     if np.shape(given) != matrix.shape[:1]:
         raise InputError(
             f"{option} must have one value for each of the {matrix.shape[0]:,} rows, not the shape {np.shape(given)}"
@@ -93,41 +90,61 @@ def row_values(matrix: Matrix, given: Any, option: str) -> pd.Series:
     return pd.Series(np.asarray(given))
 
 
-def pair_table(given: Any, option: str, labels: pd.Index, factor: Any = None) -> pd.DataFrame:
-    """`source`, `target` and `factor` from a file, a table, a list, a dict of pairs or a square array."""
-    if isinstance(given, Mapping):
-        given = [(*pair, value) for pair, value in given.items()]
-    elif factor is None and isinstance(given, np.ndarray | pd.DataFrame) and given.shape == (len(labels), len(labels)):
+def pair_table(given: Any, option: str, labels: pd.Index, factor: float | None = None) -> pd.DataFrame:
+    """Read pairs of labels with a number for each, as the columns `source`, `target` and `factor`.
+
+    They may come as a file, a table, a list, a mapping from pairs to numbers, or a square array in which 1 marks no
+    pair. With `factor`, every pair has that number.
+    """
+    if is_place(given):
+        table = _read_small_table(given, "utf-8", header=False)
+        has_header = len(table) > 0 and (locate(labels, table.iloc[0, :2]) < 0).all()
+        if has_header:
+            table = table[1:]
+    elif isinstance(given, Mapping):
+        table = pd.DataFrame([(*pair, number) for pair, number in given.items()])
+    elif factor is None and _is_square(given, len(labels)):
         square = given if isinstance(given, pd.DataFrame) else pd.DataFrame(given, labels, labels)
-        if square.index.equals(square.columns):
-            row, column = np.nonzero(square.to_numpy() != 1)
-            given = list(zip(square.index[row], square.index[column], square.to_numpy()[row, column], strict=True))
-    table, needed = _read_small(given, "utf-8", False) if is_place(given) else _frame(given), 2 + (factor is None)
-    if is_place(given) and len(table) and (locate(labels, table.iloc[0, :2]) < 0).all():
-        table = table[1:]
+        rows, columns = np.nonzero(square.to_numpy() != 1)
+        numbers = square.to_numpy()[rows, columns]
+        table = pd.DataFrame(list(zip(square.index[rows], square.index[columns], numbers, strict=True)))
+    else:
+        table = _to_dataframe(given)
     if table.empty:
         return pd.DataFrame({"source": [], "target": [], "factor": []})
-    if table.shape[1] < needed:
-        raise InputError(f"{option} needs two nodes{' and a factor' * (factor is None)} in each row")
-    if factor is None:
-        parts = [load() for load in frame_table(table).parts([2])]
-        factor = np.concatenate(
-            [Values(ReadOptions(), ["factor"]).read(part.columns, part.where)[:, 0] for part in parts]
-        )
+    if table.shape[1] < (3 if factor is None else 2):
+        needed = "two nodes and a factor" if factor is None else "two nodes"
+        raise InputError(f"{option} needs {needed} in each row")
     return pd.DataFrame(
-        {"source": table.iloc[:, 0].to_numpy(object), "target": table.iloc[:, 1].to_numpy(object), "factor": factor}
+        {
+            "source": table.iloc[:, 0].to_numpy(object),
+            "target": table.iloc[:, 1].to_numpy(object),
+            "factor": _parse_factors(table) if factor is None else factor,
+        }
     )
 
 
+def _is_square(given: object, size: int) -> bool:
+    if isinstance(given, pd.DataFrame):
+        return given.shape == (size, size) and given.index.equals(given.columns)
+    return isinstance(given, np.ndarray) and given.shape == (size, size)
+
+
+def _parse_factors(table: pd.DataFrame) -> np.ndarray:
+    parts = (load() for load in frame_table(table).loaders([2]))
+    parser = ValueParser(ReadOptions(), ["factor"])
+    return np.concatenate([parser.parse(part.columns, part.where)[:, 0] for part in parts])
+
+
 def id_list(given: Any, known: pd.Index) -> pd.Index:
-    """Ids from a sequence or from a file with one on each line; or a single number, or one of those `known`."""
-    if is_place(given) and not (path := local_copy(given)).is_file():
-        if locate(known, [str(given)])[0] < 0:
-            raise InputError(f"{given} is neither a file of ids nor an id in the model, such as {listing(known, 3)}")
-        given = [str(given)]
-    elif isinstance(given, int | np.integer):
-        given = [given]
-    elif is_place(given):
-        lines = b"".join(piece for _, piece in pieces(path, "utf-8")).decode().splitlines()
-        given = [line.strip().strip('"') for line in lines if line.strip()]
-    return as_labels(list(given) if isinstance(given, set | frozenset) else given)
+    """Read ids from a sequence, from a file with one on each line, or as a single number or `known` id."""
+    if isinstance(given, int | np.integer):
+        return as_labels([given])
+    if not is_place(given):
+        return as_labels(list(given) if isinstance(given, set | frozenset) else given)
+    path = local_copy(given)
+    if path.is_file():
+        return as_labels([line.strip().strip('"') for line in read_text(path, "utf-8").splitlines() if line.strip()])
+    if locate(known, [str(given)])[0] < 0:
+        raise InputError(f"{given} is neither a file of ids nor an id in the model, such as {listing(known, 3)}")
+    return as_labels([str(given)])

@@ -1,5 +1,6 @@
-"""Arrays as matrices: NumPy, Dask, Zarr, xarray and SciPy sparse."""
+"""Makes matrices of NumPy, Dask, Zarr, xarray and SciPy sparse arrays, without a copy where that is possible."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,18 @@ import xarray as xr
 
 from hdscale.errors import InputError, listing
 from hdscale.execution.executor import Runtime
+from hdscale.linalg.runs import offsets
 from hdscale.readers.options import ReadOptions
 from hdscale.store.entries import BATCH, Batch, Entries
 from hdscale.store.labels import attribute_name, axis, plain_values
 from hdscale.store.matrix import DIMS, DenseMatrix, SparseMatrix
 
+# A SciPy sparse array or matrix, or a Dask array of them. Neither library has types.
+SparseArray = Any
+
 
 def check_array(shape: tuple[int, ...], dtype: np.dtype) -> None:
+    """Refuse an array that cannot be a matrix of real numbers."""
     if len(shape) < 2:
         raise InputError(f"the data must have rows and columns, but have the shape {shape}")
     if not all(size > 0 for size in shape):
@@ -27,7 +33,10 @@ def check_array(shape: tuple[int, ...], dtype: np.dtype) -> None:
 
 
 def dense_matrix(array: Any, dims: tuple[str, ...] | None = None, shape: tuple[int, ...] | None = None) -> DenseMatrix:
-    """The first dimension is the rows, and the rest are flattened. `shape` is that of an array already flattened."""
+    """Make the first dimension of an array the rows, and flatten the rest into columns. Masked cells are missing.
+
+    `shape` is the original shape of an array that has been flattened already.
+    """
     shape = shape or tuple(array.shape)
     check_array(shape, np.dtype(array.dtype))
     if isinstance(array, np.ma.MaskedArray):
@@ -44,14 +53,14 @@ def dense_matrix(array: Any, dims: tuple[str, ...] | None = None, shape: tuple[i
             .rechunk({0: "auto"} | dict.fromkeys(range(1, array.ndim), -1), block_size_limit=2**24)
             .reshape(shape[0], -1)
         )
-    dims = dims or (DIMS if len(shape) == 2 else ("row", *(f"dim_{at}" for at in range(1, len(shape)))))
+    dims = dims or (DIMS if len(shape) == 2 else ("row", *(f"dim_{number}" for number in range(1, len(shape)))))
     rows, columns = (axis(int(size)) for size in array.shape)
     return DenseMatrix(
         array=array, rows=rows, columns=columns, dims=dims, row_shape=shape[1:] if len(shape) > 2 else ()
     )
 
 
-def chosen_array(data: xr.Dataset, options: ReadOptions) -> xr.DataArray:
+def choose_variable(data: xr.Dataset, options: ReadOptions) -> xr.DataArray:
     """The array that `value` names, or else the only one that could be a matrix."""
     names = [name for name in data.data_vars if name == options.value or (not options.value and data[name].ndim > 1)]
     if len(names) != 1:
@@ -59,17 +68,20 @@ def chosen_array(data: xr.Dataset, options: ReadOptions) -> xr.DataArray:
     return data[names[0]]
 
 
-def labelled_matrix(data: xr.DataArray | xr.Dataset, options: ReadOptions) -> DenseMatrix:
+def read_xarray(data: xr.DataArray | xr.Dataset, options: ReadOptions) -> DenseMatrix:
+    """Make a matrix of an xarray object. Its indexes become labels, and its other coordinates attributes."""
     if isinstance(data, xr.Dataset):
-        data = chosen_array(data, options)
+        data = choose_variable(data, options)
     if options.sample_dim is not None:
-        by_number = {str(at): data.dims[at] for at in range(-data.ndim, data.ndim)}
+        by_number = {str(number): data.dims[number] for number in range(-data.ndim, data.ndim)}
         sample_dim = options.sample_dim if options.sample_dim in data.dims else by_number.get(str(options.sample_dim))
         if sample_dim is None:
             raise InputError(f"--sample-dim names {options.sample_dim!r}, but the dimensions are {listing(data.dims)}")
         data = data.transpose(sample_dim, ...)
     matrix = dense_matrix(data.data, tuple(map(str, data.dims)))
-    for frame, dim in zip((matrix.rows, matrix.columns), data.dims if data.ndim == 2 else data.dims[:1], strict=False):
+    # Columns that were flattened from several dimensions have no labels.
+    labelled_dims = data.dims if data.ndim == 2 else data.dims[:1]
+    for frame, dim in zip((matrix.rows, matrix.columns), labelled_dims, strict=False):
         if dim in data.indexes:
             frame.index = axis(data.indexes[dim]).index
         for name, coord in data.coords.items():
@@ -78,19 +90,19 @@ def labelled_matrix(data: xr.DataArray | xr.Dataset, options: ReadOptions) -> De
     return matrix
 
 
-def array_matrix(data: Any, options: ReadOptions) -> DenseMatrix:
-    """A NumPy, Dask or Zarr array."""
+def read_array(data: Any, options: ReadOptions) -> DenseMatrix:
+    """Make a matrix of a NumPy, Dask or Zarr array, with `sample_dim` as its rows."""
     if options.sample_dim is None:
         return dense_matrix(data)
     import dask.array
 
     names = getattr(getattr(data, "metadata", None), "dimension_names", None)
-    return labelled_matrix(
+    return read_xarray(
         xr.DataArray(data if isinstance(data, np.ndarray) else dask.array.asarray(data), dims=names), options
     )
 
 
-def numbered_axes(shape: tuple[int, ...], runtime: Runtime) -> tuple[pd.DataFrame, pd.DataFrame]:
+def make_numbered_axes(shape: tuple[int, ...], runtime: Runtime) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The axes of a matrix whose shape is only declared so far, if there is room to sort its entries."""
     check_array(shape, np.dtype(float))
     if len(shape) > 2:
@@ -99,7 +111,8 @@ def numbered_axes(shape: tuple[int, ...], runtime: Runtime) -> tuple[pd.DataFram
     return axis(int(shape[0])), axis(int(shape[1]))
 
 
-def absent_meaning(options: ReadOptions, all_ones: bool) -> str:
+def resolve_absent(options: ReadOptions, all_ones: bool) -> str:
+    """What an entry that a sparse array lacks means. If nobody says, it is clear only for an array of ones."""
     absent = options.absent or options.purpose.absent_in_arrays
     if absent is None and not all_ones:
         raise InputError(
@@ -108,41 +121,50 @@ def absent_meaning(options: ReadOptions, all_ones: bool) -> str:
     return absent or "zero"
 
 
-def _is_pattern(array: Any) -> bool:
-    return scipy.sparse.issparse(array) and bool(((array if array.format == "csr" else array.tocoo()).data == 1).all())
+def _has_only_ones(array: SparseArray) -> bool:
+    if not scipy.sparse.issparse(array):
+        return False
+    values = array.data if array.format == "csr" else array.tocoo().data
+    return bool((values == 1).all())
 
 
-def sparse_matrix(array: Any, options: ReadOptions, runtime: Runtime) -> SparseMatrix:
-    """A SciPy sparse array, or a Dask array of them. Stored entries, zeros included, are the entries."""
+def sparse_matrix(array: SparseArray, options: ReadOptions, runtime: Runtime) -> SparseMatrix:
+    """Make a matrix whose entries are those that a sparse array stores, zeros included."""
     check_array(array.shape, array.dtype)
-    rows, columns = numbered_axes(array.shape, runtime)
-    absent = absent_meaning(options, not options.absent and _is_pattern(array))
-    if (
-        getattr(array, "format", None) == "csr"
-        and array.has_canonical_format
-        and array.dtype.kind == "f"
-        and array.dtype.itemsize in (4, 8)
-    ):
+    rows, columns = make_numbered_axes(array.shape, runtime)
+    absent = resolve_absent(options, all_ones=not options.absent and _has_only_ones(array))
+    is_sorted_csr = getattr(array, "format", None) == "csr" and array.has_canonical_format
+    if is_sorted_csr and array.dtype.kind == "f" and array.dtype.itemsize in (4, 8):
         if array.nnz and not 0 <= array.indices.min() <= array.indices.max() < array.shape[1]:
             raise InputError("the sparse array has column indices outside its shape")
+        # Its buffers serve as they are, unless there are NaNs to leave out.
         if absent == "zero" or not np.isnan(array.data.max(initial=0)):
-            indptr, indices = array.indptr.astype(np.int64), array.indices.astype(np.int32, copy=False)
             return SparseMatrix(
-                rows=rows, columns=columns, indptr=indptr, indices=indices, data=array.data, absent=absent
+                rows=rows,
+                columns=columns,
+                indptr=array.indptr.astype(np.int64),
+                indices=array.indices.astype(np.int32, copy=False),
+                data=array.data,
+                absent=absent,
             )
     entries = Entries(runtime)
-    corners = [np.cumsum((0, *chunks[:-1])) for chunks in getattr(array, "chunks", ((0,), (0,)))]
-    for i, j in np.ndindex(*map(len, corners)):
-        block = (array.blocks[i, j].compute() if hasattr(array, "dask") else array).tocoo(copy=absent == "zero")
+    for batch in _iterate_entries(array, absent):
+        entries.add(batch)
+    return entries.matrix(rows, columns, absent, repeats=options.repeats)
+
+
+def _iterate_entries(array: SparseArray, absent: str) -> Iterator[Batch]:
+    """Where absent means zero, repeated entries add up, as in SciPy. Otherwise a NaN is no entry."""
+    is_dask = hasattr(array, "dask")
+    row_starts, column_starts = (offsets(sizes)[:-1] for sizes in (array.chunks if is_dask else ([0], [0])))
+    for i, j in np.ndindex(len(row_starts), len(column_starts)):
+        block = (array.blocks[i, j].compute() if is_dask else array).tocoo(copy=absent == "zero")
         if absent == "zero":
             block = block.astype(np.result_type(block.dtype, np.float32))
             block.sum_duplicates()
-        for at in range(0, block.nnz, BATCH):
-            part = slice(at, at + BATCH)
-            kept = (block.data[part] == block.data[part]) | (absent == "zero")
-            row, column = (
-                (side[part][kept] + corner).astype(np.int32)
-                for side, corner in ((block.row, corners[0][i]), (block.col, corners[1][j]))
-            )
-            entries.add(Batch(row, column, block.data[part][kept]))
-    return entries.matrix(rows, columns, absent, repeats=options.repeats)
+        for start in range(0, block.nnz, BATCH):
+            run = slice(start, start + BATCH)
+            kept = ~np.isnan(block.data[run]) | (absent == "zero")
+            rows = (block.row[run][kept] + row_starts[i]).astype(np.int32)
+            columns = (block.col[run][kept] + column_starts[j]).astype(np.int32)
+            yield Batch(rows, columns, block.data[run][kept])

@@ -1,9 +1,12 @@
-"""What a cell can be: a number, or a word for yes, no or missing."""
+"""What a cell of a table can be, and what the first cells of a column suggest about the whole of it.
+
+A *value* is a cell that could stand in a numeric table: a number, a word for yes, no or missing, or a word that the
+user has recoded. These functions look at a few cells in Python. `tables.values` converts the body.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,31 +14,49 @@ import pyarrow as pa
 from hdscale.errors import InputError
 from hdscale.readers.options import ReadOptions
 
-MISSING = ("", "na", "n/a", "nan", "null", "none", "#n/a", "<na>", ".", "?", "missing")
-WORDS = {"yes": 1, "y": 1, "true": 1, "t": 1, "yea": 1, "no": 0, "n": 0, "false": 0, "f": 0, "nay": 0}
-NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.ASCII)
-_GROUPED = re.compile(r"[-+\u2212]?\d{1,3}([,.'\s]\d{3})*([.,]\d+)?")
-# The most answers that a closed question is taken to have.
-FEW = 12
+# The cells of one column in a table's head. A DataFrame's may be of any type.
+Cells = Sequence[object]
+# The number that the user gives to a cell, or NaN for missing, by the cell's text in lower case.
+Recoding = Mapping[str, float]
+# Turns a position in a part into words for a message, such as "ratings.csv, line 12".
 Where = Callable[[int], str]
 
+MISSING = ("", "na", "n/a", "nan", "null", "none", "#n/a", "<na>", ".", "?", "missing")
+YES_OR_NO = {"yes": 1, "y": 1, "true": 1, "t": 1, "yea": 1, "no": 0, "n": 0, "false": 0, "f": 0, "nay": 0}
+NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.ASCII)
+_NUMBER_WITH_THOUSANDS = re.compile(r"[-+\u2212]?\d{1,3}([,.'\s]\d{3})*([.,]\d+)?")
+# The most answers that a closed question is taken to have.
+MAX_CATEGORIES = 12
 
-def recoding(options: ReadOptions) -> dict[str, float]:
-    """The meanings that `recode` and `missing` give to cells, by their text in lower case."""
+
+def parse_recoding(options: ReadOptions) -> dict[str, float]:
+    """Merge the options `recode` and `missing` into one `Recoding`."""
     try:
-        given = [*(options.recode or {}).items(), *((code, "missing") for code in options.missing)]
-        pairs = [(str(key).strip().lower(), str(value).strip().lower()) for key, value in given]
-        return {key: np.nan if value in MISSING else float(WORDS.get(value, value)) for key, value in pairs}
+        pairs = [*(options.recode or {}).items(), *((code, "missing") for code in options.missing)]
+        texts = [(str(cell).strip().lower(), str(meaning).strip().lower()) for cell, meaning in pairs]
+        return {
+            cell: np.nan if meaning in MISSING else float(YES_OR_NO.get(meaning, meaning)) for cell, meaning in texts
+        }
     except (ValueError, AttributeError):
         raise InputError(f"recode must map each value to a number or to 'missing', not {options.recode!r}") from None
 
 
-def is_value(cell: Any, recode: Mapping[str, float]) -> bool:
+def is_value(cell: object, recoding: Recoding) -> bool:
     """Whether a cell could stand in the body of a numeric table."""
     text = str(cell).strip().lower()
-    return (
-        text in MISSING or text in WORDS or text in recode or bool(NUMBER.fullmatch(text) or _GROUPED.fullmatch(text))
-    )
+    if text in MISSING or text in YES_OR_NO or text in recoding:
+        return True
+    return bool(NUMBER.fullmatch(text) or _NUMBER_WITH_THOUSANDS.fullmatch(text))
+
+
+def are_values(cells: Iterable[object], recoding: Recoding) -> bool:
+    """Whether every cell is a value."""
+    return all(is_value(cell, recoding) for cell in cells)
+
+
+def has_value(cells: Iterable[object], recoding: Recoding) -> bool:
+    """Whether any cell is a value."""
+    return any(is_value(cell, recoding) for cell in cells)
 
 
 def is_fraction(cell: str) -> bool:
@@ -43,48 +64,61 @@ def is_fraction(cell: str) -> bool:
     return bool(re.fullmatch(r"[-+]?\d*[.,]0*[1-9]\d*(e[-+]?\d+)?", cell))
 
 
-def filled(column: Iterable[Any], distinct: bool = False) -> list[str]:
-    """The text of the cells that are not missing."""
-    cells = [text for cell in column if (text := str(cell).strip()).lower() not in MISSING]
-    return list(dict.fromkeys(cells)) if distinct else cells
+def drop_missing(column: Cells) -> list[str]:
+    """The text of the cells that are not missing, without padding."""
+    texts = (str(cell).strip() for cell in column)
+    return [text for text in texts if text.lower() not in MISSING]
 
 
-def repeats(column: Iterable[Any]) -> bool:
-    cells = filled(column)
-    return len(set(cells)) < len(cells)
+def are_distinct(cells: Cells) -> bool:
+    """Whether no two cells are equal, missing ones included."""
+    return len(set(cells)) == len(cells)
 
 
-def is_numeric(column: Iterable[Any]) -> bool:
+def has_repeats(column: Cells) -> bool:
+    """Whether a cell that is not missing occurs twice."""
+    return not are_distinct(drop_missing(column))
+
+
+def is_numeric(column: Cells) -> bool:
     """Whether some cells are not missing, and all of those are values."""
-    cells = filled(column)
-    return bool(cells) and all(is_value(cell, {}) for cell in cells)
+    cells = drop_missing(column)
+    return bool(cells) and are_values(cells, {})
 
 
-def is_measured(column: Iterable[Any]) -> bool:
-    """Whether a column holds only numbers, some of them with fractions."""
-    cells = filled(column)
+def is_continuous(column: Cells) -> bool:
+    """Whether a column is numeric and has fractions, so that it holds measurements and not ids."""
+    cells = drop_missing(column)
     return any(map(is_fraction, cells)) and is_numeric(cells)
 
 
-def is_yes_or_no(column: Iterable[Any]) -> bool:
-    cells = filled(column)
-    return bool(cells) and all(cell.lower() in WORDS for cell in cells)
+def is_yes_or_no(column: Cells) -> bool:
+    """Whether some cells are not missing, and all of those are words for yes or no."""
+    cells = drop_missing(column)
+    return bool(cells) and all(cell.lower() in YES_OR_NO for cell in cells)
 
 
-def has_mostly_words(column: Iterable[Any], recode: Mapping[str, float]) -> bool:
-    """Whether most of the cells that are not missing are no values."""
-    cells = filled(column)
-    return 2 * sum(is_value(cell, recode) for cell in cells) < len(cells)
+def has_mostly_words(column: Cells, recoding: Recoding) -> bool:
+    """Whether most of the cells that are not missing are not values."""
+    cells = drop_missing(column)
+    return 2 * sum(is_value(cell, recoding) for cell in cells) < len(cells)
 
 
-def has_few_values(cells: Sequence[str]) -> bool:
-    return 0 < len(set(cells)) <= min(FEW, len(cells) // 2)
+def has_few_levels(cells: Sequence[str]) -> bool:
+    """Whether the cells take a few distinct texts, each at least twice on average."""
+    return 0 < len(set(cells)) <= min(MAX_CATEGORIES, len(cells) // 2)
 
 
-def is_category(cells: Sequence[str]) -> bool:
-    """Whether a few values repeat in no order, as answers do. The ids of repeated measures come in runs."""
-    return has_few_values(cells) and len(list(groupby(cells))) > len(set(cells))
+def is_categorical(cells: Sequence[str]) -> bool:
+    """Whether a few texts repeat in no order, as answers do. The ids of repeated measures come in runs instead."""
+    return has_few_levels(cells) and len(list(groupby(cells))) > len(set(cells))
 
 
 def is_text(cells: pa.Array | pa.ChunkedArray) -> bool:
+    """Whether an Arrow array holds strings."""
     return pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
+
+
+def describe_cell(where: Where, column_name: str, row: int) -> str:
+    """Name a cell's row and column for a message."""
+    return f"{where(row)}, column {column_name!r}"

@@ -14,7 +14,7 @@ _NAME_OR_NUMBER = Value("a name or a number", "NAME")
 
 
 class _Delimiter(Value):
-    def convert(self, value: Any) -> str:
+    def convert(self, value: object) -> str:
         if not isinstance(value, str) or not value or set(value) & set('"\r\n'):
             raise ValueError
         return value
@@ -156,7 +156,7 @@ class ReadOptions(MatrixOptions):
         return options
 
     def refuse(self, names: Sequence[str], what: str, but: str = "") -> None:
-        """Raise if any of these options was given, since it would be ignored."""
+        """Raise if any of these options, other than `but`, was given, since `what` is read without it."""
         if given := [name for name in names if name != but and self._is_given(name)]:
             raise InputError(f"the option {listing(given)} does not apply to {what}")
 
@@ -165,6 +165,7 @@ class ReadOptions(MatrixOptions):
         return value is not None if default is None else value != default
 
 
+# The options that only roll calls take, and those that only tables take.
 VOTE_OPTIONS = ("members", "min_minority", "min_votes", "absence")
 TABLE_OPTIONS = ("row", "column", "value", "time", "drop", "attributes", "recode", "sheet", *VOTE_OPTIONS)
 

@@ -1,10 +1,14 @@
-"""Roll calls from Voteview's long CSV or a fixed-width `.ord` file: votes by members, +1 yea, -1 nay and 0 no vote."""
+"""Reads roll calls from Voteview's long CSV or a fixed-width `.ord` file.
+
+The matrix has a row for each roll call and a column for each member, with +1 for yea, -1 for nay and 0 for no vote.
+"""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,118 +17,142 @@ import pyarrow.compute as pc
 
 from hdscale.errors import InputError
 from hdscale.execution.executor import Runtime
-from hdscale.readers.cells import Where
-from hdscale.readers.files import PACKED
+from hdscale.readers.cells import Where, describe_cell
+from hdscale.readers.formats.compression import COMPRESSED_SUFFIXES
+from hdscale.readers.formats.delimited import open_delimited
+from hdscale.readers.formats.text_stream import read_text
+from hdscale.readers.layouts.long_roles import LongRoles
+from hdscale.readers.layouts.row_labels import clean_text
 from hdscale.readers.long import LongReader
 from hdscale.readers.options import TABLE_OPTIONS, VOTE_OPTIONS, ReadOptions
-from hdscale.readers.roles import Roles
-from hdscale.readers.table import Part, Table, plain_name
-from hdscale.readers.text import pieces, text_table
+from hdscale.readers.table import Part, PartLoader, Table, describe_row, normalize_name
 from hdscale.readers.times import to_times
-from hdscale.readers.values import in_column
 from hdscale.store.labels import axis
 from hdscale.store.matrix import DenseMatrix
 from hdscale.store.remote import local_copy
-from hdscale.store.spool import Spool
+from hdscale.store.spool import FileArray, Spool
 
-# Voteview's cast codes, 0 to 9.
-_CAST = np.array([0, 1, 1, 1, -1, -1, -1, 0, 0, 0], np.int8)
+# Voteview's cast codes 1 to 3 are kinds of yea, 4 to 6 kinds of nay, and the rest no vote.
+_VOTE_BY_CAST_CODE = np.array([0, 1, 1, 1, -1, -1, -1, 0, 0, 0], np.int8)
 # The ICPSR ids of the presidents from Washington on, for files that come with no list of members.
 _PRESIDENTS = range(99869, 99920)
 _PARTIES = {"100": "D", "200": "R", "328": "I"}
+# A line of a .ord file begins with this many characters on the member, among which are these fields.
 _ORD_PREFIX = 36
-_TEXT = (".csv", ".tsv", ".txt", *PACKED)
+_ORD_FIELDS = {"icpsr": slice(3, 8), "stateabbrev": slice(12, 20), "partycode": slice(20, 23), "bioname": slice(25, 36)}
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", *COMPRESSED_SUFFIXES)
 _CHAMBERS = ("House", "Senate")
 _VOTE_COLUMNS = ["congress", "chamber", "rollnumber", "icpsr", "cast_code", "prob"]
+_KEY_COLUMNS = ("congress", "chamber", "rollnumber")
+_ROWS_PER_BLOCK = 1024
+
+# A roll call's congress, chamber and number, or as many of them as the file gives.
+_Key = tuple[int | str, ...]
+
+
+class _Votes(NamedTuple):
+    """For each vote cast: the position of its roll call, the position of its member, and +1, -1 or 0."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    signs: np.ndarray
 
 
 def is_voteview(table: Table) -> bool:
-    return all(_with_names(table).find(name) is not None for name in ("rollnumber", "icpsr", "castcode"))
+    """Whether a table has the columns of Voteview's file of votes."""
+    return all(map(_restore_header(table).has_column, ("rollnumber", "icpsr", "castcode")))
 
 
-def _with_names(table: Table) -> Table:
+def _restore_header(table: Table) -> Table:
     """Votes that have lost their header are known by the chamber in their second column."""
-    if table.named or len(table.names) not in (5, 6) or not len(table.head[1]):
+    if table.has_header or len(table.names) not in (5, 6) or not len(table.head[1]):
         return table
     known = all(str(cell).strip().title() in _CHAMBERS for cell in table.head[1])
     return replace(table, names=_VOTE_COLUMNS[: len(table.names)]) if known else table
 
 
 def read_voteview(tables: Iterable[Table], options: ReadOptions, runtime: Runtime) -> DenseMatrix:
+    """Read Voteview's files of votes, with the members and the dates from the files beside them."""
     options.refuse(["row", "value", "time", "drop"], "roll calls")
-    reader, sources, notes = LongReader(options, runtime), [], []
-    for table in map(_with_names, tables):
+    reader = LongReader(options, runtime)
+    sources = []
+    notes = []
+    for table in map(_restore_header, tables):
         if not is_voteview(table):
             raise InputError(f"{table.source} lacks one of Voteview's columns rollnumber, icpsr and cast_code")
-        ids = [at for at in map(table.find, ("congress", "chamber", "rollnumber")) if at is not None]
-        table = replace(table, parts=partial(_checked_parts, table))
-        reader.read(table, Roles(ids, table.position("icpsr", "layout"), table.find("castcode"), None))
+        roles = LongRoles(
+            row=[position for position in map(table.find_column, _KEY_COLUMNS) if position is not None],
+            column=table.require_column("icpsr", "layout"),
+            value=table.find_column("castcode"),
+            time=None,
+        )
+        reader.read(replace(table, loaders=partial(_make_checking_loaders, table)), roles)
         notes += table.notes
         sources.append(Path(table.source))
-    casts = reader.matrix(str(sources[0]), "zero")
+    casts = reader.finish(str(sources[0]), "zero")
     runtime.budget.require(16 * casts.entries, "a table of roll calls")
-    block = casts.sparse(slice(0, casts.shape[0]))()
-    if (bad := block.data != np.rint(block.data).clip(0, 9)).any():
-        raise InputError(f"{sources[0]} has the cast_code {block.data[bad][0]:g}; Voteview's codes are 0 to 9")
-    keys = [_vote_key(str(label).split("/")) for label in casts.rows.index]
+    codes = casts.sparse(slice(0, casts.shape[0]))()
+    is_bad = codes.data != np.rint(codes.data).clip(0, 9)
+    if is_bad.any():
+        raise InputError(f"{sources[0]} has the cast_code {codes.data[is_bad][0]:g}; Voteview's codes are 0 to 9")
+
+    keys = [_parse_key(str(label).split("/")) for label in casts.rows.index]
     if len({tuple(map(type, key)) for key in keys}) > 1:
         raise InputError(f"{sources[0]} gives the congress and chamber of only some roll calls")
-    distinct = sorted(set(keys))
-    place = {key: at for at, key in enumerate(distinct)}
-    rows = axis(
-        [
-            key[-1] if len({key[:-1] for key in (distinct[0], distinct[-1])}) == 1 else "/".join(map(str, key))
-            for key in distinct
-        ]
-    )
-    calls = _companion(sources, "rollcalls", None, options)
-    if calls is not None and "date" in calls:
-        columns = [name for name in ("congress", "chamber", "rollnumber") if name in calls][-len(keys[0]) :]
-        dates = to_times(
-            calls["date"], lambda at: f"the roll calls beside {sources[0].name}, row {at + 1}", options.day_first
-        )
-        known = dict(zip(map(_vote_key, calls[columns].to_numpy(str)), dates, strict=True))
-        rows["date"] = pd.to_datetime([known.get(key) for key in distinct]).to_numpy()
-    members = _members(casts.columns.index.astype(str), _companion(sources, "members", options.members, options))
-    row = np.array([place[key] for key in keys])[block.rows]
-    return _assemble(
-        row,
-        block.indices,
-        _CAST[block.data.astype(np.uint8)],
-        rows,
-        members,
-        options,
-        runtime,
-        (*notes[:8], *casts.notes),
-    )
+    sorted_keys = sorted(set(keys))
+    row_by_key = {key: row for row, key in enumerate(sorted_keys)}
+    rows = np.array([row_by_key[key] for key in keys])[codes.rows]
+    votes = _Votes(rows, codes.indices, _VOTE_BY_CAST_CODE[codes.data.astype(np.uint8)])
+    roll_calls = _describe_roll_calls(sorted_keys, sources, options)
+    member_files = _find_companions(sources, "members") if options.members is None else [local_copy(options.members)]
+    members = _describe_members(casts.columns.index.astype(str), _read_companions(member_files, options))
+    matrix = _build_matrix(votes, roll_calls, members, options, runtime)
+    return replace(matrix, notes=(*matrix.notes, *notes[:8], *casts.notes))
 
 
-def _checked_parts(table: Table, positions: list[int]) -> Iterator[Callable[[], Part]]:
-    def checked(load: Callable[[], Part]) -> Part:
+def _describe_roll_calls(sorted_keys: list[_Key], sources: list[Path], options: ReadOptions) -> pd.DataFrame:
+    """The axis of the roll calls, with their dates if Voteview's file of them is there."""
+    # Within one congress and chamber, a roll call's number is label enough.
+    is_one_chamber = sorted_keys[0][:-1] == sorted_keys[-1][:-1]
+    roll_calls = axis([key[-1] if is_one_chamber else "/".join(map(str, key)) for key in sorted_keys])
+    listed = _read_companions(_find_companions(sources, "rollcalls"), options)
+    if listed is not None and "date" in listed:
+        key_columns = [name for name in _KEY_COLUMNS if name in listed][-len(sorted_keys[0]) :]
+        where = partial(describe_row, f"the roll calls beside {sources[0].name}", 0)
+        dates = to_times(listed["date"], where, options.day_first)
+        date_by_key = dict(zip(map(_parse_key, listed[key_columns].to_numpy(str)), dates, strict=True))
+        roll_calls["date"] = pd.to_datetime([date_by_key.get(key) for key in sorted_keys]).to_numpy()
+    return roll_calls
+
+
+def _make_checking_loaders(table: Table, positions: list[int]) -> Iterator[PartLoader]:
+    def load_and_check(load: PartLoader) -> Part:
         part = load()
-        for at, cells in zip(positions[:-1], part.columns, strict=False):
-            _check_keys(cells, table.names[at], part.where)
+        for position, cells in zip(positions[:-1], part.columns, strict=False):
+            _check_id_column(cells, table.names[position], part.where)
         return part
 
-    return (partial(checked, load) for load in table.parts(positions))
+    return (partial(load_and_check, load) for load in table.loaders(positions))
 
 
-def _check_keys(cells: pa.Array, name: str, where: Where) -> None:
-    chamber, text = plain_name(name) == "chamber", cells.cast(pa.large_string())
+def _check_id_column(cells: pa.Array, name: str, where: Where) -> None:
+    if normalize_name(name) == "chamber":
+        pattern, expected = r"(?i)^\s*(house|senate)?\s*$", "House or Senate"
+    else:
+        pattern, expected = r"^\s*(\d{1,9}(\.0+)?)?\s*$", "a number"
+    text = cells.cast(pa.large_string())
     distinct = pc.unique(pc.run_end_encode(text).values)
-    fine = pc.match_substring_regex(
-        distinct, r"(?i)^\s*(house|senate)?\s*$" if chamber else r"^\s*(\d{1,9}(\.0+)?)?\s*$"
-    )
-    if (odd := pc.index(fine, False).as_py()) >= 0:
-        place = in_column(where, name, pc.index(text, distinct[odd]).as_py())
-        raise InputError(
-            f"{place}: {distinct[odd].as_py()[:60]!r} is not {'House or Senate' if chamber else 'a number'}"
-        )
+    first_bad = pc.index(pc.match_substring_regex(distinct, pattern), False).as_py()
+    if first_bad >= 0:
+        cell = distinct[first_bad]
+        place = describe_cell(where, name, pc.index(text, cell).as_py())
+        raise InputError(f"{place}: {cell.as_py()[:60]!r} is not {expected}")
 
 
 def read_ord(path: Path, options: ReadOptions, runtime: Runtime) -> DenseMatrix:
+    """Read a `.ord` file, which has a line for each member and a digit for each roll call."""
     options.refuse([name for name in (*TABLE_OPTIONS, "missing") if name not in VOTE_OPTIONS], "a .ord file")
-    text = b"".join(piece for _, piece in pieces(path, options.encoding)).decode()
+    text = read_text(path, options.encoding)
     lines = [(number, line.rstrip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     if not lines:
         raise InputError(f"{path} is empty")
@@ -133,55 +161,61 @@ def read_ord(path: Path, options: ReadOptions, runtime: Runtime) -> DenseMatrix:
             raise InputError(
                 f"{path}, line {number}: expected {_ORD_PREFIX} characters on the member, then one digit for each vote"
             )
-    fields = {"icpsr": slice(3, 8), "stateabbrev": slice(12, 20), "partycode": slice(20, 23), "bioname": slice(25, 36)}
-    listed = pd.DataFrame({name: [line[place].strip() for _, line in lines] for name, place in fields.items()})
+    listed = pd.DataFrame({name: [line[span].strip() for _, line in lines] for name, span in _ORD_FIELDS.items()})
     listed["chamber"] = np.where(listed["stateabbrev"] == "USA", "President", "")
-    column, ids = pd.factorize(listed["icpsr"])
-    given = _companion([], "members", options.members, options)
-    votes = _CAST[np.array([np.frombuffer(line[_ORD_PREFIX:].encode(), np.uint8) for _, line in lines]) - ord("0")]
-    member, row = np.nonzero(votes)
-    members = _members(ids, listed if given is None else given)
-    return _assemble(
-        row, column[member], votes[member, row], axis(np.arange(votes.shape[1]) + 1), members, options, runtime, ()
-    )
+    # A member may have several lines.
+    column_by_line, ids = pd.factorize(listed["icpsr"])
+    if options.members is not None:
+        listed = _read_companions([local_copy(options.members)], options)
+    digits = np.array([np.frombuffer(line[_ORD_PREFIX:].encode(), np.uint8) for _, line in lines])
+    signs = _VOTE_BY_CAST_CODE[digits - ord("0")]
+    voting_lines, rows = np.nonzero(signs)
+    votes = _Votes(rows, column_by_line[voting_lines], signs[voting_lines, rows])
+    roll_calls = axis(np.arange(signs.shape[1]) + 1)
+    return _build_matrix(votes, roll_calls, _describe_members(ids, listed), options, runtime)
 
 
-def _vote_key(parts: Iterable[str]) -> tuple[int | str, ...]:
-    return tuple(map(_key_part, parts))
+def _parse_key(parts: Iterable[str]) -> _Key:
+    return tuple(map(_parse_key_part, parts))
 
 
 @lru_cache(2**12)
-def _key_part(part: str) -> int | str:
+def _parse_key_part(part: str) -> int | str:
     text = re.sub(r"\.0+$", "", part.strip())
     return int(text) if text.isdecimal() else text.title()
 
 
-def _companion(sources: list[Path], name: str, given: object, options: ReadOptions) -> pd.DataFrame | None:
-    """The file given, or else those that Voteview names like the votes: S109_members.csv beside S109_votes.csv."""
-    paths = [local_copy(given)] if given is not None else [path for source in sources for path in beside(source, name)]
-    frames = [
-        text_table(path, ReadOptions(encoding=options.encoding, header=True)).frame().rename(columns=plain_name)
-        for path in paths
-    ]
+def list_companion_files(path: Path) -> list[Path]:
+    """The files that are read with this one if it holds Voteview's votes: those of its members and its roll calls."""
+    return [*beside(path, "members"), *beside(path, "rollcalls")]
+
+
+def _find_companions(sources: list[Path], subject: str) -> list[Path]:
+    return [path for source in sources for path in beside(source, subject)]
+
+
+def _read_companions(paths: list[Path], options: ReadOptions) -> pd.DataFrame | None:
+    plain = ReadOptions(encoding=options.encoding, header=True)
+    frames = [open_delimited(path, plain).to_pandas().rename(columns=normalize_name) for path in paths]
     return pd.concat(frames, ignore_index=True) if frames else None
 
 
 def beside(source: Path, name: str) -> list[Path]:
-    """The companion packed like the votes, or else as plain CSV."""
+    """The file, if any, named like S109_members.csv beside S109_votes.csv: compressed as the votes are, or plain."""
     stem, votes, rest = source.name.partition("_votes")
     candidates = (source.with_name(f"{stem}_{name}{ending}") for ending in (rest, ".csv") if votes)
-    return [path for path in candidates if path.suffix.lower() in _TEXT and path.is_file()][:1]
+    return [path for path in candidates if path.suffix.lower() in _TEXT_SUFFIXES and path.is_file()][:1]
 
 
-def _members(ids: pd.Index, listed: pd.DataFrame | None) -> pd.DataFrame:
-    """Each voter's attributes, with the column `president`."""
+def _describe_members(ids: pd.Index, listed: pd.DataFrame | None) -> pd.DataFrame:
+    """The axis of the members: their attributes from `listed`, and a column that marks the President."""
     members = axis(ids)
     members["president"] = [label.isdecimal() and len(label) < 10 and int(label) in _PRESIDENTS for label in ids]
     if listed is None:
         return members
     if "icpsr" not in listed:
         raise InputError("the members file has no icpsr column")
-    listed = listed.apply(lambda cells: cells.str.strip().str.replace(r"^(\d+)\.0+$", r"\1", regex=True))
+    listed = listed.apply(clean_text)
     listed = listed.drop_duplicates("icpsr", keep="last").set_index("icpsr").reindex(ids)
     if "chamber" in listed:
         chamber = listed["chamber"].str.lower()
@@ -192,44 +226,50 @@ def _members(ids: pd.Index, listed: pd.DataFrame | None) -> pd.DataFrame:
     return members
 
 
-def _assemble(
-    row: np.ndarray,
-    column: np.ndarray,
-    vote: np.ndarray,
-    rows: pd.DataFrame,
-    members: pd.DataFrame,
-    options: ReadOptions,
-    runtime: Runtime,
-    notes: tuple[str, ...],
+def _build_matrix(
+    votes: _Votes, roll_calls: pd.DataFrame, members: pd.DataFrame, options: ReadOptions, runtime: Runtime
 ) -> DenseMatrix:
-    """Leave out the President, then lopsided votes, then members with few of the votes that remain."""
-    president = members.pop("president").to_numpy(bool)
-    vote = vote * ~president[column]
-    yeas, nays = (np.bincount(row, vote == side, len(rows)) for side in (1, -1))
-    close = np.minimum(yeas, nays) >= options.min_minority * (yeas + nays)
-    served = np.bincount(column, (vote != 0) & close[row], len(members)) >= options.min_votes
-    voters = served & ~president
-    if not close.any() or not voters.any():
+    """Leave out the President, then lopsided roll calls, then members with few of the votes that remain."""
+    is_president = members.pop("president").to_numpy(bool)
+    rows, columns, signs = votes
+    signs = signs * ~is_president[columns]
+    yeas, nays = (np.bincount(rows, signs == side, len(roll_calls)) for side in (1, -1))
+    is_contested = np.minimum(yeas, nays) >= options.min_minority * (yeas + nays)
+    is_counted = (signs != 0) & is_contested[rows]
+    votes_enough = np.bincount(columns, is_counted, len(members)) >= options.min_votes
+    is_voter = votes_enough & ~is_president
+    if not is_contested.any() or not is_voter.any():
         raise InputError("no roll call or no member is left; lower --min-minority or --min-votes")
-    kept = np.flatnonzero(close[row] & voters[column] & (vote != 0))
-    kept = kept[np.argsort(row[kept], kind="stable")]
-    row, column = (np.cumsum(close) - 1)[row[kept]], (np.cumsum(voters) - 1)[column[kept]]
-    vote, shape = vote[kept], (int(close.sum()), int(voters.sum()))
-    nay, spool = options.absence == "nay", Spool(np.int8, runtime.budget.room // 4, shape[1:])
-    for first in range(0, shape[0], 1024):
-        block, own = (
-            np.full((min(1024, shape[0] - first), shape[1]), -nay, np.int8),
-            slice(*np.searchsorted(row, [first, first + 1024])),
-        )
-        block[row[own] - first, column[own]] = vote[own]
-        spool.append(block)
-    left_out = {"the President": president.any(), f"{(~close).sum():,} lopsided votes": not close.all()}
-    left_out[f"{(~served & ~president).sum():,} members with under {options.min_votes} votes"] = (
-        ~served & ~president
-    ).any()
-    described = f"roll calls; an absence counts as {'a nay' if nay else 'missing'}"
-    described += "".join(f"; left out {what}" for what, happened in left_out.items() if happened)
-    matrix = DenseMatrix(
-        array=spool.finish(), rows=rows[close], columns=members[voters], missing_code=None if nay else 0
+
+    kept = np.flatnonzero(is_counted & is_voter[columns])
+    kept = kept[np.argsort(rows[kept], kind="stable")]
+    votes = _Votes((np.cumsum(is_contested) - 1)[rows[kept]], (np.cumsum(is_voter) - 1)[columns[kept]], signs[kept])
+    is_absence_nay = options.absence == "nay"
+    array = _fill_array(votes, int(is_contested.sum()), int(is_voter.sum()), -1 if is_absence_nay else 0, runtime)
+
+    note = f"roll calls; an absence counts as {'a nay' if is_absence_nay else 'missing'}"
+    if is_president.any():
+        note += "; left out the President"
+    if lopsided := (~is_contested).sum():
+        note += f"; left out {lopsided:,} lopsided votes"
+    if rare_voters := (~votes_enough & ~is_president).sum():
+        note += f"; left out {rare_voters:,} members with under {options.min_votes} votes"
+    return DenseMatrix(
+        array=array,
+        rows=roll_calls[is_contested],
+        columns=members[is_voter],
+        missing_code=None if is_absence_nay else 0,
+        notes=(note,),
     )
-    return replace(matrix, notes=(described, *notes))
+
+
+def _fill_array(votes: _Votes, height: int, width: int, absence: int, runtime: Runtime) -> np.ndarray | FileArray:
+    """Write votes that are sorted by roll call into a dense array, a block of rows at a time."""
+    spool = Spool(np.int8, runtime.budget.room // 4, (width,))
+    for start in range(0, height, _ROWS_PER_BLOCK):
+        stop = min(start + _ROWS_PER_BLOCK, height)
+        block = np.full((stop - start, width), absence, np.int8)
+        inside = slice(*np.searchsorted(votes.rows, [start, stop]))
+        block[votes.rows[inside] - start, votes.columns[inside]] = votes.signs[inside]
+        spool.append(block)
+    return spool.finish()

@@ -1,9 +1,15 @@
-"""The one place where any input becomes a matrix. A file format is a reader, and a line in one of the tables here."""
+"""The one place where any input becomes a matrix.
 
-from collections.abc import Callable, Iterable
+A file's suffix chooses its reader from `TABLE_OPENERS`, `MATRIX_READERS` or `FRAME_SUFFIXES`, and a file with any other
+suffix is delimited text. To add a format, write a module in `formats` and list it here.
+"""
+
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
+from itertools import chain
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -11,43 +17,44 @@ import pandas as pd
 import scipy.sparse
 import xarray as xr
 
+from hdscale.declarations.shared import Data
 from hdscale.errors import InputError
 from hdscale.execution.budget import Budget
 from hdscale.execution.checkpoint import Checkpoint, digest
 from hdscale.execution.executor import Runtime
 from hdscale.execution.progress import report
-from hdscale.readers.arrays import array_matrix, labelled_matrix, sparse_matrix
-from hdscale.readers.edits import edited
-from hdscale.readers.excel import excel_table
-from hdscale.readers.files import PACKED, inner_name, is_binary
-from hdscale.readers.frames import frame_matrix, is_frame
-from hdscale.readers.layouts import read_tables
-from hdscale.readers.matrix_market import read_matrix_market
-from hdscale.readers.netcdf import read_netcdf
-from hdscale.readers.numpy_files import read_npy, read_npz
+from hdscale.readers.arrays import read_array, read_xarray, sparse_matrix
+from hdscale.readers.dataframes import is_dataframe, read_dataframe
+from hdscale.readers.filtering import apply_filters
+from hdscale.readers.formats.compression import COMPRESSED_SUFFIXES, find_inner_name, is_binary
+from hdscale.readers.formats.delimited import open_delimited
+from hdscale.readers.formats.excel import open_workbook
+from hdscale.readers.formats.matrix_market import read_matrix_market
+from hdscale.readers.formats.netcdf import read_netcdf
+from hdscale.readers.formats.numpy_files import read_npy, read_npz
+from hdscale.readers.formats.parquet import open_parquet
+from hdscale.readers.formats.zarr_stores import read_zarr
+from hdscale.readers.layouts.choice import read_tables
+from hdscale.readers.layouts.partitions import add_id_keys, read_partitioned
 from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
-from hdscale.readers.parquet import parquet_table
-from hdscale.readers.partitions import read_partitioned, with_id_keys
 from hdscale.readers.rollcalls import read_ord
-from hdscale.readers.stores import read_zarr
 from hdscale.readers.table import Table
-from hdscale.readers.text import text_table
 from hdscale.readers.video import FRAME_SUFFIXES, read_frames
 from hdscale.store.entries import transposed
 from hdscale.store.identity import files_identity
 from hdscale.store.labels import all_distinct, axis
-from hdscale.store.listing import InputFile, is_zarr, listed_files, named_as_given
+from hdscale.store.listing import InputFile, listed_files, named_as_given
 from hdscale.store.locations import is_place, is_url
 from hdscale.store.matrix import DenseMatrix, Matrix, SparseMatrix
 from hdscale.store.views import matrix_behind
 
-# Files that hold a table, of which several can be read as one. A suffix that is listed nowhere is delimited text.
-TABLES: dict[str, Callable[[Path, ReadOptions, Budget | None], Table]] = {
-    **dict.fromkeys((".parquet", ".pq"), parquet_table),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), excel_table),
+# Files that hold a table, of which several can be read as one.
+TABLE_OPENERS: dict[str, Callable[[Path, ReadOptions, Budget | None], Table]] = {
+    **dict.fromkeys((".parquet", ".pq"), open_parquet),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), open_workbook),
 }
 # Files that hold a whole matrix.
-MATRICES: dict[str, Callable[[Path, ReadOptions, Runtime], Matrix]] = {
+MATRIX_READERS: dict[str, Callable[[Path, ReadOptions, Runtime], Matrix]] = {
     ".mtx": read_matrix_market,
     ".mm": read_matrix_market,
     ".ord": read_ord,
@@ -58,27 +65,47 @@ MATRICES: dict[str, Callable[[Path, ReadOptions, Runtime], Matrix]] = {
     ".zarr": read_zarr,
 }
 # These are text, which can be read from inside a compressed file.
-_STREAMED = (".mtx", ".mm", ".ord")
-_ARCHIVES = (*PACKED, ".tar", ".tgz", ".7z", ".rar")
-_FOREIGN = (".h5", ".hdf5", ".h5ad", ".rds", ".rdata", ".mat", ".sav", ".dta", ".pkl", ".json", ".jsonl", ".feather")
+_TEXT_MATRIX_SUFFIXES = (".mtx", ".mm", ".ord")
+_ARCHIVE_SUFFIXES = (*COMPRESSED_SUFFIXES, ".tar", ".tgz", ".7z", ".rar")
+_UNSUPPORTED_SUFFIXES = (
+    ".h5",
+    ".hdf5",
+    ".h5ad",
+    ".rds",
+    ".rdata",
+    ".mat",
+    ".sav",
+    ".dta",
+    ".pkl",
+    ".json",
+    ".jsonl",
+    ".feather",
+)
 
 
-def as_matrix(data: Any, options: ReadOptions, runtime: Runtime) -> Matrix:
-    files, reader = list_files(data), copy(runtime.local)
+def as_matrix(data: Data | Sequence[InputFile], options: ReadOptions, runtime: Runtime) -> Matrix:
+    """Read files or data in memory as a matrix, whose notes say how they were read and what was left out.
+
+    Reading is done in this process, even on a cluster. If the runtime has a checkpoint, tables resume from it.
+    """
+    files = list_files(data)
     origin = digest(files_identity(files), options) if files and runtime.checkpoint else None
-    reader.checkpoint = runtime.checkpoint.within(origin) if origin else Checkpoint()
+    local = copy(runtime.local)
+    local.checkpoint = runtime.checkpoint.within(origin) if origin else Checkpoint()
     with named_as_given(files):
-        matrix = _read_files(files, options, reader) if files else _read_object(data, options, reader)
+        matrix = _read_files(files, options, local) if files else _read_in_memory(data, options, local)
     if notes := dict.fromkeys(note for file in files for note in file.notes):
         matrix = replace(matrix, notes=(*matrix.notes, *notes))
     if isinstance(matrix, SparseMatrix) and options.absent:
         matrix = replace(matrix, absent=options.absent)
     if options.transpose:
         matrix = matrix.T if isinstance(matrix, DenseMatrix) else transposed(matrix, runtime.local)
-    return replace(matrix if all_distinct(matrix.columns.index) else _numbered_apart(matrix), origin=origin)
+    if not all_distinct(matrix.columns.index):
+        matrix = _number_repeated_columns(matrix)
+    return replace(matrix, origin=origin)
 
 
-def list_files(data: Any) -> list[InputFile]:
+def list_files(data: object) -> list[InputFile]:
     """The files of a source, or of a list of sources and `InputFile`s. Data in memory have none."""
     sources = data if isinstance(data, list | tuple) else [data]
     if all(is_place(source) or isinstance(source, InputFile) for source in sources):
@@ -86,64 +113,77 @@ def list_files(data: Any) -> list[InputFile]:
     return []
 
 
+def has_matrix_suffix(name: str) -> bool:
+    """Whether a file's name marks it as an array or as CSV or TSV, for a caller that also takes other kinds of file."""
+    return PurePath(name).suffix.lower() in (".npy", ".npz", ".mtx", ".csv", ".tsv")
+
+
 def open_table(file: InputFile | Path, options: ReadOptions, budget: Budget | None = None) -> Table:
-    """With a `budget`, a file that must be held whole and would not fit is refused."""
-    if isinstance(file, InputFile):
-        table = open_table(file.local(), options, budget)
-        return with_id_keys(table, file.partition, options) if file.partition else table
-    suffix = _format(file)
-    if suffix in MATRICES or suffix in FRAME_SUFFIXES:
-        raise InputError(f"{file} is not a table, but a {suffix} file")
-    if suffix in TABLES:
-        return TABLES[suffix](file, options, budget)
+    """Open one file as a table. With a `budget`, a file that must be held whole and would not fit is refused."""
+    if isinstance(file, Path):
+        return _open_as(_find_format(file), file, options, budget)
+    table = _open_as(_find_format(file.local(), file.is_store), file.local(), options, budget)
+    return add_id_keys(table, file.partition, options) if file.partition else table
+
+
+def _open_as(suffix: str, path: Path, options: ReadOptions, budget: Budget | None) -> Table:
+    if suffix in MATRIX_READERS or suffix in FRAME_SUFFIXES:
+        raise InputError(f"{path} is not a table, but a {suffix} file")
+    if suffix in TABLE_OPENERS:
+        return TABLE_OPENERS[suffix](path, options, budget)
     try:
-        return text_table(file, options, budget)
+        return open_delimited(path, options, budget)
     except InputError:
-        if not is_binary(file):
+        if not is_binary(path):
             raise
     raise InputError(
-        f"{file} is a binary file in a format that is not read; save it as CSV, Parquet, .npy or Zarr, "
+        f"{path} is a binary file in a format that is not read; save it as CSV, Parquet, .npy or Zarr, "
         "or give it its proper suffix if it is one of those or is compressed"
     )
 
 
-def _format(path: Path) -> str:
+def _find_format(path: Path, is_store: bool = False) -> str:
     """The suffix that decides how a file is read."""
-    if is_zarr(path):
+    if is_store:
         return ".zarr"
-    suffix = inner_name(path).suffix.lower()
-    if suffix in _FOREIGN:
+    suffix = find_inner_name(path).suffix.lower()
+    if suffix in _UNSUPPORTED_SUFFIXES:
         raise InputError(f"{suffix} files are not supported; save {path.name} as CSV, Parquet, .npy or Zarr")
-    needs_seeking = suffix in (*TABLES, *MATRICES, *FRAME_SUFFIXES) and suffix not in _STREAMED
-    if suffix in _ARCHIVES or (needs_seeking and path.suffix.lower() in PACKED):
+    needs_seeking = suffix in (*TABLE_OPENERS, *MATRIX_READERS, *FRAME_SUFFIXES) and suffix not in _TEXT_MATRIX_SUFFIXES
+    if suffix in _ARCHIVE_SUFFIXES or (needs_seeking and path.suffix.lower() in COMPRESSED_SUFFIXES):
         raise InputError(f"{path} must be unpacked first: only text is read from inside a zip or a compressed file")
     return suffix
 
 
-def _read_object(data: Any, options: ReadOptions, runtime: Runtime) -> Matrix:
-    if is_frame(data):
-        return frame_matrix(data, options, runtime)
+def _read_in_memory(data: Any, options: ReadOptions, runtime: Runtime) -> Matrix:
+    if is_dataframe(data):
+        return read_dataframe(data, options, runtime)
     if not hasattr(data, "dtype") and not isinstance(data, xr.Dataset):
         try:
             data = np.asarray(data)
         except ValueError:
             raise InputError("the data's rows have different lengths") from None
+    # Text in an array, and the options that only tables take, need the reader of wide tables.
     if isinstance(data, np.ndarray) and data.ndim == 2 and (data.dtype.kind in "OUT" or options.recode or options.drop):
-        return frame_matrix(pd.DataFrame(data), replace(options, layout="wide"), runtime)
-    return edited(_read_array(data, options, runtime), options, runtime)
+        return read_dataframe(pd.DataFrame(data), replace(options, layout="wide"), runtime)
+    return apply_filters(_read_any_array(data, options, runtime), options, runtime)
 
 
-def _read_array(data: Any, options: ReadOptions, runtime: Runtime) -> Matrix:
+def _read_any_array(data: Any, options: ReadOptions, runtime: Runtime) -> Matrix:
     if isinstance(data, xr.DataArray | xr.Dataset):
         options.refuse(TABLE_OPTIONS, "an xarray object", but="value")
-        if isinstance(data, xr.DataArray) and options.sample_dim is None and (behind := matrix_behind(data, runtime)):
-            return behind
-        matrix = labelled_matrix(data, options)
+        if isinstance(data, xr.DataArray) and options.sample_dim is None:
+            # An unchanged view of one of hdscale's stores is read from the store itself.
+            stored = matrix_behind(data, runtime)
+            if stored:
+                return stored
+        matrix = read_xarray(data, options)
         return replace(matrix, missing_code=data.attrs.get("missing_code") if matrix.dtype.kind in "iu" else None)
     options.refuse(TABLE_OPTIONS, "an array")
+    # A Dask array keeps an example of its chunks in `_meta`.
     if scipy.sparse.issparse(getattr(data, "_meta", data)):
         return sparse_matrix(data, options, runtime)
-    return array_matrix(data, options)
+    return read_array(data, options)
 
 
 def _read_files(files: list[InputFile], options: ReadOptions, runtime: Runtime) -> Matrix:
@@ -152,22 +192,24 @@ def _read_files(files: list[InputFile], options: ReadOptions, runtime: Runtime) 
         file.local()
         report("files downloaded", done, len(remote))
     paths = [file.local() for file in files]
-    suffix = _format(paths[0])
+    suffix = _find_format(paths[0], files[0].is_store)
     if suffix in FRAME_SUFFIXES:
-        return edited(read_frames(paths, options, runtime), options, runtime)
-    if suffix not in MATRICES:
-        tables: Iterable[Table] = (open_table(path, options, runtime.budget) for path in paths)
+        return apply_filters(read_frames(paths, options, runtime), options, runtime)
+    if suffix not in MATRIX_READERS:
+        suffixes = chain([suffix], (_find_format(file.local(), file.is_store) for file in files[1:]))
+        tables = map(partial(_open_as, options=options, budget=runtime.budget), suffixes, paths)
         if any(file.partition for file in files):
             return read_partitioned(tables, [file.partition for file in files], options, runtime)
         return read_tables(tables, options, runtime)
     if len(paths) > 1:
         raise InputError(f"only tables and frames can be read from several files, and {paths[0]} is neither")
-    return edited(MATRICES[suffix](paths[0], options, runtime), options, runtime)
+    return apply_filters(MATRIX_READERS[suffix](paths[0], options, runtime), options, runtime)
 
 
-def _numbered_apart(matrix: Matrix) -> Matrix:
+def _number_repeated_columns(matrix: Matrix) -> Matrix:
     labels = matrix.columns.index
-    count = pd.Series(labels).groupby(labels).cumcount().to_numpy()
-    renamed = [f"{label}#{n + 1}" if n else str(label) for label, n in zip(labels, count, strict=True)]
-    note = f"{(count > 0).sum():,} repeated column labels were numbered, as in {renamed[int(np.argmax(count > 0))]!r}"
+    earlier = pd.Series(labels).groupby(labels).cumcount().to_numpy()
+    renamed = [f"{label}#{count + 1}" if count else str(label) for label, count in zip(labels, earlier, strict=True)]
+    is_repeat = earlier > 0
+    note = f"{is_repeat.sum():,} repeated column labels were numbered, as in {renamed[int(is_repeat.argmax())]!r}"
     return replace(matrix, columns=matrix.columns.set_axis(axis(renamed).index), notes=(*matrix.notes, note))

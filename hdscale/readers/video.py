@@ -1,10 +1,10 @@
-"""Video files: one row for each frame."""
+"""Reads videos and images, through PyAV, as a matrix with a row for each frame and a column for each pixel."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,11 +12,14 @@ from hdscale.errors import InputError, optional
 from hdscale.execution.executor import Runtime
 from hdscale.execution.progress import report
 from hdscale.readers.arrays import dense_matrix
-from hdscale.readers.cut_off import is_cut_off
+from hdscale.readers.formats.tiff import TIFF_SUFFIXES, read_tiff_frames
+from hdscale.readers.formats.truncated_video import is_truncated
 from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
-from hdscale.readers.tiff import TIFF_SUFFIXES, tiff_frames
 from hdscale.store.matrix import DenseMatrix
 from hdscale.store.spool import Spool
+
+if TYPE_CHECKING:
+    from av.container import InputContainer
 
 FRAME_SUFFIXES = (
     *(".avi", ".mp4", ".mpg", ".mpeg", ".mov", ".mkv", ".webm", ".m4v", ".wmv", ".gif"),
@@ -25,22 +28,26 @@ FRAME_SUFFIXES = (
 
 
 def read_frames(paths: Iterable[Path], options: ReadOptions, runtime: Runtime) -> DenseMatrix:
-    """The frames of each video or image in turn."""
+    """Stack the frames of each video or image in turn. All must have one shape and type."""
     options.refuse(TABLE_OPTIONS, "video")
-    spool, count, colour = None, 0, options.colour
+    colour = options.colour
+    spool = None
+    count = 0
     tiffs_done: set[str] = set()
     for path in paths:
         is_tiff = path.suffix.lower() in TIFF_SUFFIXES
-        for pixels in tiff_frames(path, colour, tiffs_done) if is_tiff else _decoded(path, colour):
+        for pixels in read_tiff_frames(path, colour, tiffs_done) if is_tiff else _decode_frames(path, colour):
             if spool is None:
-                shape, spool = pixels.shape, Spool(pixels.dtype, runtime.budget.room // 4, (pixels.size,))
+                shape = pixels.shape
+                spool = Spool(pixels.dtype, runtime.budget.room // 4, (pixels.size,))
             if pixels.shape != shape or pixels.dtype != spool.dtype:
                 raise InputError(
                     f"{path} has a {pixels.dtype} frame of {pixels.shape}, but earlier ones are "
                     f"{spool.dtype} of {shape}"
                 )
             spool.append(pixels.reshape(1, -1))
-            report("frames read", count := count + 1)
+            count += 1
+            report("frames read", count)
     if spool is None:
         raise InputError(f"{path} holds no frames")
     matrix = dense_matrix(spool.finish(), ("frame", "y", "x", "channel")[: 1 + len(shape)], (count, *shape))
@@ -50,24 +57,25 @@ def read_frames(paths: Iterable[Path], options: ReadOptions, runtime: Runtime) -
 
 
 @contextmanager
-def open_video(path: Path) -> Iterator[Any]:
+def open_video(path: Path) -> Iterator["InputContainer"]:
     """PyAV's container for a video or an image."""
     av = optional("av", "video", "reading video or images")
-    # An open file, so that FFmpeg reads no meaning into the name and follows no link inside it. Given as `options`,
-    # the setting would also go to the streams, and PyAV 14 and 15 then crash on an MPEG file.
+    # FFmpeg gets an open file and no protocols, so that it reads no meaning into the name and follows no link inside.
+    # Passed as `options`, the setting would also go to the streams, and PyAV 14 and 15 then crash on an MPEG file.
     with path.open("rb") as file, av.open(file, container_options={"protocol_whitelist": "none"}) as container:
         yield container
 
 
-def _decoded(path: Path, colour: bool) -> Iterator[np.ndarray]:
-    """As uint8, or as uint16 where the source has more than 8 bits."""
+def _decode_frames(path: Path, colour: bool) -> Iterator[np.ndarray]:
+    """Yield frames as uint8, or as uint16 where the source has more than 8 bits."""
     av = optional("av", "video", "reading video or images")
-    cut_off = InputError(
+    truncated = InputError(
         f"{path} is cut off; copy or download it again, or keep the frames that it has by converting it with ffmpeg"
     )
-    if is_cut_off(path):
-        raise cut_off
-    damaged_end = False
+    if is_truncated(path):
+        raise truncated
+    format_8, format_16 = ("rgb24", "rgb48le") if colour else ("gray", "gray16le")
+    is_end_damaged = False
     try:
         with open_video(path) as container:
             stream = container.streams.video[0]
@@ -77,12 +85,11 @@ def _decoded(path: Path, colour: bool) -> Iterator[np.ndarray]:
             for packet in container.demux(stream):
                 frames = packet.decode()
                 # An empty packet at the end brings out the frames that the decoder was holding back.
-                damaged_end = damaged_end and not packet.size
-                damaged_end |= packet.is_corrupt or any(frame.is_corrupt for frame in frames)
+                is_end_damaged = is_end_damaged and not packet.size
+                is_end_damaged |= packet.is_corrupt or any(frame.is_corrupt for frame in frames)
                 for frame in frames:
-                    deep = frame.format.components[0].bits > 8
-                    yield frame.to_ndarray(format=(("gray", "gray16le"), ("rgb24", "rgb48le"))[colour][deep])
+                    yield frame.to_ndarray(format=format_16 if frame.format.components[0].bits > 8 else format_8)
     except (av.FFmpegError, IndexError) as error:
         raise InputError(f"{path} cannot be read as video or an image: {error}") from None
-    if damaged_end:
-        raise cut_off
+    if is_end_damaged:
+        raise truncated

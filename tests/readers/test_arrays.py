@@ -16,7 +16,7 @@ import scipy.sparse
 
 import hdscale
 from hdscale.execution.executor import Runtime
-from hdscale.readers import text
+from hdscale.readers.formats import text_stream
 from hdscale.readers.options import RATINGS, ReadOptions
 from hdscale.readers.source import as_matrix
 from tests.inputs import assert_same, matrix_of, saved, table_of
@@ -29,7 +29,7 @@ GENERAL = "%%MatrixMarket matrix coordinate real general\n"
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.coo_array])
 def test_matrix_market_as_scipy_writes_it(tmp_path, monkeypatch, starved, symmetry, field, form):
     starved(2**12)
-    monkeypatch.setattr(text, "PART_BYTES", 200)
+    monkeypatch.setattr(text_stream, "PIECE_BYTES", 200)
     rng = np.random.default_rng(0)
     values = (rng.normal(size=(12, 12)) * 9 * (rng.random((12, 12)) < 0.4)).astype(float if field == "real" else int)
     values = {"general": values[:, :9], "symmetric": values + values.T, "skew-symmetric": values - values.T}[symmetry]

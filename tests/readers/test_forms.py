@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import hdscale
-from hdscale.readers import text
+from hdscale.readers.formats import text_stream
 from tests.inputs import assert_same, saved, table_of
 
 NAN = np.nan
@@ -131,7 +131,7 @@ FILES = {
 
 @pytest.fixture(params=[16, 2**20], ids=["many parts", "one part"])
 def parts(request, monkeypatch):
-    monkeypatch.setattr(text, "PART_BYTES", request.param)
+    monkeypatch.setattr(text_stream, "PIECE_BYTES", request.param)
 
 
 @pytest.mark.parametrize("form", TEXT)

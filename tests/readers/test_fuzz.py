@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hdscale
-from hdscale.readers import text
+from hdscale.readers.formats import text_stream
 from tests.inputs import saved, table_of
 
 fuzz = settings(max_examples=int(os.environ.get("HDSCALE_FUZZ", 60)))
@@ -59,7 +59,7 @@ def check(path, **options):
 @fuzz
 @given(edits=st.lists(EDITS, min_size=1, max_size=4), part_bytes=st.sampled_from([24, 2**20]))
 def test_damaged_files(tmp_path, monkeypatch, name, edits, part_bytes):
-    monkeypatch.setattr(text, "PART_BYTES", part_bytes)
+    monkeypatch.setattr(text_stream, "PIECE_BYTES", part_bytes)
     content = bytearray(SAMPLES[name])
     for at, length, token in edits:
         at %= len(content) + 1
@@ -79,7 +79,7 @@ def test_any_text(tmp_path, tokens, layout):
     st.sampled_from([(",", "."), (";", ","), ("\t", ","), ("\t", "."), ("|", "."), (" ", ".")]),
 )
 def test_any_numbers_come_back_exactly_or_are_refused_as_unclear(tmp_path, monkeypatch, rows, marks):
-    monkeypatch.setattr(text, "PART_BYTES", 64)
+    monkeypatch.setattr(text_stream, "PIECE_BYTES", 64)
     pd.DataFrame(rows, columns=list("abc")).to_csv(
         tmp_path / "t.csv", sep=marks[0], decimal=marks[1], na_rep="NA", index=False
     )

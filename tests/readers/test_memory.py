@@ -7,7 +7,8 @@ import pytest
 
 import hdscale
 from hdscale.execution.executor import Runtime
-from hdscale.readers import row_labels, text
+from hdscale.readers.formats import delimited, text_stream
+from hdscale.readers.layouts import row_labels
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.source import as_matrix
 from tests.inputs import matrix_of, saved, table_of
@@ -32,7 +33,7 @@ def test_a_part_of_very_wide_lines_has_no_object_for_each_column(tmp_path, quote
     values = np.random.default_rng(0).integers(0, 3, (4, WIDTH))
     content = wide_text(values, quote)
     np.testing.assert_array_equal(table_of(path := saved(tmp_path / "t.csv", content)), values)
-    (load,) = text.text_table(path, ReadOptions()).parts(list(range(WIDTH)))
+    (load,) = delimited.open_delimited(path, ReadOptions()).loaders(list(range(WIDTH)))
     tracemalloc.start()
     try:
         part = load()
@@ -63,7 +64,7 @@ def test_text_labels_reach_the_axis_with_no_object_for_each(tall, monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         return axis(labels)
 
-    monkeypatch.setattr(text, "PART_BYTES", 2**15)
+    monkeypatch.setattr(text_stream, "PIECE_BYTES", 2**15)
     assert matrix_of(tall).rows.index[-1] == f"{19_999:053x}"
     monkeypatch.setattr(row_labels, "axis", measured_axis)
     tracemalloc.start()
@@ -76,6 +77,6 @@ def test_text_labels_reach_the_axis_with_no_object_for_each(tall, monkeypatch):
 
 
 def test_labels_too_large_for_the_budget_are_refused_with_their_whole_size(tall, monkeypatch):
-    monkeypatch.setattr(text, "PART_BYTES", 2**17)
+    monkeypatch.setattr(text_stream, "PIECE_BYTES", 2**17)
     with pytest.raises(hdscale.InputError, match=r"the labels of 20,000 rows needs 2\.3\d MiB"):
         read_with(2**20, tall)

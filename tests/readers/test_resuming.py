@@ -1,3 +1,5 @@
+"""An interrupted reading goes on from its checkpoint, and gives the same matrix."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,16 +7,16 @@ import xarray as xr
 
 import hdscale
 from hdscale.execution.progress import listening
-from hdscale.readers import text
+from hdscale.readers.formats import delimited, text_stream
 from tests.fits import at_event, interrupt
 
 
 @pytest.fixture(autouse=True)
 def parsed(monkeypatch):
     """Small parts, and a list that grows with each one that is parsed."""
-    calls, parse = [], text._parse
-    monkeypatch.setattr(text, "PART_BYTES", 1024)
-    monkeypatch.setattr(text, "_parse", lambda *arguments: calls.append(1) or parse(*arguments))
+    calls, parse = [], delimited._parse_piece
+    monkeypatch.setattr(text_stream, "PIECE_BYTES", 1024)
+    monkeypatch.setattr(delimited, "_parse_piece", lambda *arguments: calls.append(1) or parse(*arguments))
     return calls
 
 

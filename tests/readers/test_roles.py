@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 import hdscale
-from hdscale.readers import text
+from hdscale.readers.formats import text_stream
 from hdscale.readers.options import ANY_MATRIX, RATINGS
 from tests.inputs import assert_same, csv_table, matrix_of, saved, table_of
 
@@ -206,7 +206,7 @@ def test_a_variable_that_is_named_like_an_id(read):
 
 
 def test_none_among_answers_needs_a_meaning(read, monkeypatch):
-    monkeypatch.setattr(text, "PART_BYTES", 64)
+    monkeypatch.setattr(text_stream, "PIECE_BYTES", 64)
     table, meanings = ANSWERS.assign(pain=np.sort(SEVERITY), age=["None", 30] * 20), {"mild": 1, "moderate": 2}
     with pytest.raises(hdscale.InputError, match=r"column 'pain': 'None' could be an answer.*none=0.*--missing none"):
         read(table, recode=meanings)
@@ -241,7 +241,7 @@ def test_polars_frames(lazy):
 
 
 def test_the_limit_of_the_csv_module_is_left_alone(read):
-    program = "import csv; limit = csv.field_size_limit(); import hdscale.readers.dialect; "
+    program = "import csv; limit = csv.field_size_limit(); import hdscale.readers.formats.dialect; "
     subprocess.run([sys.executable, "-c", program + "assert csv.field_size_limit() == limit"], check=True)
     before = csv.field_size_limit(1000)
     try:

@@ -1,3 +1,5 @@
+"""Long tables, wide tables and roll calls in text files, and the errors that name a bad line."""
+
 import gzip
 
 import numpy as np
@@ -8,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hdscale
-from hdscale.readers import text
+from hdscale.readers.formats import text_stream
 
 LONG = (
     "user,item,rating,date\n1,10,4.5,2020-01-13\n1,20,3,2020-01-14\n2,10,0,2020-02-15\n3,30,2.5,2020-03-16\n"
@@ -88,7 +90,7 @@ def test_ids_stay_distinct_and_unchanged(read):
 
 @given(st.lists(st.text('ab0é, "\n', min_size=1, max_size=12).map(str.strip).filter(bool), min_size=1, max_size=60))
 def test_any_text_is_an_id(tmp_path, monkeypatch, ids):
-    monkeypatch.setattr(text, "PART_BYTES", 64)
+    monkeypatch.setattr(text_stream, "PIECE_BYTES", 64)
     table = pd.DataFrame({"user": ids, "item": "x", "rating": range(len(ids))})
     table.to_csv(tmp_path / "r.csv", index=False)
     opened = hdscale.ingest(tmp_path / "r.csv", tmp_path / "m.zarr", delimiter=",", header=True, overwrite=True)
@@ -98,7 +100,7 @@ def test_any_text_is_an_id(tmp_path, monkeypatch, ids):
 
 
 def test_a_late_decimal_is_not_rounded(read, monkeypatch):
-    monkeypatch.setattr(text, "PART_BYTES", 2**10)
+    monkeypatch.setattr(text_stream, "PIECE_BYTES", 2**10)
     opened = read("a,b\n" + "1,\n" * 2000 + "300,2\n" * 500 + "0.1,3\n")
     np.testing.assert_array_equal(opened[[0, 2000, -1]], [[1, np.nan], [300, 2], [0.1, 3]])
 
@@ -170,7 +172,7 @@ def test_options_drop_keep_recode_and_transpose(read):
 
 @pytest.mark.parametrize("part_bytes", [16, 2**20])
 def test_the_netflix_layout_in_one_file_or_many(read, tmp_path, monkeypatch, part_bytes):
-    monkeypatch.setattr(text, "PART_BYTES", part_bytes)
+    monkeypatch.setattr(text_stream, "PIECE_BYTES", part_bytes)
     movies = [
         "10:\n1,4.5,2020-01-13\n2,0,2020-02-15\n1,1.5,2019-12-17\n",
         "20:\r\n1,3,2020-01-14\r\n",

@@ -1,3 +1,5 @@
+"""Stacks of TIFF pages as frames."""
+
 import numpy as np
 import pytest
 import tifffile

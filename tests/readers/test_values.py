@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 import hdscale
 from hdscale.cli import main
-from hdscale.readers import dialect, text
+from hdscale.readers.formats import dialect, text_stream
 from hdscale.readers.options import RATINGS
 from tests.inputs import matrix_of, saved, table_of
 
@@ -18,7 +18,7 @@ WIDE = "name,q1,q2,age,note\nann,1,-999,30,hi\nbob,refused,2.5,41,ho\ncy,3,none,
 
 @pytest.fixture
 def read(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "PART_BYTES", 2**10)
+    monkeypatch.setattr(text_stream, "PIECE_BYTES", 2**10)
     return lambda content, **options: table_of(saved(tmp_path / "t.csv", content), **options)
 
 
@@ -197,7 +197,7 @@ def test_a_table_of_words_asks_which_columns_are_ids(read):
 
 def test_limits_on_a_line(read, monkeypatch):
     with pytest.raises(hdscale.InputError, match="line 1 has more fields than the limit of 2,097,152"):
-        read("1," * dialect.MOST_FIELDS + "\n")
-    monkeypatch.setattr(text, "LONGEST_LINE", 2**20)
+        read("1," * dialect.MAX_FIELDS + "\n")
+    monkeypatch.setattr(text_stream, "MAX_LINE_BYTES", 2**20)
     with pytest.raises(hdscale.InputError, match="line 3 is longer than the limit of 1 MiB"):
         read("a,b\n1,2\n" + "1" * 2**22)

@@ -1,0 +1,1 @@
+"""The compiled loop that numbers the ids of a long table."""
