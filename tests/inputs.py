@@ -9,11 +9,12 @@ from hdscale.readers.source import as_matrix
 
 
 def matrix_of(data, purpose=ANY_MATRIX, **options):
+    """Read data as a public function would."""
     return as_matrix(data, ReadOptions.parse(options, purpose), Runtime())
 
 
 def table_of(data, **options):
-    """As float64 with labels as text, and with the notes joined in `attrs`."""
+    """Read data as a float64 DataFrame, with its labels as text and its notes joined in `attrs`."""
     matrix = matrix_of(data, **options)
     values = np.asarray(matrix.dense(slice(0, matrix.shape[0]))(), float)
     table = pd.DataFrame(values, *([str(label) for label in side.index] for side in (matrix.rows, matrix.columns)))
@@ -22,12 +23,13 @@ def table_of(data, **options):
 
 
 def saved(path, content):
+    """Write text or bytes to a file, and return its path."""
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return path
 
 
 def csv_table(folder, content, **options):
-    """Text or a frame, read back from a CSV file."""
+    """Save text or a frame as a CSV file, and read it back."""
     content = content if isinstance(content, str) else content.to_csv(index=False)
     return table_of(saved(folder / "t.csv", content), **options)
 

@@ -25,6 +25,9 @@ from hdscale.readers.tables.column_names import is_id_name, is_label_name
 from hdscale.store.labels import as_labels, axis
 from hdscale.store.matrix import Matrix
 
+# A frame with this many columns is not searched for the ids of a long table.
+_CERTAINLY_WIDE = 100
+
 
 def _is_instance(data: object, module: str, name: str) -> bool:
     """`isinstance` for a class of an optional library, which cannot have instances until it is imported."""
@@ -97,14 +100,10 @@ def _move_ids_to_columns(frame: pd.DataFrame, options: ReadOptions) -> pd.DataFr
     levels = [str(name) for name in frame.index.names if name is not None and name not in frame.columns]
     if len(levels) < frame.index.nlevels:
         return frame
-    named_in_options = {
-        normalize_name(str(name)) for name in (options.row, options.column, options.time) if name is not None
-    }
-    if named_in_options & set(map(normalize_name, levels)) or (
-        options.layout != "wide"
-        and frame.shape[1] < 100
-        and has_ids_in_index([*levels, *map(str, frame.columns)], levels)
-    ):
+    chosen = {normalize_name(str(name)) for name in (options.row, options.column, options.time) if name is not None}
+    is_chosen = not chosen.isdisjoint(map(normalize_name, levels))
+    may_be_long = options.layout != "wide" and frame.shape[1] < _CERTAINLY_WIDE
+    if is_chosen or (may_be_long and has_ids_in_index([*levels, *map(str, frame.columns)], levels)):
         return frame.reset_index()
     return frame
 
@@ -122,7 +121,7 @@ def _is_plain_array(frame: pd.DataFrame, options: ReadOptions) -> bool:
         return True
     if is_label_name(names[0]) or any(map(is_id_name, names)):
         return False
-    if frame.shape[1] >= 100 and options.layout == "auto" and not (options.column or options.value):
+    if frame.shape[1] >= _CERTAINLY_WIDE and options.layout == "auto" and not (options.column or options.value):
         return True
     return infer_layout(frame_table(frame), options) == "wide"
 
@@ -157,7 +156,7 @@ def _open_partitions(partitions: Iterator[pd.DataFrame], known_divisions: bool, 
         return part.assign(**{SAVED_INDEX: as_labels(part.index)}) if has_labels else part
 
     def loaders(positions: list[int]) -> Iterator[PartLoader]:
-        # Each of the first partitions is let go once it has been read.
+        # Each of the first partitions is freed once it has been read.
         computed = (first.pop(0) for _ in range(len(first)))
         for number, part in enumerate(chain(computed, partitions)):
             yield from frame_table(move_index_to_columns(part), f"the table's partition {number}").loaders(positions)

@@ -201,3 +201,9 @@ def test_limits_on_a_line(read, monkeypatch):
     monkeypatch.setattr(text_stream, "MAX_LINE_BYTES", 2**20)
     with pytest.raises(hdscale.InputError, match="line 3 is longer than the limit of 1 MiB"):
         read("a,b\n1,2\n" + "1" * 2**22)
+
+
+@pytest.mark.parametrize("delimiter", [";", "\t"])
+def test_a_comma_in_a_title_is_not_the_delimiter_of_lines_with_a_decimal_comma(read, delimiter):
+    lines = "Study 4, second wave\nuser;item;rating\n1;10;4,5\n1;20;3,5\n2;10;0,5\n2;20;1,5\n"
+    assert read(lines.replace(";", delimiter)).to_numpy().tolist() == [[4.5, 3.5], [0.5, 1.5]]

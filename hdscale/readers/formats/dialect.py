@@ -75,9 +75,12 @@ def _score_split(rows: list[NumberedRow]) -> tuple[int, float]:
     widths = Counter(len(row) for _, row in later_rows)
     width = max(widths, key=lambda width: (widths[width], width > 1))
     score = widths[width] / len(later_rows)
-    # The first line that is no comment is likely the header, which only the true delimiter splits like the rest.
-    first_row = next((row for _, row in rows if row[0].partition(" ")[0] != "#"), [])
-    return width, score + 0.5 if len(first_row) == width else score
+    # The first line that is no comment is likely the header, which only the true delimiter splits like the rest. The
+    # next line must agree, because a title with a comma in it can split like lines with one decimal comma.
+    first_rows = [row for _, row in rows if row[0].partition(" ")[0] != "#"][:2]
+    if {len(row) for row in first_rows} == {width}:
+        score += 0.5
+    return width, score
 
 
 def _check_width(text: bytes, delimiter: str, source: str, budget: Budget | None) -> None:

@@ -87,9 +87,7 @@ def _find_colour_model(keyframe: "TiffPage") -> str:
     return "RGB" if model == "YCBCR" and "JPEG" in getattr(keyframe.compression, "name", "") else model
 
 
-def _read_pages(
-    series: "TiffPageSeries", path: Path, byteorder: str, done: set[str]
-) -> Iterator[tuple[str, np.ndarray]]:
+def _read_pages(series: Any, path: Path, byteorder: str, done: set[str]) -> Iterator[tuple[str, np.ndarray]]:
     """Each page with the real path of the file that holds it, less the pages of files that are `done`."""
     if not series.is_truncated:
         for page in series:

@@ -43,7 +43,8 @@ _ROW_NAMES = _add_id_suffix("user", "customer", "rater", "reviewer", "row", "sam
 _COLUMN_NAMES = _add_id_suffix(
     "item", "movie", "product", "book", "isbn", "song", "column", "col", "variable", "node", "iid", "j"
 )
-_RATING_NAMES = ("rating", "ratings", "stars", "score", "vote", "bookrating")
+_CERTAIN_RATING_NAMES = ("rating", "ratings", "stars")
+_RATING_NAMES = (*_CERTAIN_RATING_NAMES, "score", "vote", "bookrating")
 _COUNT_NAMES = ("count", "counts", "n", "present", "presence")
 _TIME_NAMES = ("timestamp", "time", "date", "datetime", "ts")
 _USUAL_NAMES = {
@@ -181,11 +182,7 @@ def _find_ids_beside_value(table: Table, options: ReadOptions, roles: RolePositi
     if not any(is_numeric(table.head[position]) for position in others):
         return ids
     # The other numbers could be the variables of a wide table, of which a score or a count would be just one more.
-    is_rating = options.value is not None or normalize_name(table.names[roles["value"]]) in (
-        "rating",
-        "ratings",
-        "stars",
-    )
+    is_rating = options.value is not None or normalize_name(table.names[roles["value"]]) in _CERTAIN_RATING_NAMES
     rows, columns = (table.head[(roles | ids)[role]] for role in _ID_ROLES)
     # A first id that is new on each line labels the rows of a wide table.
     first_id = min((roles | ids)[role] for role in _ID_ROLES)
@@ -260,9 +257,8 @@ def _looks_long(table: Table, options: ReadOptions, roles: RolePositions) -> boo
         return False
     # A wide table has words in its second column only if the options say what to do with them.
     expects_words = options.recode or options.attributes or options.purpose.optional_attributes or options.drop
-    if has_mostly_words(second, parse_recoding(options)) and not (
-        expects_words or _selects_table_columns(table, options)
-    ):
+    has_word_ids = has_mostly_words(second, parse_recoding(options)) and not expects_words
+    if has_word_ids and not _selects_table_columns(table, options):
         return not is_continuous(first)
     if not _begins_with_pairs(table) or not second:
         return False
@@ -276,16 +272,18 @@ def _ends_with_timestamps(table: Table) -> bool:
 
 def _looks_wide(table: Table, roles: RolePositions) -> bool:
     """Whether three or four columns are a wide table. A long one repeats its ids, and its second holds no answers."""
-    first, second = _get_first_two_columns(table)
     if "column" in roles:
         return False
-    is_first_distinct = are_distinct(first)
+    first, second = _get_first_two_columns(table)
+    # As in `name,answer,age`: a new label on each line, and then a few answers in no order.
+    has_label_and_answers = table.has_header and are_distinct(first) and is_categorical(second)
     if len(table.names) == 3:
-        return table.has_header and is_first_distinct and "row" not in roles and is_categorical(second)
-    # The first column of a wide table is often a date too, but then no other is named like a value.
+        return has_label_and_answers and "row" not in roles
+    # A time suggests a log of entries. A wide table often begins with a date too, but has no column named like a value.
     if _ends_with_timestamps(table) or ("time" in roles and (roles["time"] > 0 or "value" in roles)):
-        return table.has_header and is_first_distinct and is_categorical(second)
-    if not is_first_distinct:
+        return has_label_and_answers
+    if not are_distinct(first):
+        # Repeated measures of one subject are wide, with a few words for the conditions in the second column.
         lists_entries = "row" in roles or (roles.get("value") == 2 and _begins_with_pairs(table))
         return not lists_entries and has_few_levels(second) and has_mostly_words(second, {})
     if has_few_levels(second) or is_label_name(table.names[1]):

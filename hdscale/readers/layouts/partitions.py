@@ -1,4 +1,4 @@
-"""Tables in `key=value` folders, as Hive, Spark and pyarrow write them. Each key is a column that the files lack.
+"""Reads tables in `key=value` folders, as Hive and Spark write them. Each key is a column that the files lack.
 
 A key takes a role by its name or by an option, never by its position: `year=2027` must not become a table's values.
 """
@@ -29,14 +29,14 @@ Keys = dict[str, pa.Scalar]
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
-def _parse_keys(partitions: Sequence[Partition], integers: bool) -> list[Keys]:
-    """Every key for each file, missing where it has none. With `integers`, a key that holds only those is a number."""
+def _parse_keys(partitions: Sequence[Partition], parse_integers: bool) -> list[Keys]:
+    """Every key for each file, missing where it has none. A key of only integers may be parsed as numbers."""
     texts = [dict(partition) for partition in partitions]
     keys_by_file: list[Keys] = [{} for _ in texts]
     for key in dict.fromkeys(chain.from_iterable(texts)):
         values = [text.get(key) or None for text in texts]
         cells = pa.array(values, pa.large_string())
-        if integers and all(_INTEGER.fullmatch(value) for value in values if value):
+        if parse_integers and all(_INTEGER.fullmatch(value) for value in values if value):
             cells = cells.cast(pa.int64())
         for keys, cell in zip(keys_by_file, cells, strict=True):
             keys[key] = cell
@@ -49,7 +49,7 @@ def read_partitioned(
     """Read several tables and their keys as one matrix. `partitions` is in the order of the tables."""
     tables = iter(tables)
     first = next(tables)
-    keys_by_file = _parse_keys(partitions, integers=not first.is_text_or_sheet)
+    keys_by_file = _parse_keys(partitions, parse_integers=not first.is_text_or_sheet)
     roles = _find_key_roles(first, keys_by_file[0], options)
     named = _find_keys_in_options(keys_by_file[0], options)
     # Only keys that the options name, or that could be ids or values, have a say in the layout.
@@ -72,7 +72,7 @@ def read_partitioned(
 
 def add_id_keys(table: Table, partition: Partition, options: ReadOptions) -> Table:
     """Add to a file of pairs the keys that hold its ids, as text, since another file's may not be numbers."""
-    (keys,) = _parse_keys([partition], integers=False)
+    (keys,) = _parse_keys([partition], parse_integers=False)
     return _add_key_columns(
         table, keys, [*_find_key_roles(table, keys, options), *_find_keys_in_options(keys, options)]
     )

@@ -160,7 +160,7 @@ def _find_qualtrics_fields(table: Table) -> set[int]:
 
 
 def _infer_label_column(table: Table, candidates: list[int], recoding: Recoding, selected: set[int]) -> int | None:
-    """A saved index, or text that is named like a label, or else the first column if it looks like one."""
+    """The row labels: a saved index, or text that is named like a label, or else the first column if it looks so."""
     index = table.find_column(SAVED_INDEX)
     if index in candidates:
         return index
