@@ -1,4 +1,4 @@
-"""decompose, latent_graph and partial_svd beside their peers."""
+"""Time decompose, latent_graph and partial_svd beside other libraries that solve the same problems."""
 
 from functools import partial
 
@@ -11,9 +11,15 @@ from harness import DATA, best_time, compare, peer, run, scratch
 import hdscale
 
 
+def true_low_rank(simulation):
+    return simulation.truth["left"].values.astype(float) @ simulation.truth["right"].values.T
+
+
 def exact_recovery():
-    made = hdscale.simulate.low_rank_sparse(10_000, 1000, rank=10, outliers=0.1)
-    y, truth = made.data.values, made.truth["left"].values.astype(float) @ made.truth["right"].values.T
+    """Recover a low-rank matrix with no noise, of which a tenth of the entries are corrupted."""
+    simulation = hdscale.simulate.low_rank_sparse(10_000, 1000, rank=10, outliers=0.1)
+    y = simulation.data.values
+    truth = true_low_rank(simulation)
 
     def error(low_rank):
         return np.linalg.norm(np.reshape(low_rank, truth.shape) - truth) / np.linalg.norm(truth)
@@ -34,10 +40,11 @@ def exact_recovery():
 
 
 def harder_recovery():
+    """The same at a higher rank, and with singular values of very different sizes."""
     for rows, columns, options in ((2000, 2000, {"rank": 50}), (10_000, 1000, {"rank": 10, "condition": 100})):
-        made = hdscale.simulate.low_rank_sparse(rows, columns, **options)
-        seconds, fit = best_time(partial(hdscale.decompose, made.data, exact=True), 1)
-        truth = made.truth["left"].values.astype(float) @ made.truth["right"].values.T
+        simulation = hdscale.simulate.low_rank_sparse(rows, columns, **options)
+        seconds, fit = best_time(partial(hdscale.decompose, simulation.data, exact=True), 1)
+        truth = true_low_rank(simulation)
         error = np.linalg.norm(hdscale.low_rank(fit).values - truth) / np.linalg.norm(truth)
         print(
             f"Exact, {rows:,} x {columns:,}, {options}: {seconds:.2f} s, rank {fit.sizes['component']}, error "
@@ -46,7 +53,7 @@ def harder_recovery():
 
 
 def real_clips():
-    """The two solve different programs, so the pictures go to the current folder to be looked at."""
+    """The two libraries solve different problems, so pictures of both answers are written to the current folder."""
     import matplotlib.pyplot as plt
 
     for name, frames in (("demo.avi", None), ("escalator.avi", None), ("highway.mpg", 300)):
@@ -63,13 +70,14 @@ def real_clips():
             f"{exact['converged']}"
         )
         compare(f"{name}, {len(video)} frames", ours, {"pyrpca": theirs["seconds"][0]}, remark)
-        at = len(video) // 3
-        backgrounds = hdscale.low_rank(fit)[at].values, low[:, at].reshape(video.shape[1:])
-        panels = [[video[at], background, 2 * np.abs(video[at] - background)] for background in backgrounds]
+        shown = len(video) // 3
+        backgrounds = hdscale.low_rank(fit)[shown].values, low[:, shown].reshape(video.shape[1:])
+        panels = [[video[shown], background, 2 * np.abs(video[shown] - background)] for background in backgrounds]
         plt.imsave(f"{name}.png", np.block(panels), cmap="gray", vmin=0, vmax=255)
 
 
 def latent():
+    """The tolerance of gglasso is lowered until its objective is as good as ours."""
     for nodes in (500, 2000):
         x = hdscale.simulate.gaussian(5 * nodes, nodes).data.values
         random = np.random.default_rng(0)
@@ -81,7 +89,8 @@ def latent():
             theirs = peer(
                 "peers", "with_python.py", "gglasso", threads=2, sample=np.corrcoef(x.T), tol=tol, **penalties
             )
-            if (excess := (theirs["objective"][0] - fit.attrs["objective"]) / nodes) <= 1e-5:
+            excess = (theirs["objective"][0] - fit.attrs["objective"]) / nodes
+            if excess <= 1e-5:
                 break
         remark = (
             f"Its objective is {excess:+.0e} a node above ours; {fit.sizes['factor']} factors; automatic "
@@ -90,11 +99,12 @@ def latent():
         compare(f"Latent graph, {nodes:,} nodes", ours, {"gglasso": theirs["seconds"][0]}, remark)
 
 
-def residual(matrix, u, s, v):
+def worst_residual(matrix, u, s, v):
     return max((np.linalg.norm(part, axis=0) / s).max() for part in (matrix @ v - u * s, matrix.T @ u - v * s))
 
 
 def sparse_svd():
+    """Each of SciPy's solvers gets the loosest tolerance at which it reaches the residual that we ask for."""
     matrix = simulated(70_000, 10_000, 10_000_000)[0]
     ours, fit = best_time(lambda: hdscale.partial_svd(matrix, 50, tol=1e-3))
     times = {}
@@ -103,22 +113,24 @@ def sparse_svd():
             seconds, (u, s, vt) = best_time(
                 partial(scipy.sparse.linalg.svds, matrix, 50, tol=tol, solver=solver, rng=0), 0
             )
-            if (reached := residual(matrix, u, s, vt.T)) <= 1e-3:
+            reached = worst_residual(matrix, u, s, vt.T)
+            if reached <= 1e-3:
                 break
         times[f"svds {solver} (residual {reached:.0e})"] = seconds
     compare(
         "SVD of 10M ratings, k = 50",
         ours,
         times,
-        f"Our residual {residual(matrix, *(fit[name].values for name in 'usv')):.0e}",
+        f"Our residual {worst_residual(matrix, *(fit[name].values for name in 'usv')):.0e}",
     )
 
 
-def compressed(blocks, **options):
+def run_svd_compressed(blocks, **options):
     return dask.compute(*dask.array.linalg.svd_compressed(blocks, 50, **options))
 
 
 def dense_svd():
+    """Dask's randomized SVD gets the fewest power iterations with which it reaches the residual that we ask for."""
     matrix = hdscale.simulate.low_rank_sparse(50_000, 2000, rank=200, condition=30, outliers=0, noise=0.3).data.values
     blocks = dask.array.from_array(matrix, (5000, -1), name=False)
     ours, fit = best_time(lambda: hdscale.partial_svd(blocks, 50, tol=1e-3))
@@ -126,17 +138,17 @@ def dense_svd():
     for extra in (100, 50):
         for steps in range(2, 40, 2):
             options = {"iterator": "QR", "n_power_iter": steps, "n_oversamples": extra, "seed": 0}
-            seconds, (u, s, vt) = best_time(partial(compressed, blocks, **options), 0)
-            if residual(matrix, u, s, vt.T) <= 1e-3 or seconds > min(times.values(), default=np.inf):
+            seconds, (u, s, vt) = best_time(partial(run_svd_compressed, blocks, **options), 0)
+            if worst_residual(matrix, u, s, vt.T) <= 1e-3 or seconds > min(times.values(), default=np.inf):
                 break
-        times[f"svd_compressed ({steps} iterations, {extra} extra, residual {residual(matrix, u, s, vt.T):.0e})"] = (
-            seconds
-        )
+        times[
+            f"svd_compressed ({steps} iterations, {extra} extra, residual {worst_residual(matrix, u, s, vt.T):.0e})"
+        ] = seconds
     compare(
         "SVD of a 50,000 x 2,000 Dask array, k = 50",
         ours,
         times,
-        f"Our residual {residual(matrix, *(fit[name].values for name in 'usv')):.0e}",
+        f"Our residual {worst_residual(matrix, *(fit[name].values for name in 'usv')):.0e}",
     )
 
 

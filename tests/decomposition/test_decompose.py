@@ -1,3 +1,5 @@
+"""The decomposition of dense matrices: its optimum, its duality gap and its automatic penalties."""
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -9,27 +11,29 @@ import hdscale
 from tests.references import corrupted, cvxpy_decomposition, product
 
 
-def error(fit, truth):
+def relative_error(fit, truth):
     return np.linalg.norm(product(fit) - truth) / np.linalg.norm(truth)
 
 
 @pytest.mark.parametrize("holes", [False, True])
 @pytest.mark.parametrize("bounded", [False, True])
 @pytest.mark.parametrize(
-    ("sparsity", "level", "shape"),
+    ("sparsity", "sparse_penalty", "shape"),
     [("entries", 0.3, (24, 16)), ("entries", 0.3, (16, 24)), ("columns", 1.0, (24, 16)), ("rows", 0.9, (24, 16))],
 )
-def test_matches_cvxpy(sparsity, level, shape, bounded, holes):
+def test_matches_cvxpy(sparsity, sparse_penalty, shape, bounded, holes):
     table = corrupted(*shape, noise=0.1, outliers=0.1, sparsity=sparsity)[0]
     table[np.random.default_rng(0).random(shape) < 0.15 * holes] = np.nan
     spikiness = (25 if sparsity == "entries" else 15) if bounded else None
-    value, expected = cvxpy_decomposition(table, 1.4, level, sparsity, spikiness)
-    fit = hdscale.decompose(table, sparsity=sparsity, penalty=1.4, sparse_penalty=level, spikiness=spikiness, tol=1e-6)
+    value, expected = cvxpy_decomposition(table, 1.4, sparse_penalty, sparsity, spikiness)
+    fit = hdscale.decompose(
+        table, sparsity=sparsity, penalty=1.4, sparse_penalty=sparse_penalty, spikiness=spikiness, tol=1e-6
+    )
     assert fit.attrs["certified"]
     assert value * (1 - 1e-7) <= fit.attrs["objective"] <= value * (1 + 1.1e-6)
     np.testing.assert_allclose(hdscale.low_rank(fit), expected, atol=0.01)
     if bounded:
-        assert value > 1.001 * cvxpy_decomposition(table, 1.4, level, sparsity)[0]
+        assert value > 1.001 * cvxpy_decomposition(table, 1.4, sparse_penalty, sparsity)[0]
 
 
 @pytest.mark.parametrize(
@@ -49,17 +53,20 @@ def test_exact_matches_cvxpy(sparsity, noise, weight):
     seed=st.integers(0, 10**6),
     rows=st.integers(5, 300),
     columns=st.integers(5, 300),
-    level=st.floats(0.1, 2),
+    sparse_penalty=st.floats(0.1, 2),
     ratio=st.floats(0.5, 2),
 )
 @pytest.mark.filterwarnings("ignore:the split is trivial")
-def test_stored_gap_is_the_true_one(seed, rows, columns, level, ratio):
-    table, penalty = corrupted(rows, columns, noise=0.2, seed=seed)[0], level * ratio * np.sqrt(max(rows, columns))
-    fit = hdscale.decompose(table, penalty=penalty, sparse_penalty=level)
+def test_stored_gap_is_the_true_one(seed, rows, columns, sparse_penalty, ratio):
+    table = corrupted(rows, columns, noise=0.2, seed=seed)[0]
+    penalty = sparse_penalty * ratio * np.sqrt(max(rows, columns))
+    fit = hdscale.decompose(table, penalty=penalty, sparse_penalty=sparse_penalty)
     low, sparse = product(fit), hdscale.sparse_part(fit).values
     residual = table - low - sparse
-    np.testing.assert_allclose(residual, np.clip(table - low, -level, level), atol=1e-5)
-    objective = np.square(residual).sum() / 2 + penalty * np.linalg.norm(low, "nuc") + level * np.abs(sparse).sum()
+    np.testing.assert_allclose(residual, np.clip(table - low, -sparse_penalty, sparse_penalty), atol=1e-5)
+    objective = (
+        np.square(residual).sum() / 2 + penalty * np.linalg.norm(low, "nuc") + sparse_penalty * np.abs(sparse).sum()
+    )
     dual = residual * min(1, penalty / np.linalg.norm(residual, 2))
     gap = 1 - ((dual * table).sum() - np.square(dual).sum() / 2) / objective
     assert fit.attrs["objective"] == pytest.approx(objective, rel=1e-5)
@@ -75,7 +82,7 @@ def test_exact_recovery_without_being_told_the_rank(shape, rank, condition):
     table, truth = corrupted(*shape, rank=rank, condition=condition, outliers=0.1)
     fit = hdscale.decompose(table.astype(np.float32), exact=True)
     assert fit.sizes["component"] == rank
-    assert error(fit, truth) < 1e-5
+    assert relative_error(fit, truth) < 1e-5
 
 
 @pytest.mark.parametrize(
@@ -86,29 +93,32 @@ def test_automatic_penalties_find_the_rank_and_the_noise(shape, rank, noise):
     fit = hdscale.decompose(table)
     assert fit.sizes["component"] == rank
     assert 0.8 * noise < fit.attrs["noise"] < 1.4 * noise
-    assert error(fit, truth) < 2 * noise * np.sqrt(rank * sum(shape) / table.size)
+    assert relative_error(fit, truth) < 2 * noise * np.sqrt(rank * sum(shape) / table.size)
 
 
 def test_enormous_outliers_do_no_more_harm_than_small_ones():
     table, truth = corrupted(200, 150, noise=0.1, outliers=0)
     table[np.random.default_rng(0).random(table.shape) < 0.02] = 1e6
-    assert error(hdscale.decompose(table), truth) < 0.03
+    assert relative_error(hdscale.decompose(table), truth) < 0.03
 
 
 @pytest.mark.parametrize("sparsity", ["columns", "rows"])
 @pytest.mark.parametrize("noise", [0, 0.2])
 def test_corrupted_groups_are_found_exactly(sparsity, noise):
-    made = hdscale.simulate.low_rank_sparse(160, 300, outliers=0.05, size=2, noise=noise, sparsity=sparsity)
+    simulated = hdscale.simulate.low_rank_sparse(160, 300, outliers=0.05, size=2, noise=noise, sparsity=sparsity)
     dim = sparsity.removesuffix("s")
-    assert ((hdscale.decompose(made.data, sparsity=sparsity)[f"{dim}_score"] > 0) == made.truth[f"{dim}_outlier"]).all()
+    assert (
+        (hdscale.decompose(simulated.data, sparsity=sparsity)[f"{dim}_score"] > 0) == simulated.truth[f"{dim}_outlier"]
+    ).all()
 
 
 def moving_square(frames=40, height=24, width=32, size=4):
     background = np.random.default_rng(0).uniform(0.1, 0.6, (height, width))
     mask = np.zeros((frames, height, width), bool)
-    for at in range(frames):
-        top, left = at // 2 % (height - size), 3 * at % (width - size)
-        mask[at, top : top + size, left : left + size] = True
+    for frame in range(frames):
+        top = frame // 2 % (height - size)
+        left = 3 * frame % (width - size)
+        mask[frame, top : top + size, left : left + size] = True
     return np.where(mask, 1.0, background), mask
 
 

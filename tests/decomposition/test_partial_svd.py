@@ -1,3 +1,5 @@
+"""The partial SVD, compared with a dense SVD over spectra, shapes and kinds of input."""
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -14,7 +16,7 @@ def with_spectrum(values, rows=500):
     return (left * values) @ right.T
 
 
-def check(fit, dense, tol=1e-4):
+def assert_matches_dense_svd(fit, dense, tol=1e-4):
     u, s, v = (fit[name].values.astype(float) for name in "usv")
     assert fit.attrs["converged"]
     np.testing.assert_allclose(s, np.linalg.svd(dense, compute_uv=False)[: len(s)], rtol=tol)
@@ -36,7 +38,7 @@ SPECTRA = {
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_matches_a_dense_svd(spectrum, dtype):
     matrix = with_spectrum(SPECTRA[spectrum]).astype(dtype)
-    check(hdscale.partial_svd(matrix, 20), matrix.astype(float))
+    assert_matches_dense_svd(hdscale.partial_svd(matrix, 20), matrix.astype(float))
 
 
 @given(
@@ -56,21 +58,21 @@ def test_any_shape_dense_or_sparse_plus_low_rank(seed, rows, columns, k, sparse,
     fit = hdscale.partial_svd(
         scipy.sparse.csr_array(matrix) if sparse else matrix, min(k, rows, columns), plus=plus if added else None
     )
-    check(fit, matrix + plus[0] @ plus[1].T)
+    assert_matches_dense_svd(fit, matrix + plus[0] @ plus[1].T)
 
 
 @pytest.mark.parametrize("chunks", [((100, 37, 363), (300,)), ((500,), (7, 293)), (64, 64)])
 def test_dask_blocks_out_of_core(chunks, starved):
     matrix = with_spectrum(0.9 ** np.arange(300))
     starved(2**20)
-    check(hdscale.partial_svd(da.from_array(matrix, chunks), 5), matrix)
+    assert_matches_dense_svd(hdscale.partial_svd(da.from_array(matrix, chunks), 5), matrix)
 
 
 def test_dask_blocks_of_sparse_chunks(tmp_path):
     matrix = scipy.sparse.random_array((400, 200), density=0.1, rng=0)
     hdscale.ingest(matrix, tmp_path / "m.zarr", absent="zero")
     for data in (hdscale.open_matrix(tmp_path / "m.zarr", sparse=True), tmp_path / "m.zarr"):
-        check(hdscale.partial_svd(data, 5), matrix.toarray())
+        assert_matches_dense_svd(hdscale.partial_svd(data, 5), matrix.toarray())
 
 
 def test_a_warm_start_saves_passes():
@@ -78,7 +80,7 @@ def test_a_warm_start_saves_passes():
     cold = hdscale.partial_svd(matrix, 10)
     moved = matrix + 1e-5 * np.random.default_rng(1).normal(size=matrix.shape)
     warm = hdscale.partial_svd(moved, 10, warm_start=cold)
-    check(warm, moved)
+    assert_matches_dense_svd(warm, moved)
     assert warm.sizes["iteration"] < cold.sizes["iteration"] / 2
 
 
