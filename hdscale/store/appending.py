@@ -16,9 +16,9 @@ import pandas as pd
 
 from hdscale.errors import InputError
 from hdscale.execution.executor import Runtime
-from hdscale.store.arrays import require_labels
+from hdscale.store.arrays import require_room_for_labels
 from hdscale.store.contents import Contents, Part, SourceFile, read_contents
-from hdscale.store.draft import Draft, write_empty, write_root
+from hdscale.store.writing import Draft, write_empty_store, write_root
 from hdscale.store.entries import Entries, batches
 from hdscale.store.folder import Folder, kind_of
 from hdscale.store.labels import axis, joined, locate
@@ -50,7 +50,7 @@ class Appender:
     @property
     def labels(self) -> list[pd.Index]:
         if self._labels is None:
-            require_labels(label_arrays(self.path) if self.contents.parts else (), self._runtime.budget)
+            require_room_for_labels(label_arrays(self.path) if self.contents.parts else (), self._runtime.budget)
             self._labels = read_labels(self.path, self.contents)
         return self._labels
 
@@ -72,7 +72,7 @@ class Appender:
         placed = self._placed(new)
         folder = _new_folder()
         if not kind_of(self.path):
-            write_empty(self.path, Contents(new.absent).attributes())
+            write_empty_store(self.path, Contents(new.absent).attributes())
         draft = Draft(self.path / folder)
         self._seal(draft, fill_matrix(draft, placed, self._runtime.budget))
         rows, columns = self.labels

@@ -1,45 +1,56 @@
-"""Zarr arrays as hdscale writes them: blosc-lz4 with a checksum on every chunk, and no chunk left out."""
+"""The arrays of a store: the shape of their chunks, how times and text are kept, and reading them with checks."""
 
-import itertools
-import json
+import math
 import socket
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from functools import partial
-from typing import Any
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-import google_crc32c
-import numcodecs
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from hdscale.errors import StoreError
 from hdscale.execution.budget import Budget
-from hdscale.store.kernels.texts import pack_texts, unpack_texts
-from hdscale.store.labels import FEW_LABELS, as_labels, text_buffers, text_labels, to_text
-from hdscale.store.locations import read_file, read_files, write_files
+from hdscale.store.labels import FEW_LABELS, as_labels, text_labels
+from hdscale.store.locations import Place, read_file
+from hdscale.store.workspace import ROOT
+
+if TYPE_CHECKING:
+    from hdscale.store.zarr_io import ZarrArray
 
 CHUNK_BYTES = 2**21
-# The `units` attribute of an array of times, by NumPy's name for the unit.
+# A full row or column of chunks is read at once, so large matrices get smaller chunks to keep it near this size.
+# They shrink to an eighth of `CHUNK_BYTES` at the least.
+_STRIP_BYTES = 2**25
+# A matrix with no more columns than this is cut only between rows.
+_FEW_COLUMNS = 256
+# The `units` attribute of an array of times, by NumPy's name for the unit, from the finest to the coarsest.
 _TIME_UNITS = {
-    unit: f"{name} since 1970-01-01"
-    for unit, name in (("ns", "nanoseconds"), ("us", "microseconds"), ("ms", "milliseconds"), ("s", "seconds"))
+    "ns": "nanoseconds since 1970-01-01",
+    "us": "microseconds since 1970-01-01",
+    "ms": "milliseconds since 1970-01-01",
+    "s": "seconds since 1970-01-01",
 }
 
 
-def tile_shape(shape: tuple[int, ...], itemsize: int, strip_bytes: int = 2**25) -> tuple[int, ...]:
-    """Chunks for reading a matrix by rows or by columns: a strip of chunks either way is the same share of it."""
-    size = max(1, int(np.prod(shape)) * itemsize)
-    if len(shape) != 2 or shape[1] <= 256:
-        return (max(1, min(shape[0], shape[0] * CHUNK_BYTES // size)), *(max(1, side) for side in shape[1:]))
-    cuts = max(np.sqrt(size / CHUNK_BYTES), min(size / strip_bytes, np.sqrt(8 * size / CHUNK_BYTES)), 1)
-    return tuple(max(1, int(np.ceil(side / cuts))) for side in shape)
+def choose_chunks(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    """The shape of an array's chunks. Both sides of a wide matrix are cut, so that rows and columns both read well."""
+    size = max(1, math.prod(shape) * itemsize)
+    if len(shape) != 2 or shape[1] <= _FEW_COLUMNS:
+        rows = max(1, min(shape[0], shape[0] * CHUNK_BYTES // size))
+        return (rows, *(max(1, side) for side in shape[1:]))
+    fewest_cuts = math.sqrt(size / CHUNK_BYTES)
+    most_cuts = math.sqrt(8 * size / CHUNK_BYTES)
+    # With a whole number of cuts, the chunks at the edges are not mostly padding.
+    cuts = max(1, round(min(max(fewest_cuts, size / _STRIP_BYTES), most_cuts)))
+    return tuple(max(1, math.ceil(side / cuts)) for side in shape)
 
 
 def storable_times(times: np.ndarray) -> np.ndarray:
-    """In nanoseconds, or if those would overflow (before 1678 or after 2262) in the finest unit that keeps them all."""
+    """Convert times to nanoseconds, or to the finest unit that holds them if some lie before 1678 or after 2262."""
     for unit in _TIME_UNITS:
         # Older versions of NumPy wrap around where newer ones raise.
         with suppress(OverflowError):
@@ -49,199 +60,149 @@ def storable_times(times: np.ndarray) -> np.ndarray:
     return times
 
 
-def array_document(
-    shape: tuple[int, ...], dtype: Any, dims: tuple[str, ...], chunks: tuple[int, ...], description: Mapping[str, Any]
-) -> bytes:
-    """An array's Zarr metadata."""
-    kind, stored = np.dtype(dtype).kind, _stored_dtype(np.dtype(dtype))
-    text = kind in "OUT"
-    attributes = {**description, "encoding-type": "string-array" if text else "array", "encoding-version": "0.2.0"}
-    if kind == "M":
-        attributes |= {"units": _TIME_UNITS[np.datetime_data(dtype)[0]], "calendar": "proleptic_gregorian"}
-    blosc = {"typesize": 1 if text else stored.itemsize, "cname": "lz4", "clevel": 5, "shuffle": "shuffle"}
-    serialiser = ("vlen-utf8", {}) if text else ("bytes", {"endian": "little"})
-    codecs = [serialiser, ("blosc", blosc | {"blocksize": 0})]
-    document = {
-        "zarr_format": 3,
-        "node_type": "array",
-        "shape": list(map(int, shape)),
-        "data_type": "string" if text else stored.name,
-        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": list(map(int, chunks))}},
-        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
-        "fill_value": "" if text else stored.type(0).item(),
-        "codecs": [*({"name": name, "configuration": settings} for name, settings in codecs), {"name": "crc32c"}],
-        "attributes": attributes,
-        "dimension_names": dims,
-    }
-    return json.dumps(document, indent=1).encode()
+def choose_encoding(dtype: np.dtype) -> tuple[np.dtype, dict[str, str]]:
+    """The dtype in which such values are stored, and the attributes by which AnnData and xarray know what they are."""
+    attributes = {"encoding-type": "array", "encoding-version": "0.2.0"}
+    if dtype.kind in "OUT":
+        return np.dtype("T"), attributes | {"encoding-type": "string-array"}
+    if dtype.kind == "M":
+        units = _TIME_UNITS[np.datetime_data(dtype)[0]]
+        return np.dtype(np.int64), attributes | {"units": units, "calendar": "proleptic_gregorian"}
+    return dtype.newbyteorder("<"), attributes
 
 
 def without_encoding(attributes: Mapping[str, Any], dtype: np.dtype) -> dict[str, Any]:
     """An array's attributes, less those that only say how it is stored."""
-    encoding = {"encoding-type", "encoding-version"} | ({"units", "calendar"} if dtype.kind == "M" else set())
+    encoding = {"encoding-type", "encoding-version"}
+    if dtype.kind == "M":
+        encoding |= {"units", "calendar"}
     return {name: value for name, value in attributes.items() if name not in encoding}
 
 
-def _stored_dtype(dtype: np.dtype) -> np.dtype:
-    return np.dtype(object if dtype.kind in "OUT" else "<i8" if dtype.kind == "M" else dtype.newbyteorder("<"))
-
-
-def write_rows(folder: Any, chunks: tuple[int, ...], first: int, rows: np.ndarray) -> None:
-    """Write the chunks that hold `rows`, from the row `first` on, which must begin a chunk.
-
-    Zarr's own writer spends milliseconds on each array and copies every chunk three times.
-    """
-    rows = rows.view(np.int64) if rows.dtype.kind == "M" else rows
-    counts = [-(-side // size) for side, size in zip(rows.shape, chunks, strict=True)]
-    files = {
-        "/".join(map(str, ("c", first // chunks[0] + index[0], *index[1:]))): partial(_encoded, rows, chunks, index)
-        for index in np.ndindex(*counts)
-    }
-    write_files(folder, files)
-
-
-def _encoded(rows: np.ndarray, chunks: tuple[int, ...], index: tuple[int, ...]) -> bytes:
-    chunk = rows[tuple(slice(at * size, (at + 1) * size) for at, size in zip(index, chunks, strict=True))]
-    if (dtype := _stored_dtype(rows.dtype)) != chunk.dtype or chunk.shape != chunks or not chunk.flags.c_contiguous:
-        whole = np.full(chunks, "", object) if dtype.hasobject else np.zeros(chunks, dtype)
-        whole[tuple(map(slice, chunk.shape))] = chunk
-        chunk = whole
-    return _compressed(numcodecs.VLenUTF8().encode(chunk) if dtype.hasobject else chunk)
-
-
-def write_labels(folder: Any, step: int, labels: pd.Index) -> None:
-    """Write many labels of text in chunks of `step`, straight from their Arrow buffers."""
-
-    def encoded(first: int) -> bytes:
-        return _compressed(pack_texts(*text_buffers(to_text(labels[first : first + step])), step))
-
-    write_files(folder, {f"c/{first // step}": partial(encoded, first) for first in range(0, len(labels), step)})
-
-
-def _compressed(chunk: Any) -> bytes:
-    packed = numcodecs.Blosc("lz4", 5).encode(chunk)
-    return packed + google_crc32c.value(packed).to_bytes(4, "little")
-
-
 class StoredArray:
-    """Reads slices straight from the chunk files, in the calling thread.
+    """An array of a finished store. It is read by slices, and can be pickled and sent to a worker.
 
-    Zarr's own reader fills a missing chunk in silence and does not say which chunk failed its checksum.
-    `stamp` is the CRC-32 of the store's root document, which no other store shares.
+    Reading raises `StoreError` if a chunk is missing or damaged, or if the store has been replaced since it was opened.
+    `document` is the array's metadata, and `root_checksum` is the CRC-32 of the store's, which no other store shares.
     """
 
-    def __init__(self, store: Any, name: str, metadata: dict[str, Any], stamp: int) -> None:
-        self.store, self.name, self._stamp = store, name, stamp
-        self.shape, self.ndim = tuple(metadata["shape"]), len(metadata["shape"])
-        self.chunks = tuple(metadata["chunk_grid"]["configuration"]["chunk_shape"])
-        self.dims = tuple(metadata["dimension_names"])
-        units, kind = metadata["attributes"].get("units"), metadata["data_type"]
-        unit = next((unit for unit, text in _TIME_UNITS.items() if text == units), None)
-        self.dtype = np.dtype(f"M8[{unit}]" if unit else object if kind == "string" else kind)
-        self.attrs = without_encoding(metadata["attributes"], self.dtype)
+    def __init__(self, store: Place, name: str, document: bytes, root_checksum: int) -> None:
+        self.store = store
+        self.name = name
+        self._document = document
+        self._root_checksum = root_checksum
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return StoredArray, (self.store, self.name, self._document, self._root_checksum)
+
+    @cached_property
+    def _zarr(self) -> "ZarrArray":
+        from hdscale.store.zarr_io import open_array
+
+        return open_array(self.store / self.name, self._document)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._zarr.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def chunks(self) -> tuple[int, ...]:
+        return self._zarr.chunks
+
+    @property
+    def dims(self) -> tuple[str, ...]:
+        return self._zarr.dims
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        return without_encoding(self._zarr.attrs, self.dtype)
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        """The dtype of what is read, in which text is `object` and times are `datetime64`."""
+        for unit, text in _TIME_UNITS.items():
+            if self._zarr.attrs.get("units") == text:
+                return np.dtype(f"M8[{unit}]")
+        return np.dtype(object) if self._zarr.dtype.kind == "T" else self._zarr.dtype
 
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, key: Any) -> np.ndarray:
-        keys = (key if isinstance(key, tuple) else (key,)) + (slice(None),) * self.ndim
-        box = [range(size)[side] for size, side in zip(self.shape, keys, strict=False)]
-        out = np.empty([len(side) for side in box], self.dtype)
-        touched = [
-            range(side.start // size, -(-side.stop // size)) for side, size in zip(box, self.chunks, strict=True)
-        ]
-        indices = list(itertools.product(*touched)) if out.size else []
-        names = list(map(self._file, indices))
-        for index, name, content in zip(indices, names, read_files(self.store, names), strict=True):
-            inside, target = [], []
-            for i, size, side in zip(index, self.chunks, box, strict=True):
-                low, high = max(side.start, i * size), min(side.stop, (i + 1) * size)
-                inside.append(slice(low - i * size, high - i * size))
-                target.append(slice(low - side.start, high - side.start))
-            place = out[tuple(target)]
-            if place.shape == self.chunks and place.flags.c_contiguous and self.dtype.kind in "iuf":
-                self._decode(name, content, place)
-            else:
-                place[...] = self._decode(name, content, None)[tuple(inside)]
-        self._check_unchanged()
+    def __getitem__(self, key: slice | tuple[slice, ...]) -> np.ndarray:
+        slices = (key if isinstance(key, tuple) else (key,)) + (slice(None),) * self.ndim
+        sides = [range(size)[side] for size, side in zip(self.shape, slices, strict=False)]
+        region = tuple(slice(side.start, side.stop) for side in sides)
+        out = np.empty([len(side) for side in sides], self.dtype)
+        with self._reporting_damage():
+            self._zarr.read(region, out.view(np.int64) if self.dtype.kind == "M" else out)
+        self._check_not_replaced()
         return out
-
-    def labels(self) -> pd.Index:
-        """The whole of an array of one dimension, with text in Arrow buffers."""
-        if not self.has_many_labels:
-            # So few are read sooner than a kernel is loaded.
-            return as_labels(self[:])
-        labels = text_labels(self._texts(), len(self))
-        self._check_unchanged()
-        return labels
-
-    def _texts(self) -> Iterator[pa.Array]:
-        names, (step,) = self.files(), self.chunks
-        for at, (name, content) in enumerate(zip(names, read_files(self.store, names), strict=True)):
-            packed = np.frombuffer(numcodecs.Blosc().decode(self._checked(name, content)), np.uint8)
-            count = min(step, len(self) - at * step)
-            offsets, text = np.empty(count + 1, np.int64), np.empty(len(packed), np.uint8)
-            if int.from_bytes(packed[:4].tobytes(), "little") != step or not unpack_texts(packed, offsets, text):
-                raise self._misplaced(name)
-            yield pa.LargeStringArray.from_buffers(count, pa.py_buffer(offsets), pa.py_buffer(text))
 
     @property
     def has_many_labels(self) -> bool:
+        """Whether it holds too many texts to keep each as a Python object."""
         return self.dtype == object and len(self) > FEW_LABELS
 
-    def label_bytes(self) -> int:
-        """About what `labels` takes, to judge by those in the middle."""
+    def read_labels(self) -> pd.Index:
+        """Read the whole of a one-dimensional array. Text goes into Arrow buffers, a chunk at a time."""
+        if not self.has_many_labels:
+            return as_labels(self[:])
+        with self._reporting_damage():
+            labels = text_labels(self._read_text_chunks(), len(self))
+        self._check_not_replaced()
+        return labels
+
+    def _read_text_chunks(self) -> Iterator[pa.Array]:
+        encoded = self._zarr.text_as_bytes()
+        (step,) = self.chunks
+        for first in range(0, len(self), step):
+            items = np.empty(min(step, len(self) - first), object)
+            encoded.read((slice(first, first + len(items)),), items)
+            yield pa.array(items, pa.large_binary())
+
+    def estimate_label_bytes(self) -> int:
+        """The memory that the result of `read_labels` would take, judged by a sample from the middle."""
         if not self.has_many_labels:
             return 8 * len(self)
-        sample = pa.array(self[len(self) // 2 : len(self) // 2 + 1000], pa.large_string())
+        middle = len(self) // 2
+        sample = pa.array(self[middle : middle + 1000], pa.large_string())
         return sample.nbytes * len(self) // len(sample)
 
-    def files(self) -> list[str]:
-        """The names of its chunks within the store."""
-        counts = [-(-side // size) for side, size in zip(self.shape, self.chunks, strict=True)]
-        return list(map(self._file, np.ndindex(*counts)))
+    def chunk_files(self) -> list[str]:
+        """The path of each chunk within the store."""
+        return [f"{self.name}/{key}" for key in self._zarr.chunk_keys()]
 
     def verify(self) -> None:
         """Read every chunk, and raise if one is missing or fails its checksum."""
-        names = self.files()
-        for name, content in zip(names, read_files(self.store, names), strict=True):
-            self._checked(name, content)
+        with self._reporting_damage():
+            self._zarr.check_chunks()
 
-    def _file(self, index: tuple[int, ...]) -> str:
-        return "/".join([self.name, "c", *map(str, index)])
+    @contextmanager
+    def _reporting_damage(self) -> Iterator[None]:
+        from hdscale.store.zarr_io import BadChunk
 
-    def _check_unchanged(self) -> None:
-        root = read_file(self.store, "zarr.json")
+        try:
+            yield
+        except BadChunk as chunk:
+            # The chunks of another store would look like damage.
+            self._check_not_replaced()
+            state = "incomplete" if chunk.is_missing else "damaged"
+            raise StoreError(f"{self.store} is {state}: chunk {self.name}/{chunk.key} {chunk.fault}") from None
+
+    def _check_not_replaced(self) -> None:
+        root = read_file(self.store, ROOT)
         if root is None:
             raise StoreError(f"{self.store} was removed after it was opened, or {socket.gethostname()} cannot see it")
-        if zlib.crc32(root) != self._stamp:
+        if zlib.crc32(root) != self._root_checksum:
             raise StoreError(f"{self.store} was replaced after it was opened; open it again")
 
-    def _checked(self, name: str, content: bytes | None) -> memoryview:
-        """A chunk less its checksum."""
-        # A CRC that covers its own value is always this.
-        if content is None or len(content) <= 4 or google_crc32c.value(content) != 0x48674BC7:
-            self._check_unchanged()
-            state, fault = ("incomplete", "is missing") if content is None else ("damaged", "fails its checksum")
-            raise StoreError(f"{self.store} is {state}: chunk {name} {fault}")
-        return memoryview(content)[:-4]
 
-    def _decode(self, name: str, content: bytes | None, out: np.ndarray | None) -> np.ndarray:
-        packed = self._checked(name, content)
-        try:
-            decoded = numcodecs.Blosc().decode(packed, out)
-            if self.dtype == object:
-                return numcodecs.VLenUTF8().decode(decoded).reshape(self.chunks)
-            return np.frombuffer(decoded, self.dtype).reshape(self.chunks)
-        except (ValueError, RuntimeError):
-            raise self._misplaced(name) from None
-
-    def _misplaced(self, name: str) -> StoreError:
-        self._check_unchanged()
-        return StoreError(f"{self.store} is damaged: chunk {name} belongs to another array")
-
-
-def require_labels(axes: Iterable[StoredArray], budget: Budget | None) -> None:
-    """Refuse, before they are read, labels that would not fit."""
+def require_room_for_labels(axes: Iterable[StoredArray], budget: Budget | None) -> None:
+    """Refuse, before they are read, labels that would not fit in the budget."""
     if budget:
-        budget.require(sum(labels.label_bytes() for labels in axes), "holding the labels of the rows and columns")
+        needed = sum(labels.estimate_label_bytes() for labels in axes)
+        budget.require(needed, "holding the labels of the rows and columns")

@@ -1,96 +1,126 @@
-"""A store as a whole: opening one with its checks."""
+"""Opening a store as a whole: its attributes, its arrays, and the checksums that show it to be complete."""
 
 import json
 import zlib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
+from hdscale.declarations.shared import Location
 from hdscale.errors import StoreError
 from hdscale.store.arrays import StoredArray
-from hdscale.store.locations import (
-    files_under,
-    is_web,
-    read_file,
-    read_files,
-    resolved,
-)
-from hdscale.store.workspace import ROOT, stand_in
+from hdscale.store.locations import Place, files_under, is_web, read_file, read_files, resolved
+from hdscale.store.workspace import ROOT, find_finished_draft
 
-# A store has the lowest format that can hold it, so that as many releases as possible read it.
-FIRST_FORMAT, FORMAT_VERSION = 1, 2
+# A store has the lowest format that can hold it, so that as many releases as possible can read it.
+FIRST_FORMAT = 1
+FORMAT_VERSION = 2
+
+# The attributes of a store, a group or an array, which may be any JSON.
+Attributes = dict[str, Any]
 
 
-def _opened(given: Any) -> tuple[Any, bytes, dict[str, Any]]:
-    """Where the store's files are, its root document, and the attributes in that."""
-    path = resolved(given)
-    if (root := read_file(path, ROOT)) is None:
-        # A writer may have put its draft in place since the first look.
-        path = stand_in(path) or path
-        root = read_file(path, ROOT)
+class _Root(NamedTuple):
+    """Where a store's files are, its root document, and the attributes in that. The last two are empty if unreadable."""
+
+    path: Place
+    document: bytes
+    attributes: Attributes
+
+
+def _read_root(location: Location) -> _Root:
+    path = resolved(location)
+    document = read_file(path, ROOT)
+    if document is None:
+        # A writer is perhaps replacing the store, and may have finished since the first look.
+        path = find_finished_draft(path) or path
+        document = read_file(path, ROOT) or b""
     try:
-        return path, root or b"", dict(json.loads(root or b"")["attributes"])
+        return _Root(path, document, dict(json.loads(document)["attributes"]))
     except (ValueError, KeyError, TypeError):
-        return path, b"", {}
+        return _Root(path, b"", {})
 
 
-def attributes_of(given: Any) -> dict[str, Any]:
-    """The attributes of a finished hdscale store, or none if there is no such store."""
-    attributes = {} if is_web(given) else _opened(given)[2]
+def attributes_of(location: Location) -> Attributes:
+    """Read the attributes of a finished hdscale store. They are empty if there is no such store."""
+    attributes = {} if is_web(location) else _read_root(location).attributes
     return attributes if "hdscale_format" in attributes else {}
 
 
-def kind_of(given: Any) -> str | None:
-    """ "matrix" or a kind of result, if there is a finished hdscale store."""
-    return attributes_of(given).get("kind")
-
-
-def checksum(attributes: dict[str, Any]) -> int:
-    return zlib.crc32(json.dumps(attributes, sort_keys=True).encode())
-
-
-def check_format(given: Any, version: int) -> None:
-    if version > FORMAT_VERSION:
-        raise StoreError(f"{given} has format {version} but this release reads up to {FORMAT_VERSION}; upgrade hdscale")
-
-
-class Folder:
-    """A finished store, opened for reading."""
-
-    def __init__(self, given: Any) -> None:
-        self.path, root, self.attrs = _opened(given)
-        if not root and not self.path.exists():
-            raise StoreError(f"{given} does not exist")
-        if not root and self.path.is_file():
-            raise StoreError(f"{given} is a file, not an hdscale store; ingest makes a store from it")
-        version = self.attrs.get("hdscale_format")
-        if not isinstance(version, int):
-            raise StoreError(f"{given} is not an hdscale store, or its writing never finished")
-        check_format(given, version)
-        if self.attrs.pop("hdscale_checksum", None) != checksum(self.attrs):
-            raise StoreError(f"{given} is damaged: {ROOT} fails its checksum")
-        self.id: str = self.attrs.pop("hdscale_id", "")
-        self.arrays, checksums = {}, self.attrs.pop("hdscale_arrays")
-        documents = read_files(self.path, [f"{name}/{ROOT}" for name in checksums])
-        for (name, expected), text in zip(checksums.items(), documents, strict=True):
-            if text is None:
-                raise StoreError(f"{self.path} is incomplete: array {name} is missing")
-            if zlib.crc32(text) != expected:
-                raise StoreError(f"{self.path} is damaged: {name}/{ROOT} fails its checksum")
-            self.arrays[name] = StoredArray(self.path, name, json.loads(text), zlib.crc32(root))
+def kind_of(location: Location) -> str | None:
+    """Read what a finished hdscale store holds, which is "matrix" or a kind of result. None if there is no store."""
+    return attributes_of(location).get("kind")
 
 
 def is_sealed(attributes: Mapping[str, Any]) -> bool:
-    """Whether these are the attributes of a store with checksums, as against a copy that xarray made of a result."""
+    """Whether these are the attributes of a store with checksums, and not of a result that xarray has saved."""
     return "hdscale_checksum" in attributes or "hdscale_arrays" in attributes
 
 
-def verify(given: Any, *, read: bool) -> None:
+def is_appended(attributes: Mapping[str, Any]) -> bool:
+    """Whether these are the attributes of a matrix that has been appended to, and so is made of parts."""
+    return attributes.get("kind") == "matrix" and "parts" in attributes
+
+
+def checksum_attributes(attributes: Attributes) -> int:
+    """The CRC-32 of the attributes as JSON with sorted keys."""
+    return zlib.crc32(json.dumps(attributes, sort_keys=True).encode())
+
+
+def check_format(location: Location, version: int) -> None:
+    """Refuse a store that a later release has written."""
+    if version > FORMAT_VERSION:
+        raise StoreError(
+            f"{location} has format {version} but this release reads up to {FORMAT_VERSION}; upgrade hdscale"
+        )
+
+
+class Folder:
+    """A finished store, opened for reading. All its metadata are checked at once, and each chunk when it is read."""
+
+    def __init__(self, location: Location) -> None:
+        root = _read_root(location)
+        _check_root(location, root)
+        self.path = root.path
+        self.attrs = dict(root.attributes)
+        del self.attrs["hdscale_checksum"]
+        self.id: str = self.attrs.pop("hdscale_id", "")
+        self.arrays = _open_arrays(root, self.attrs.pop("hdscale_arrays"))
+
+
+def _check_root(location: Location, root: _Root) -> None:
+    if not root.document and not root.path.exists():
+        raise StoreError(f"{location} does not exist")
+    if not root.document and root.path.is_file():
+        raise StoreError(f"{location} is a file, not an hdscale store; ingest makes a store from it")
+    version = root.attributes.get("hdscale_format")
+    if not isinstance(version, int):
+        raise StoreError(f"{location} is not an hdscale store, or its writing never finished")
+    check_format(location, version)
+    others = dict(root.attributes)
+    if others.pop("hdscale_checksum", None) != checksum_attributes(others):
+        raise StoreError(f"{location} is damaged: {ROOT} fails its checksum")
+
+
+def _open_arrays(root: _Root, checksums: Mapping[str, int]) -> dict[str, StoredArray]:
+    arrays = {}
+    root_checksum = zlib.crc32(root.document)
+    documents = read_files(root.path, [f"{name}/{ROOT}" for name in checksums])
+    for (name, checksum), document in zip(checksums.items(), documents, strict=True):
+        if document is None:
+            raise StoreError(f"{root.path} is incomplete: array {name} is missing")
+        if zlib.crc32(document) != checksum:
+            raise StoreError(f"{root.path} is damaged: {name}/{ROOT} fails its checksum")
+        arrays[name] = StoredArray(root.path, name, document, root_checksum)
+    return arrays
+
+
+def verify(location: Location, *, read: bool) -> None:
     """Raise unless every chunk of a store and of its parts is there, and with `read` also passes its checksum."""
-    folder = Folder(given)
-    present = set() if read or not folder.arrays else set(files_under(folder.path))
-    for array in folder.arrays.values():
-        if read or not present.issuperset(array.files()):
+    store = Folder(location)
+    present = set() if read or not store.arrays else set(files_under(store.path))
+    for array in store.arrays.values():
+        if read or not present.issuperset(array.chunk_files()):
             array.verify()
-    if folder.attrs["kind"] == "matrix" and (parts := folder.attrs.get("parts")):
-        for name in (folder.attrs["labels"], *(part["folder"] for part in parts)):
-            verify(folder.path / name, read=read)
+    if is_appended(store.attrs) and store.attrs["parts"]:
+        for folder in (store.attrs["labels"], *(part["folder"] for part in store.attrs["parts"])):
+            verify(store.path / folder, read=read)

@@ -25,7 +25,7 @@ from hdscale.store.file_names import (
 )
 from hdscale.store.locations import is_url, is_web, located, reaching, resolved
 from hdscale.store.remote import download, web_details
-from hdscale.store.workspace import stand_in
+from hdscale.store.workspace import find_finished_draft
 
 _VERSIONS = ("ETag", "etag", "md5Hash", "generation", "LastModified", "Last-Modified", "last_modified", "mtime")
 
@@ -141,7 +141,7 @@ def named_as_given(files: Iterable[InputFile]) -> Iterator[None]:
 def is_zarr(path: Any) -> bool:
     with reaching(path):
         if not path.is_dir():
-            return bool(stand_in(path))
+            return bool(find_finished_draft(path))
         return path.suffix == ".zarr" or any((path / name).exists() for name in STORE_MARKERS)
 
 

@@ -1,4 +1,7 @@
-"""Where things are: a local path or an fsspec URL, used alike."""
+"""Local paths and fsspec URLs, and the operations on files that work alike for both.
+
+A `Location` is what the user gives, such as text. Once parsed it is a `Place`: a `Path`, or for a URL a `UPath`.
+"""
 
 import errno
 import glob
@@ -9,70 +12,81 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 from urllib.parse import unquote
 
+from hdscale.declarations.shared import Location
 from hdscale.errors import NO_ROOM, HdscaleError, InputError, naming, optional, redacted
-from hdscale.execution.executor import allotted_cpus
 from hdscale.store.permissions import copy_permissions
 
-# Names the published release: a link on a file system, and in object storage a file that holds its path.
+if TYPE_CHECKING:
+    from upath import UPath
+
+Place: TypeAlias = Union[Path, "UPath"]
+
+# The name of a pipeline's published release: a link on a file system, and in object storage a file that holds its path.
 CURRENT = "current"
-# Requests to object storage that are made at once.
-BATCH = 16
+# The number of requests to object storage that are made at once.
+REQUESTS_AT_ONCE = 16
+# The disk serves requests that wait together in one flush, so this many files are synced at once.
+_SYNCS_AT_ONCE = 8
+_COPIES_AT_ONCE = 1024
+_URL = re.compile(r"(?!file:)[a-zA-Z][\w+.-]+://")
 _FILE_URL = re.compile(r"file:(//(localhost(?=/))?|(?=/))")
 
 
-def is_url(given: Any) -> bool:
-    return hasattr(given, "fs") or (isinstance(given, str) and bool(re.match(r"(?!file:)[a-zA-Z][\w+.-]+://", given)))
+def is_url(value: object) -> bool:
+    """Whether this is a `UPath` or the text of a URL. A `file:` URL counts as a local path."""
+    return hasattr(value, "fs") or (isinstance(value, str) and bool(_URL.match(value)))
 
 
-def is_web(given: Any) -> bool:
-    """A web server's files can be downloaded, but not listed or written."""
-    return str(given).startswith(("http://", "https://"))
+def is_web(value: object) -> bool:
+    """Whether this is an http URL. A web server's files can be downloaded, but not listed or written."""
+    return str(value).startswith(("http://", "https://"))
 
 
-def is_place(given: Any) -> bool:
-    return isinstance(given, str | os.PathLike) or hasattr(given, "fs")
+def is_place(value: object) -> bool:
+    """Whether this is a path or a URL, and not data in memory."""
+    return isinstance(value, str | os.PathLike) or hasattr(value, "fs")
 
 
-def located(given: Any) -> Any:
-    """A `Path`, or for a URL a `UPath`, which has the same methods."""
-    if not is_place(given):
-        raise InputError(f"expected a path, not {type(given).__name__}")
-    if hasattr(given, "fs"):
-        return given
-    if not is_url(given):
-        return _local_path(os.fspath(given))
-    if redacted(given) != given:
+def located(location: Location) -> Place:
+    """Parse a path or a URL. A URL that holds a secret is refused, since it would show in messages and in stores."""
+    if not is_place(location):
+        raise InputError(f"expected a path, not {type(location).__name__}")
+    if not is_url(location):
+        return _parse_local_path(os.fspath(location))
+    if not isinstance(location, str):
+        return location
+    if redacted(location) != location:
         raise InputError(
-            f"{redacted(given)} may not carry a password or a query; give credentials as the storage's own library "
+            f"{redacted(location)} may not carry a password or a query; give credentials as the storage's own library "
             "takes them, such as in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
         )
     from upath import UPath
 
-    with reaching(given):
-        path = UPath(given.rstrip("/"), use_listings_cache=False)
+    with reaching(location):
+        path = UPath(location.rstrip("/"), use_listings_cache=False)
         path.fs  # noqa: B018  (a missing library shows here)
     return path
 
 
-def _local_path(text: str) -> Path:
+def _parse_local_path(text: str) -> Path:
     if scheme := _FILE_URL.match(text):
         text = unquote(text[scheme.end() :], errors="surrogateescape")
     path = Path(text).expanduser()
     try:
         path.stat()
     except OSError as error:
-        # Left alone, a loop would pass for a missing file, or raise what differs between versions of Python.
+        # Left alone, a loop would pass for a missing file, or raise an error that differs between versions of Python.
         if error.errno == errno.ELOOP:
             raise InputError(f"{path} leads into a loop of symbolic links; mend or remove the link") from None
     return path
 
 
-def resolved(given: Any) -> Any:
-    """The location with its links followed, so that it names the same thing after another release is published."""
-    path = located(given)
+def resolved(location: Location) -> Place:
+    """Parse a location and follow its links, so that it names the same thing after another release is published."""
+    path = located(location)
     if isinstance(path, Path):
         return path.resolve()
     for link in (parent for parent in path.parents if parent.name == CURRENT):
@@ -83,111 +97,122 @@ def resolved(given: Any) -> Any:
 
 
 @contextmanager
-def reaching(place: Any) -> Iterator[None]:
-    """Turn what a storage library raises into a plain error that names the place and no secret.
+def reaching(location: object) -> Iterator[None]:
+    """Turn what a storage library raises in the block into a plain error that names the location and no secret.
 
-    On a disk an OSError stays one, and is given the place as its file name if it has none.
+    On a disk an OSError stays one, and is given the location as its file name if it has none.
     """
-    if not is_url(place):
-        with naming(place):
+    if not is_url(location):
+        with naming(location):
             yield
         return
-    if str(place).startswith("s3"):
+    if str(location).startswith("s3"):
         optional("s3fs", "s3", "S3")
     try:
         yield
     except (HdscaleError, Warning):
         raise
     except FileNotFoundError as error:
-        if server_reply(error).get("Error", {}).get("Code") == "NoSuchBucket":
-            raise InputError(f"{redacted(place)} lies in a bucket that does not exist") from None
-        raise InputError(f"{redacted(place)} does not exist") from None
+        if s3_reply(error).get("Error", {}).get("Code") == "NoSuchBucket":
+            raise InputError(f"{redacted(location)} lies in a bucket that does not exist") from None
+        raise InputError(f"{redacted(location)} does not exist") from None
     except (ImportError, ValueError, PermissionError) as error:
-        raise InputError(redacted(f"{place} cannot be used: {error}")) from None
+        raise InputError(redacted(f"{location} cannot be used: {error}")) from None
     except Exception as error:
         if isinstance(error, OSError) and error.errno in NO_ROOM:
             # It is the local copy that has failed.
             raise
-        raise HdscaleError(redacted(f"{place} cannot be reached: {str(error) or type(error).__name__}")) from None
+        raise HdscaleError(redacted(f"{location} cannot be reached: {str(error) or type(error).__name__}")) from None
 
 
-def server_reply(error: BaseException) -> Mapping[str, Any]:
-    """The reply from S3 that s3fs turned into this error, as botocore gives it, or nothing."""
+def s3_reply(error: BaseException) -> Mapping[str, Any]:
+    """The reply from S3 that s3fs turned into this error, as botocore gives it. It is empty if there is none."""
     reply = getattr(error.__cause__, "response", None)
     return reply if isinstance(reply, Mapping) else {}
 
 
-def read_files(folder: Any, names: Sequence[str]) -> Iterator[bytes | None]:
-    """The content of each file, or None if it is absent."""
-    for at in range(0, len(names), BATCH):
-        if isinstance(folder, Path):
-            yield from (_read(folder / name) for name in names[at : at + BATCH])
-            continue
-        paths = [f"{folder.path}/{name}" for name in names[at : at + BATCH]]
-        with reaching(folder):
-            found = folder.fs.cat_ranges(paths, [None] * len(paths), [None] * len(paths), on_error="return")
-            for content in found:
-                if isinstance(content, Exception) and not isinstance(content, FileNotFoundError):
-                    raise content
-        yield from (None if isinstance(content, Exception) else content for content in found)
+def read_file(folder: Place, name: str) -> bytes | None:
+    """Read a file, or return None if it is absent."""
+    if not isinstance(folder, Path):
+        return _read_remote_files(folder, [name])[0]
+    try:
+        with open(os.path.join(folder, name), "rb", buffering=0) as file:
+            return file.readall()
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return None
 
 
-def read_file(folder: Any, name: str) -> bytes | None:
-    return next(read_files(folder, [name]))
+def read_files(folder: Place, names: Sequence[str]) -> Iterator[bytes | None]:
+    """Yield the content of each file, or None if it is absent. Object storage is asked for several at once."""
+    if isinstance(folder, Path):
+        yield from (read_file(folder, name) for name in names)
+    else:
+        for first in range(0, len(names), REQUESTS_AT_ONCE):
+            yield from _read_remote_files(folder, names[first : first + REQUESTS_AT_ONCE])
 
 
-def write_file(path: Any, content: bytes) -> None:
-    """Replace a small file in one step. Only the holder of its folder's lock may."""
+def _read_remote_files(folder: "UPath", names: Sequence[str]) -> list[bytes | None]:
+    paths = [f"{folder.path}/{name}" for name in names]
+    with reaching(folder):
+        # Unlike `cat`, this does not take a path for a pattern.
+        contents = folder.fs.cat_ranges(paths, [None] * len(paths), [None] * len(paths), on_error="return")
+        for content in contents:
+            if isinstance(content, Exception) and not isinstance(content, FileNotFoundError):
+                raise content
+    return [None if isinstance(content, Exception) else content for content in contents]
+
+
+def write_file(path: Place, content: bytes) -> None:
+    """Replace a small file in one step. The caller must hold the lock on its folder."""
     with reaching(path):
         if isinstance(path, Path):
             draft = path.with_name(f".{path.name}.draft")
             with draft.open("wb") as file:
                 copy_permissions(path, draft)
                 file.write(content)
-            sync(draft)
+            sync_entry(draft)
             draft.replace(path)
         else:
             path.fs.pipe_file(path.path, content)
 
 
-def write_files(folder: Any, files: Mapping[str, Callable[[], bytes]]) -> None:
-    """Write what each function returns, several at once. Nothing is forced to the disk yet."""
-    with reaching(folder):
-        if isinstance(folder, Path):
-            for parent in {name.rpartition("/")[0] for name in files}:
-                (folder / parent).mkdir(parents=True, exist_ok=True)
-            _at_once(lambda name: (folder / name).write_bytes(files[name]()), list(files), allotted_cpus())
-            return
-        for names in (list(files)[at : at + BATCH] for at in range(0, len(files), BATCH)):
-            contents = _at_once(lambda name: files[name](), names, allotted_cpus())
-            folder.fs.pipe({f"{folder.path}/{name}": content for name, content in zip(names, contents, strict=True)})
+def write_new_file(path: Place, content: bytes | memoryview) -> None:
+    """Write a file that nobody reads yet, and any folders above it. Nothing is forced to the disk."""
+    with reaching(path):
+        if isinstance(path, Path):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            path.write_bytes(content)
+        else:
+            path.fs.pipe_file(path.path, bytes(content))
 
 
-def _at_once(function: Callable[[Any], Any], items: Sequence[Any], threads: int) -> list[Any]:
-    if len(items) < 2:
-        return list(map(function, items))
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(function, items))
-
-
-def _read(path: Path) -> bytes | None:
-    try:
-        return path.read_bytes()
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
-        return None
-
-
-def files_under(folder: Any) -> list[str]:
-    """The relative names of the files in a folder and below it."""
+def files_under(folder: Place) -> list[str]:
+    """List the files in a folder and below it, by their sorted relative names."""
     if isinstance(folder, Path):
-        return sorted(file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file())
+        return sorted(_walk_files(os.fspath(folder), ""))
     # A name that ends in a slash only marks a folder.
-    found = (name for name in folder.fs.find(folder.path) if name != folder.path and not name.endswith("/"))
-    return sorted(name[len(folder.path) + 1 :] for name in found)
+    paths = (path for path in folder.fs.find(folder.path) if path != folder.path and not path.endswith("/"))
+    return sorted(path[len(folder.path) + 1 :] for path in paths)
 
 
-def make_folder(folder: Any) -> None:
-    """Object storage needs none. Its libraries would look at the bucket, which keys may not allow, or make it."""
+def _walk_files(folder: str, prefix: str) -> Iterator[str]:
+    try:
+        with os.scandir(folder) as scan:
+            entries = list(scan)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False):
+            yield from _walk_files(entry.path, f"{prefix}{entry.name}/")
+        elif os.path.isfile(entry):
+            yield prefix + entry.name
+
+
+def make_folder(folder: Place) -> None:
+    """Make a folder and those above it.
+
+    Object storage needs none. Its libraries would look at the bucket, which the keys may not allow, or even create it.
+    """
     if isinstance(folder, Path):
         folder.mkdir(parents=True, exist_ok=True)
         return
@@ -197,8 +222,8 @@ def make_folder(folder: Any) -> None:
         folder.fs.makedirs(folder.path, exist_ok=True)
 
 
-def remove(path: Any) -> None:
-    """A file, or a folder with all that it holds, if it is there. The path is never a pattern."""
+def remove(path: Place) -> None:
+    """Remove a file, or a folder with all that it holds, if it is there. The path is never taken for a pattern."""
     if isinstance(path, Path):
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
@@ -206,15 +231,15 @@ def remove(path: Any) -> None:
             path.unlink(missing_ok=True)
     elif glob.has_magic(path.path):
         # `rm` deletes many files in one request, but would expand the path.
-        _at_once(path.fs.rm_file, path.fs.find(path.path), BATCH)
+        _call_in_threads(path.fs.rm_file, path.fs.find(path.path), REQUESTS_AT_ONCE)
     elif path.exists():
         path.fs.rm(path.path, recursive=True)
 
 
-def remove_files(folder: Any, names: Collection[str]) -> None:
+def remove_files(folder: Place, names: Collection[str]) -> None:
     """Remove these files, and then whichever of the folders that held them are empty."""
     if not isinstance(folder, Path):
-        _at_once(folder.fs.rm_file, [f"{folder.path}/{name}" for name in names], BATCH)
+        _call_in_threads(folder.fs.rm_file, [f"{folder.path}/{name}" for name in names], REQUESTS_AT_ONCE)
         return
     for name in names:
         (folder / name).unlink(missing_ok=True)
@@ -223,36 +248,58 @@ def remove_files(folder: Any, names: Collection[str]) -> None:
             (folder / parent).rmdir()
 
 
-def copy_files(source: Any, target: Any, names: Sequence[str]) -> None:
-    """Copy the named files from one folder to another, inside the storage where both share one."""
+def copy_files(source: Place, target: Place, names: Sequence[str]) -> None:
+    """Copy the named files from one folder to another. Within one object storage, nothing is downloaded."""
     for parent in {(target / name).parent for name in names}:
         make_folder(parent)
-    if is_url(source) and is_url(target) and source.fs == target.fs:
-        for at in range(0, len(names), 1024):
-            # Given two lists, `copy` expands no pattern.
-            source.fs.copy(*([(side / name).path for name in names[at : at + 1024]] for side in (source, target)))
+    if isinstance(source, Path) or isinstance(target, Path) or source.fs != target.fs:
+        for name in names:
+            copy_file(source / name, target / name)
         return
-    for name in names:
-        copy_file(source / name, target / name)
+    for first in range(0, len(names), _COPIES_AT_ONCE):
+        batch = names[first : first + _COPIES_AT_ONCE]
+        # Given two lists, `copy` expands no pattern.
+        source.fs.copy([(source / name).path for name in batch], [(target / name).path for name in batch])
 
 
-def copy_file(source: Any, target: Any) -> None:
+def copy_file(source: Place, target: Place) -> None:
+    """Copy one file between any two places."""
     with naming(target, only=NO_ROOM), source.open("rb") as reader, target.open("wb") as writer:
         shutil.copyfileobj(reader, writer, 2**23)
 
 
-def sync(path: Any) -> None:
+def sync(path: Place) -> None:
     """Force a local file, or a folder and all below it, to the disk."""
     if isinstance(path, Path):
-        # The disk serves requests that wait together in one flush.
-        _at_once(sync_entry, [*path.rglob("*"), path] if path.is_dir() else [path], 8)
+        below = [os.path.join(parent, name) for parent, folders, files in os.walk(path) for name in folders + files]
+        _call_in_threads(_fsync, [*below, os.fspath(path)], _SYNCS_AT_ONCE)
 
 
-def sync_entry(path: Any) -> None:
-    if isinstance(path, Path) and (os.name == "posix" or path.is_file()):
-        handle = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+def sync_entry(path: Place) -> None:
+    """Force a local file to the disk, or a folder's list of names without what they name."""
+    if isinstance(path, Path):
+        _fsync(os.fspath(path))
+
+
+def _fsync(path: str) -> None:
+    is_posix = os.name == "posix"
+    # Windows cannot sync a folder, and syncs a file only if that is open for writing.
+    if is_posix or os.path.isfile(path):
+        handle = os.open(path, os.O_RDONLY if is_posix else os.O_RDWR)
         try:
             with naming(path):
                 os.fsync(handle)
         finally:
             os.close(handle)
+
+
+def _call_in_threads(function: Callable[[str], object], paths: Sequence[str], threads: int) -> None:
+    def call_on_each(share: Sequence[str]) -> None:
+        for path in share:
+            function(path)
+
+    if len(paths) < 2:
+        call_on_each(paths)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(call_on_each, [paths[first::threads] for first in range(min(threads, len(paths)))]))

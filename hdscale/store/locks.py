@@ -14,7 +14,7 @@ from typing import Any
 import dask
 
 from hdscale.errors import Busy, InputError
-from hdscale.store.locations import reaching, read_file, remove, server_reply
+from hdscale.store.locations import reaching, read_file, remove, s3_reply
 
 # Seconds that a lease must go without renewal before its holder counts as dead.
 LEASE = 60.0
@@ -84,7 +84,7 @@ def _lease(path: Any, busy: Busy) -> Iterator[Callable[[], None]]:
             write(mode="create")
         except OSError as error:
             # s3fs raises FileExistsError only for Amazon's own wording of the refusal.
-            status = server_reply(error).get("ResponseMetadata", {}).get("HTTPStatusCode")
+            status = s3_reply(error).get("ResponseMetadata", {}).get("HTTPStatusCode")
             if isinstance(error, FileExistsError) or status in (HTTPStatus.PRECONDITION_FAILED, HTTPStatus.CONFLICT):
                 return False
             raise

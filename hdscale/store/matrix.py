@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,18 @@ from hdscale.store.kernels.layout import row_major
 
 ABSENT = ("missing", "zero")
 DIMS = ("row", "column")
+
+
+class Sliceable(Protocol):
+    """An array that is read by slices: one of NumPy, Dask or Zarr, a `StoredArray` or a `FileArray`."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype: ...
+
+    def __getitem__(self, key: Any, /) -> Any: ...
 
 
 class Csr(NamedTuple):

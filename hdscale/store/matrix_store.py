@@ -9,9 +9,9 @@ import pandas as pd
 from hdscale.errors import InputError, StoreError
 from hdscale.execution.budget import Budget
 from hdscale.execution.progress import report
-from hdscale.store.arrays import tile_shape, write_rows
+from hdscale.store.arrays import choose_chunks
 from hdscale.store.contents import SourceFile
-from hdscale.store.draft import Draft, building
+from hdscale.store.writing import Draft, build_store
 from hdscale.store.folder import Folder
 from hdscale.store.labels import TEXT, as_labels, axis, plain_values
 from hdscale.store.matrix import DIMS, DenseMatrix, Matrix, SparseMatrix
@@ -28,7 +28,7 @@ def write_matrix(
     An interrupted write of a dense matrix goes on, if that has an `origin`.
     """
     attributes: dict[str, Any] = {"kind": "matrix", "files": files, "derived": derived}
-    with building(out, attributes, matrix.origin if isinstance(matrix, DenseMatrix) else None) as draft:
+    with build_store(out, attributes, matrix.origin if isinstance(matrix, DenseMatrix) else None) as draft:
         attributes |= fill_matrix(draft, matrix, budget)
 
 
@@ -49,36 +49,36 @@ def fill_axes(draft: Draft, rows: pd.DataFrame, columns: pd.DataFrame) -> dict[s
         attributes[f"{dim}_attributes"] = list(frame.columns)
         attributes[f"{dim}_numbered"] = frame.index.dtype.kind == "i" and frame.index.equals(pd.RangeIndex(len(frame)))
         encoding = {"encoding-type": "dataframe", "encoding-version": "0.2.0", "_index": "_index"}
-        draft.group(name, encoding | {"column-order": list(frame.columns)})
-        draft.array(f"{name}/_index", as_labels(frame.index), (dim,))
+        draft.create_group(name, encoding | {"column-order": list(frame.columns)})
+        draft.write_array(f"{name}/_index", as_labels(frame.index), (dim,))
         for column in frame:
             values = frame[column]
             stored = pd.Index(values.fillna("")) if values.dtype == TEXT else plain_values(values)
-            draft.array(f"{name}/{column}", stored, (dim,))
+            draft.write_array(f"{name}/{column}", stored, (dim,))
     return attributes
 
 
 def _write_sparse(draft: Draft, matrix: SparseMatrix) -> None:
     encoding = {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": list(matrix.shape)}
-    draft.group("X", encoding)
-    draft.array("X/indptr", matrix.indptr, ("pointer",))
+    draft.create_group("X", encoding)
+    draft.write_array("X/indptr", matrix.indptr, ("pointer",))
     for name in ("indices", "data", "times"):
         if getattr(matrix, name) is not None:
-            draft.array(f"X/{name}", getattr(matrix, name), ("entry",))
+            draft.write_array(f"X/{name}", getattr(matrix, name), ("entry",))
 
 
 def _write_dense(draft: Draft, matrix: DenseMatrix, budget: Budget) -> None:
     (count, width), dtype = matrix.shape, np.dtype(matrix.array.dtype)
-    chunks = tile_shape(matrix.shape, dtype.itemsize)
+    chunks = choose_chunks(matrix.shape, dtype.itemsize)
     budget.require(4 * width * dtype.itemsize, f"a row of {width:,} columns")
     chunks = (max(1, min(chunks[0], budget.free // (4 * width * dtype.itemsize))), chunks[1])
     done, chunks = draft.progress or (0, chunks)
-    draft.declare("X", matrix.shape, dtype, DIMS, chunks)
+    array = draft.create_array("X", shape=matrix.shape, dtype=dtype, dims=DIMS, chunks=chunks)
     step = chunks[0] * max(1, 2**24 // (chunks[0] * width * dtype.itemsize))
     for at in range(done, count, step):
         rows = slice(at, min(at + step, count))
-        write_rows(draft.path / "X", chunks, at, matrix.raw().dense(rows)().astype(dtype, copy=False))
-        draft.record((rows.stop, chunks))
+        array.write_rows(at, matrix.raw().dense(rows)().astype(dtype, copy=False))
+        draft.save_progress((rows.stop, chunks))
         report("rows written", rows.stop, count)
 
 
@@ -104,7 +104,7 @@ def read_matrix(path: Any, *, labels: bool = True) -> Matrix:
 def read_axes(folder: Folder) -> list[pd.DataFrame]:
     attrs, arrays, frames = folder.attrs, folder.arrays, []
     for (name, dim), size in zip(AXES, attrs["shape"], strict=True):
-        index = pd.RangeIndex(size) if attrs[f"{dim}_numbered"] else arrays[f"{name}/_index"].labels()
+        index = pd.RangeIndex(size) if attrs[f"{dim}_numbered"] else arrays[f"{name}/_index"].read_labels()
         columns = {key: arrays[f"{name}/{key}"][:] for key in attrs[f"{dim}_attributes"]}
         frames.append(pd.DataFrame(columns, index=index))
     return frames

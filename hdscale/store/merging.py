@@ -12,7 +12,7 @@ from hdscale.errors import StoreError
 from hdscale.execution.blocks import spans
 from hdscale.execution.executor import Runtime
 from hdscale.execution.progress import report
-from hdscale.store.arrays import StoredArray, require_labels
+from hdscale.store.arrays import StoredArray, require_room_for_labels
 from hdscale.store.contents import Contents, Part, read_contents
 from hdscale.store.entries import BATCH, Batch, Entries, batches
 from hdscale.store.folder import Folder, attributes_of
@@ -86,7 +86,7 @@ def open_stored(path: Any, *, labels: bool = True) -> Matrix | AppendedMatrix:
 
 
 def read_whole(path: Any, runtime: Runtime) -> Matrix:
-    require_labels(label_arrays(path), runtime.budget)
+    require_room_for_labels(label_arrays(path), runtime.budget)
     return as_one(open_stored(path), runtime)
 
 

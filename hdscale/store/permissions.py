@@ -1,4 +1,4 @@
-"""What replaces a local file or store is open to the same people, and to no others while it is written."""
+"""File permissions: what replaces a local file or store is open to the same people, and to no others meanwhile."""
 
 import os
 import stat
@@ -10,19 +10,22 @@ from pathlib import Path
 _ACCESS_LISTS = ("system.posix_acl_access", "system.posix_acl_default")
 
 
-def copy_permissions(old: Path, new: Path) -> None:
+def copy_permissions(old: Path | str, new: Path | str) -> None:
     """Give `new` the owner, group, mode and access lists of `old`, if that exists, as far as this user may."""
-    if not old.exists():
+    try:
+        wanted = os.stat(old)
+    except (FileNotFoundError, NotADirectoryError):
         return
-    wanted, found = old.stat(), new.stat()
+    found = os.stat(new)
+    mode = stat.S_IMODE(wanted.st_mode)
     if found.st_gid != wanted.st_gid:
         with suppress(OSError):
             os.chown(new, -1, wanted.st_gid)
+        # Rights that were meant for one group must not pass to another.
+        if os.stat(new).st_gid != wanted.st_gid:
+            mode = _without_group_rights(mode)
     if sys.platform == "linux":
         _copy_access_lists(old, new)
-    mode = stat.S_IMODE(wanted.st_mode)
-    if new.stat().st_gid != wanted.st_gid:
-        mode = _without_group_rights(mode)
     _set_mode(new, mode)
     if found.st_uid != wanted.st_uid:
         with suppress(OSError):
@@ -30,16 +33,17 @@ def copy_permissions(old: Path, new: Path) -> None:
 
 
 def copy_tree_permissions(old: Path, new: Path, model_file: Path) -> None:
-    """The same for a folder and all below it.
+    """Copy the permissions of a folder and of all below it.
 
-    Where `old` has nothing of the same name, a file takes after `model_file` and a folder after its own parent.
+    Where `old` has nothing of the same name, a file gets those of `model_file`, and a folder those of its own parent.
     """
     copy_permissions(old, new)
     for parent, folders, files in os.walk(new):
-        old_parent = old / Path(parent).relative_to(new)
-        for names, model in ((folders, Path(parent)), (files, model_file)):
+        old_parent = os.fspath(old) + parent.removeprefix(os.fspath(new))
+        for names, fallback in ((folders, parent), (files, os.fspath(model_file))):
             for name in names:
-                copy_permissions(old_parent / name if (old_parent / name).exists() else model, Path(parent, name))
+                counterpart = os.path.join(old_parent, name)
+                copy_permissions(counterpart if os.path.exists(counterpart) else fallback, os.path.join(parent, name))
 
 
 def restrict_folder(folder: Path, like: Path) -> None:
@@ -48,12 +52,13 @@ def restrict_folder(folder: Path, like: Path) -> None:
         model = like.stat()
     except FileNotFoundError:
         return
-    allowed, found = stat.S_IMODE(model.st_mode), folder.stat()
+    allowed = stat.S_IMODE(model.st_mode)
+    found = folder.stat()
     if not stat.S_ISDIR(model.st_mode):
         # Whoever may read the file may enter the folder.
         allowed |= (allowed & 0o444) >> 2
     # With an access list, the group's bits are only the most that the list can grant.
-    if found.st_gid != model.st_gid or _access_lists(like) != _access_lists(folder):
+    if found.st_gid != model.st_gid or _read_access_lists(like) != _read_access_lists(folder):
         allowed = _without_group_rights(allowed)
     _set_mode(folder, stat.S_IMODE(found.st_mode) & (allowed | ~0o077))
 
@@ -63,22 +68,22 @@ def _without_group_rights(mode: int) -> int:
     return mode & (~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3)
 
 
-def _set_mode(path: Path, mode: int) -> None:
+def _set_mode(path: Path | str, mode: int) -> None:
     # Only the owner may call `chmod`, and a file system that has no modes refuses even the owner.
-    if stat.S_IMODE(path.stat().st_mode) != mode:
-        path.chmod(mode)
+    if stat.S_IMODE(os.stat(path).st_mode) != mode:
+        os.chmod(path, mode)
 
 
-def _access_lists(path: Path) -> dict[str, bytes]:
+def _read_access_lists(path: Path | str) -> dict[str, bytes]:
     if sys.platform == "linux":
         with suppress(OSError):
             return {name: os.getxattr(path, name) for name in os.listxattr(path) if name in _ACCESS_LISTS}
     return {}
 
 
-def _copy_access_lists(old: Path, new: Path) -> None:
-    wanted = _access_lists(old)
-    for name in _access_lists(new).keys() - wanted.keys():
+def _copy_access_lists(old: Path | str, new: Path | str) -> None:
+    wanted = _read_access_lists(old)
+    for name in _read_access_lists(new).keys() - wanted.keys():
         os.removexattr(new, name)
     for name, value in wanted.items():
         os.setxattr(new, name, value)

@@ -12,8 +12,8 @@ import xarray as xr
 from hdscale import __version__
 from hdscale.errors import InputError
 from hdscale.execution.budget import Budget
-from hdscale.store.arrays import StoredArray, require_labels, storable_times, without_encoding
-from hdscale.store.draft import building
+from hdscale.store.arrays import StoredArray, require_room_for_labels, storable_times, without_encoding
+from hdscale.store.writing import build_store
 from hdscale.store.folder import FIRST_FORMAT, Folder, attributes_of, check_format, is_sealed
 from hdscale.store.labels import TEXT, plain_values
 from hdscale.store.locations import is_web, reaching, read_file, resolved
@@ -71,14 +71,14 @@ def _rows_of(array: Any, rows: slice) -> np.ndarray:
 
 def write_result(result: xr.Dataset, out: Any) -> None:
     extra = [str(name) for name in result.coords if name not in result.dims]
-    with building(out, result.attrs | ({"coordinates": " ".join(extra)} if extra else {})) as draft:
+    with build_store(out, result.attrs | ({"coordinates": " ".join(extra)} if extra else {})) as draft:
         for name, variable in result.variables.items():
             if name in result.xindexes and result.indexes[name].dtype == TEXT:
                 data = result.indexes[name]
             else:
                 data = variable.data if variable.chunks else np.asarray(variable.values)
             description = {key: np.asarray(value).tolist() for key, value in variable.attrs.items()}
-            draft.array(str(name), data, tuple(map(str, variable.dims)), description)
+            draft.write_array(str(name), data, tuple(map(str, variable.dims)), description)
 
 
 def read_result(path: Any, *, lazy_labels: bool = False, budget: Budget | None = None) -> xr.Dataset:
@@ -93,13 +93,13 @@ def read_result(path: Any, *, lazy_labels: bool = False, budget: Budget | None =
         raise InputError(f"{path} is a matrix, not a result; open it with open_matrix")
     extra = folder.attrs.pop("coordinates", "").split()
     axes = {name: array for name, array in folder.arrays.items() if name in array.dims}
-    require_labels(axes.values(), budget)
+    require_room_for_labels(axes.values(), budget)
     unread = {name: array for name, array in axes.items() if lazy_labels and array.has_many_labels}
     variables = {
         name: (array.dims, lazy(array), array.attrs) for name, array in folder.arrays.items() if name not in axes
     }
     coords = {
-        name: (name, array.labels() if array.dtype == object else array[:], array.attrs)
+        name: (name, array.read_labels() if array.dtype == object else array[:], array.attrs)
         for name, array in axes.items()
         if name not in unread
     }

@@ -34,7 +34,7 @@ def _beside(target: Any) -> Any:
     return target.with_name(f"{target.name}.partial")
 
 
-def stand_in(target: Any) -> Any:
+def find_finished_draft(target: Any) -> Any:
     """The finished draft of a store, if a writer has removed the old store and not yet put the new one in its place."""
     if not target.name or read_file(target, ROOT) is not None:
         return None
@@ -110,7 +110,7 @@ def claimed(out: Any) -> Iterator[Workspace]:
     try:
         with locked(folder / "hdscale.lock", out) as check:
             workspace = Workspace(target, folder, Checkpoint(folder), check)
-            if stand_in(target):
+            if find_finished_draft(target):
                 workspace.commit()
             if isinstance(folder, Path):
                 if target.is_dir() and not os.access(target, os.W_OK):
