@@ -1,1 +1,9 @@
-"""Matrices, their labels, and the Zarr stores that hold them and their results."""
+"""Labelled matrices, and the Zarr stores that hold them and the results of fits.
+
+The manual's page on storage describes the format. The modules fall into four groups:
+
+- Matrices as the methods see them, dense or sparse, with their labels, and cut into blocks of rows.
+- Files: paths and URLs, listing and downloading inputs, locks, and replacing an output safely.
+- Stores: writing and opening arrays, matrices and results.
+- Appended stores, which are made of parts that are merged when they are read.
+"""

@@ -37,14 +37,16 @@ _TIME_UNITS = {
 
 
 def choose_chunks(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
-    """The shape of an array's chunks. Both sides of a wide matrix are cut, so that rows and columns both read well."""
+    """The shape of an array's chunks. Both sides of a wide matrix are cut, so that rows and columns both read well.
+
+    Each side is cut into a whole number of equal lengths, since a chunk that is mostly padding costs as much as any.
+    """
     size = max(1, math.prod(shape) * itemsize)
     if len(shape) != 2 or shape[1] <= _FEW_COLUMNS:
-        rows = max(1, min(shape[0], shape[0] * CHUNK_BYTES // size))
+        rows = max(1, math.ceil(shape[0] / math.ceil(size / CHUNK_BYTES)))
         return (rows, *(max(1, side) for side in shape[1:]))
     fewest_cuts = math.sqrt(size / CHUNK_BYTES)
     most_cuts = math.sqrt(8 * size / CHUNK_BYTES)
-    # With a whole number of cuts, the chunks at the edges are not mostly padding.
     cuts = max(1, round(min(max(fewest_cuts, size / _STRIP_BYTES), most_cuts)))
     return tuple(max(1, math.ceil(side / cuts)) for side in shape)
 

@@ -1,12 +1,18 @@
-"""What a sparse store holds: its parts, the files that they were read from, and what was taken out again."""
+"""The manifest of a sparse store: its parts, the files that they were read from, and the parts that were set aside.
+
+The fields of these classes are written to the store's root document under their own names.
+"""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields
 from typing import Any, Literal, NamedTuple
 
+from hdscale.declarations.shared import Location
 from hdscale.errors import InputError
-from hdscale.store.folder import Folder
+from hdscale.store.arrays import StoredArray
+from hdscale.store.folder import Attributes, Folder, is_appended
 
+# Why a part was set aside: it failed a pipeline's check of quality, called a gate, or the user rolled it back.
 Reason = Literal["gate", "rollback"]
 
 
@@ -15,36 +21,36 @@ class SourceFile(NamedTuple):
 
     # A URL without its secrets, or a path from the folder that holds the store.
     name: str
-    # A hash of its place, size and times. While that holds, the file need not be read to know its digest.
+    # A hash of its location, size and times. While that is unchanged, the file need not be read to know its digest.
     stamp: str
-    # A hash of its content. A dense store, which is never appended to, does without.
+    # A hash of its content. It is None in a dense store, which is never appended to.
     digest: str | None
 
 
 @dataclass(frozen=True)
 class Part:
-    """The entries of one append, as a sparse store whose labels are positions in the whole."""
+    """The entries of one append, kept as a sparse store whose labels are positions in the whole matrix."""
 
-    # It keeps its id when it is written again, to another folder.
+    # A part keeps its id when it is written again to another folder.
     id: str
     folder: str
     files: tuple[SourceFile, ...]
     entries: int
     dtype: str
-    # The shape of the whole store once this part was added, and the dtypes of its row and column labels.
+    # The shape of the whole matrix once this part was added, and the dtypes of its row and column labels then.
     shape: tuple[int, int]
     label_dtypes: tuple[str, str]
-    # The store that was first appended to has its own labels still. They are the first of the whole.
+    # What the store held before its first append keeps its real labels, which are the first of the whole matrix.
     has_own_labels: bool = False
-    # The date in its file's name. Between two dated parts the later date prevails, whichever came first.
+    # The date in its file's name. Of two dated parts, that with the later date wins, whichever arrived first.
     date: str | None = None
-    # It has yet to pass the gates of a pipeline, if any appends to the store.
+    # Whether it has yet to pass the gates of a pipeline that appends to the store.
     pending: bool = False
 
 
 @dataclass(frozen=True)
 class Withdrawal:
-    """A part that was taken out. Its entries and its files are kept in `folder`, a path from beside the store."""
+    """A part that was set aside. Its entries and its files are kept in `folder`, a path from beside the store."""
 
     id: str
     files: tuple[SourceFile, ...]
@@ -55,24 +61,27 @@ class Withdrawal:
 
 @dataclass(frozen=True)
 class Contents:
-    """The root document of an appended store. Folders are paths within the store, and parts are in order of arrival."""
+    """The manifest of an appended store. Its parts are in order of arrival."""
 
+    # What an entry that is not stored means: "missing" or "zero".
     absent: str
+    # The folder within the store that holds the labels of the whole matrix.
     labels: str = ""
     parts: tuple[Part, ...] = ()
     withdrawn: tuple[Withdrawal, ...] = ()
-    # The digests of files that a pipeline could not read, and has said so.
+    # The digests of files that a pipeline could not read, and has reported.
     unreadable: tuple[str, ...] = ()
-    # So many of the last parts are left out for now, while a pipeline finds which of them fails its gate.
+    # How many of the last parts readers leave out, while a pipeline finds which of them fails its gate.
     hidden: int = 0
-    # The parts that have failed a gate since one last passed.
+    # How many parts have failed a gate since one last passed.
     failures: int = 0
-    # With each pair counted once. None if finding that out would have meant reading a large store.
+    # The number of distinct pairs. It is None if counting them would have meant reading a large store.
     entries: int | None = None
     notes: tuple[str, ...] = ()
 
     @property
     def shown(self) -> tuple[Part, ...]:
+        """The parts that readers see."""
         return self.parts[: len(self.parts) - self.hidden]
 
     @property
@@ -83,37 +92,52 @@ class Contents:
     def files(self) -> list[SourceFile]:
         return [file for part in self.parts for file in part.files]
 
-    def attributes(self) -> dict[str, Any]:
+    def to_attributes(self) -> Attributes:
+        """The attributes of the store's root."""
         return {"kind": "matrix", "shape": self.shape} | asdict(self)
 
+    @classmethod
+    def from_attributes(cls, attributes: Attributes) -> "Contents":
+        """The inverse of `to_attributes`."""
+        values = _restore_tuples({field.name: attributes[field.name] for field in fields(cls)})
+        values["parts"] = tuple(Part(**_restore_tuples(part)) for part in values["parts"])
+        values["withdrawn"] = tuple(Withdrawal(**_restore_tuples(part)) for part in values["withdrawn"])
+        return cls(**values)
 
-def read_contents(path: Any) -> Contents:
-    """A store that has never been appended to is its own one part."""
-    folder = Folder(path)
-    attrs = folder.attrs
-    if "parts" in attrs:
-        listed = Contents(**_fields({name: attrs[name] for name in Contents.__dataclass_fields__}))
-        parts = tuple(Part(**_fields(part)) for part in attrs["parts"])
-        return replace(listed, parts=parts, withdrawn=tuple(Withdrawal(**_fields(one)) for one in attrs["withdrawn"]))
-    if "X/data" not in folder.arrays:
+
+def read_contents(path: Location) -> Contents:
+    """Read the manifest of a sparse store. One that has never been appended to counts as its own single part."""
+    store = Folder(path)
+    if is_appended(store.attrs):
+        return Contents.from_attributes(store.attrs)
+    if "X/data" not in store.arrays:
         raise InputError(f"{path} is not a sparse store, so nothing can be appended to it")
-    data, rows, columns = (folder.arrays[name] for name in ("X/data", "obs/_index", "var/_index"))
-    label_dtypes = (
-        "str" if rows.dtype == object else rows.dtype.name,
-        "str" if columns.dtype == object else columns.dtype.name,
-    )
-    shape = (len(rows), len(columns))
+    data, rows, columns = (store.arrays[name] for name in ("X/data", "obs/_index", "var/_index"))
     whole = Part(
-        folder.id, "", source_files(attrs), len(data), data.dtype.name, shape, label_dtypes, has_own_labels=True
+        id=store.id,
+        folder="",
+        files=source_files(store.attrs),
+        entries=len(data),
+        dtype=data.dtype.name,
+        shape=(len(rows), len(columns)),
+        label_dtypes=(_name_label_dtype(rows), _name_label_dtype(columns)),
+        has_own_labels=True,
     )
-    return Contents(attrs["absent"], parts=(whole,), entries=len(data), notes=tuple(attrs["notes"]))
+    return Contents(store.attrs["absent"], parts=(whole,), entries=len(data), notes=tuple(store.attrs["notes"]))
 
 
 def source_files(attributes: Mapping[str, Any]) -> tuple[SourceFile, ...]:
+    """The files that are listed in the stored attributes of a matrix or of a part."""
     return tuple(SourceFile(*file) for file in attributes.get("files", ()))
 
 
-def _fields(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """JSON's lists as the tuples that they were."""
-    fields = {name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()}
-    return fields | ({"files": source_files(stored)} if "files" in stored else {})
+def _name_label_dtype(labels: StoredArray) -> str:
+    return "str" if labels.dtype == object else labels.dtype.name
+
+
+def _restore_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """JSON has turned every tuple into a list."""
+    values = {name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()}
+    if "files" in stored:
+        values["files"] = source_files(stored)
+    return values

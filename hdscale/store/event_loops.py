@@ -10,8 +10,10 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from typing import Any
+from typing import TypeVar, TypeVarTuple
 
+Answer = TypeVar("Answer")
+Arguments = TypeVarTuple("Arguments")
 Job = Callable[[], Awaitable[object]]
 
 
@@ -25,7 +27,9 @@ class _Selector(selectors.DefaultSelector):
 class _BlockingLoop(asyncio.SelectorEventLoop):
     """An event loop that does in its own thread the work that Zarr would hand to a thread pool."""
 
-    def run_in_executor(self, executor: object, func: Callable[..., Any], *args: Any) -> asyncio.Future[Any]:
+    def run_in_executor(
+        self, executor: object, func: Callable[[*Arguments], Answer], *args: *Arguments
+    ) -> asyncio.Future[Answer]:
         future = self.create_future()
         future.set_result(func(*args))
         return future

@@ -1,5 +1,6 @@
 """What the names of the files in a folder or a zip say: which hold data, in what order, and of which partition.
 
+A partition is a subset of a table, kept in a folder named `key=value` as Hive and Spark write them.
 A name here is a file's path below the folder, as a tuple of its components.
 """
 
@@ -9,8 +10,10 @@ from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
 Name = tuple[str, ...]
+# The key and the value of each such folder above a file.
 Partition = tuple[tuple[str, str], ...]
 
+# A folder that holds one of these files is a Zarr store.
 STORE_MARKERS = ("zarr.json", ".zgroup", ".zarray")
 _PARTITION = re.compile(r"([^=.][^=]*)=(.*)")
 # Pages for people, what Office and Windows leave in a folder, and files that are still being uploaded.
@@ -25,23 +28,30 @@ _FILMS = ("movies.csv", "movies.dat", "u.item")
 
 
 def is_data_folder(folder: str) -> bool:
-    """False for a hidden folder, another program's working folder, a store, and a store that is being written."""
-    hidden = folder.startswith((".", "_")) and not _PARTITION.fullmatch(folder)
-    return not hidden and not folder.endswith((".zarr", ".partial", ".set-aside")) and folder != "lost+found"
+    """Whether a folder may hold data.
+
+    It is false for a hidden folder, another program's working folder, a store, and a store that is being written.
+    """
+    is_hidden = folder.startswith((".", "_")) and not _PARTITION.fullmatch(folder)
+    return not is_hidden and not folder.endswith((".zarr", ".partial", ".set-aside")) and folder != "lost+found"
 
 
 def is_data_file(file: str) -> bool:
+    """Whether a file may hold data, to judge by its own name."""
     return not file.startswith((".", "_")) and not _NOT_DATA.fullmatch(file)
 
 
 def data_names(names: Iterable[Name], pattern: Sequence[str] = ()) -> list[Name]:
-    """Those that hold data, in natural order. A hidden component counts if the `pattern` that found it spells it so."""
+    """Select the files that hold data, in natural order, in which `day-2` comes before `day-10`.
+
+    A file or folder that would be skipped counts after all if the `pattern` that found it asks for it explicitly.
+    """
     names = list(names)
     stores = {name[:-1] for name in names if name[-1] in STORE_MARKERS}
-    spelt = [part for part in pattern if part.startswith((".", "_")) or not is_pattern(part)]
+    explicit_parts = [part for part in pattern if part.startswith((".", "_")) or not is_pattern(part)]
 
     def is_asked_for(component: str) -> bool:
-        return any(fnmatchcase(component, part) for part in spelt)
+        return any(fnmatchcase(component, part) for part in explicit_parts)
 
     def holds_data(name: Name) -> bool:
         return (
@@ -54,27 +64,32 @@ def data_names(names: Iterable[Name], pattern: Sequence[str] = ()) -> list[Name]
 
 
 def is_pattern(text: str) -> bool:
+    """Whether a path has wildcards."""
     return any(mark in text for mark in "*?[")
 
 
 def _natural_key(name: Name) -> list[int | str]:
-    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", "/".join(name)))]
+    # The split leaves the runs of digits at the odd positions.
+    parts = re.split(r"([0-9]+)", "/".join(name))
+    return [int(part) if position % 2 else part for position, part in enumerate(parts)]
 
 
 def movielens_extras(names: Sequence[Name]) -> set[Name]:
-    """The files that lie beside the ratings in a MovieLens folder, such as its films, tags and ready-made splits."""
-    present, extras = set(names), set[Name]()
+    """Find the files beside the ratings in a MovieLens folder, such as its films, tags and ready-made splits."""
+    present = set(names)
+    extras: set[Name] = set()
     for ratings in names:
-        folder, file = ratings[:-1], ratings[-1]
+        folder = ratings[:-1]
+        file = ratings[-1]
         if file in _RATINGS and any((*folder, films) in present for films in _FILMS):
-            more_ratings = file.replace(".", "*.")
+            ratings_pattern = file.replace(".", "*.")
             inside = (name for name in names if name[: len(folder)] == folder)
-            extras.update(name for name in inside if not fnmatchcase(name[-1], more_ratings))
+            extras.update(name for name in inside if not fnmatchcase(name[-1], ratings_pattern))
     return extras
 
 
 def partition_of(folders: Iterable[str]) -> Partition:
-    """The key and value of each `key=value` folder, percent-decoded. Hive's mark for a missing value becomes ""."""
+    """Parse each `key=value` folder, with percent-decoding. Hive's mark for a missing value becomes empty text."""
     matches = filter(None, map(_PARTITION.fullmatch, folders))
     pairs = ((unquote(match[1]), unquote(match[2])) for match in matches)
     return tuple((key, "" if value == "__HIVE_DEFAULT_PARTITION__" else value) for key, value in pairs)

@@ -20,7 +20,7 @@ Attributes = dict[str, Any]
 
 
 class _Root(NamedTuple):
-    """Where a store's files are, its root document, and the attributes in that. The last two are empty if unreadable."""
+    """Where a store's files are, its root document, and the attributes in that. The last two may be empty."""
 
     path: Place
     document: bytes
@@ -80,6 +80,8 @@ class Folder:
     def __init__(self, location: Location) -> None:
         root = _read_root(location)
         _check_root(location, root)
+        # Messages name the store as the user did. Its files are at `path`, with any links followed.
+        self.location = location
         self.path = root.path
         self.attrs = dict(root.attributes)
         del self.attrs["hdscale_checksum"]

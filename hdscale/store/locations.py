@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard, Union, cast
 from urllib.parse import unquote
 
 from hdscale.declarations.shared import Location
@@ -45,7 +45,7 @@ def is_web(value: object) -> bool:
     return str(value).startswith(("http://", "https://"))
 
 
-def is_place(value: object) -> bool:
+def is_place(value: object) -> TypeGuard[Location]:
     """Whether this is a path or a URL, and not data in memory."""
     return isinstance(value, str | os.PathLike) or hasattr(value, "fs")
 
@@ -54,10 +54,10 @@ def located(location: Location) -> Place:
     """Parse a path or a URL. A URL that holds a secret is refused, since it would show in messages and in stores."""
     if not is_place(location):
         raise InputError(f"expected a path, not {type(location).__name__}")
-    if not is_url(location):
+    if hasattr(location, "fs"):
+        return cast("UPath", location)
+    if not isinstance(location, str) or not is_url(location):
         return _parse_local_path(os.fspath(location))
-    if not isinstance(location, str):
-        return location
     if redacted(location) != location:
         raise InputError(
             f"{redacted(location)} may not carry a password or a query; give credentials as the storage's own library "

@@ -1,4 +1,4 @@
-"""One writer at a time: the system's file lock on a disk, and a lease in object storage."""
+"""Locks that allow one writer at a time: the system's file lock on a disk, and a lease in object storage."""
 
 import errno
 import os
@@ -9,37 +9,45 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import dask
 
 from hdscale.errors import Busy, InputError
-from hdscale.store.locations import reaching, read_file, remove, s3_reply
+from hdscale.store.locations import Place, reaching, read_file, remove, s3_reply
 
-# Seconds that a lease must go without renewal before its holder counts as dead.
-LEASE = 60.0
+if TYPE_CHECKING:
+    import filelock
+    from upath import UPath
+
+# The holder of a lease counts as dead after this long without a renewal. It renews so many times in that period.
+LEASE_SECONDS = 60.0
 _RENEWALS = 12
 # How a file system says that it has no locks.
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 
 
 @contextmanager
-def locked(path: Any, what: Any) -> Iterator[Callable[[], None]]:
-    """Hold the lock at `path` or raise `Busy`. Yields a check, for before a commit, that it is still held."""
+def locked(path: Place, what: object) -> Iterator[Callable[[], None]]:
+    """Hold the lock at `path`, or raise `Busy` with a message that names `what` it protects.
+
+    The function that is yielded raises `Busy` if the lock has been lost. Call it just before committing a change.
+    """
     busy = Busy(f"another run is writing {what}; try again when it has ended")
-    with _file_lock(path, busy) if isinstance(path, Path) else _lease(path, busy) as check:
+    lock = _hold_file_lock(path, busy) if isinstance(path, Path) else _Lease(path, busy).hold()
+    with lock as check:
         yield check
 
 
 @contextmanager
-def _file_lock(path: Path, busy: Busy) -> Iterator[Callable[[], None]]:
+def _hold_file_lock(path: Path, busy: Busy) -> Iterator[Callable[[], None]]:
     """Its holder removes the file, and perhaps the folder, so another run can find either gone at any step."""
     import filelock
 
     with ExitStack() as stack:
         try:
             opened = stack.enter_context(path.open("ab"))
-            stack.enter_context(_acquired(filelock.FileLock(path, fallback_to_soft=False), path))
+            stack.enter_context(_acquire(filelock.FileLock(path, fallback_to_soft=False), path))
             # A lock on a file that has been removed keeps nobody out.
             if not os.path.samestat(os.fstat(opened.fileno()), path.stat()):
                 raise busy
@@ -52,7 +60,7 @@ def _file_lock(path: Path, busy: Busy) -> Iterator[Callable[[], None]]:
                 path.unlink()
 
 
-def _acquired(lock: Any, path: Path) -> Any:
+def _acquire(lock: "filelock.BaseFileLock", path: Path) -> "filelock.AcquireReturnProxy":
     try:
         return lock.acquire(blocking=False)
     except OSError as error:
@@ -64,24 +72,39 @@ def _acquired(lock: Any, path: Path) -> Any:
         ) from None
 
 
-@contextmanager
-def _lease(path: Any, busy: Busy) -> Iterator[Callable[[], None]]:
-    """Its holder keeps rewriting it. Others watch for that, so no two clocks need agree."""
-    pause = float(dask.config.get("hdscale.lease", LEASE)) / _RENEWALS
-    token, ended = uuid.uuid4().hex.encode(), threading.Event()
+class _Lease:
+    """A lock in object storage: a file that its holder keeps rewriting.
 
-    def content() -> bytes | None:
-        return read_file(path.parent, path.name)
+    Others watch the file for changes, so no two clocks need agree.
+    """
 
-    def mine() -> bool:
-        return (content() or b"").startswith(token)
+    def __init__(self, path: "UPath", busy: Busy) -> None:
+        self._path = path
+        self._busy = busy
+        self._token = uuid.uuid4().hex.encode()
+        self._pause = float(dask.config.get("hdscale.lease", LEASE_SECONDS)) / _RENEWALS
 
-    def write(**options: str) -> None:
-        path.fs.pipe_file(path.path, token + f" {time.time()}".encode(), **options)
-
-    def create() -> bool:
+    @contextmanager
+    def hold(self) -> Iterator[Callable[[], None]]:
+        with reaching(self._path.parent):
+            if not self._create():
+                self._take_over()
+        ended = threading.Event()
+        renewer = threading.Thread(target=self._renew_until, args=(ended,), daemon=True)
+        renewer.start()
         try:
-            write(mode="create")
+            yield self._check
+        finally:
+            ended.set()
+            renewer.join()
+            with suppress(Exception):
+                if self._is_held():
+                    remove(self._path)
+
+    def _create(self) -> bool:
+        """Write the file unless it exists, and say whether it was written."""
+        try:
+            self._write(mode="create")
         except OSError as error:
             # s3fs raises FileExistsError only for Amazon's own wording of the refusal.
             status = s3_reply(error).get("ResponseMetadata", {}).get("HTTPStatusCode")
@@ -90,34 +113,34 @@ def _lease(path: Any, busy: Busy) -> Iterator[Callable[[], None]]:
             raise
         return True
 
-    def check() -> None:
-        if not mine():
-            raise busy
+    def _take_over(self) -> None:
+        """Wait out another writer's lease, and raise if that writer shows any sign of life."""
+        first_seen = self._read()
+        for _ in range(_RENEWALS):
+            time.sleep(self._pause)
+            if first_seen is None or self._read() != first_seen:
+                raise self._busy
+        self._write()
+        # Of several that take over together, the last to write wins.
+        time.sleep(self._pause)
+        self._check()
 
-    def renew() -> None:
-        while not ended.wait(pause):
-            # A failed renewal is tried again; `check` finds out if the lease lapsed meanwhile.
+    def _renew_until(self, ended: threading.Event) -> None:
+        while not ended.wait(self._pause):
+            # A failed renewal is tried again, and `_check` finds out if the lease lapsed meanwhile.
             with suppress(Exception):
-                if mine():
-                    write()
+                if self._is_held():
+                    self._write()
 
-    with reaching(path.parent):
-        if not create():
-            seen = content()
-            for _ in range(_RENEWALS):
-                time.sleep(pause)
-                if seen is None or content() != seen:
-                    raise busy
-            write()
-            time.sleep(pause)
-            check()
-    renewer = threading.Thread(target=renew, daemon=True)
-    renewer.start()
-    try:
-        yield check
-    finally:
-        ended.set()
-        renewer.join()
-        with suppress(Exception):
-            if mine():
-                remove(path)
+    def _check(self) -> None:
+        if not self._is_held():
+            raise self._busy
+
+    def _is_held(self) -> bool:
+        return (self._read() or b"").startswith(self._token)
+
+    def _read(self) -> bytes | None:
+        return read_file(self._path.parent, self._path.name)
+
+    def _write(self, **options: str) -> None:
+        self._path.fs.pipe_file(self._path.path, self._token + f" {time.time()}".encode(), **options)

@@ -1,10 +1,14 @@
-"""The labelled matrices that the methods see, whether in memory, in Zarr, in Dask or in a scratch file."""
+"""The labelled matrices that the methods see, whether in memory, in Zarr, in Dask or in a scratch file.
+
+A method never reads a whole matrix. It cuts the rows into spans, and gets a loader for each: a picklable function that
+returns those rows, and carries no more data than it needs.
+"""
 
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -13,7 +17,9 @@ import scipy.sparse
 from hdscale.execution.blocks import spans
 from hdscale.store.kernels.layout import row_major
 
-ABSENT = ("missing", "zero")
+if TYPE_CHECKING:
+    import dask.array
+
 DIMS = ("row", "column")
 
 
@@ -30,9 +36,10 @@ class Sliceable(Protocol):
 
 
 class Csr(NamedTuple):
-    """Some rows of a sparse matrix: int64 `indptr` from 0, and int32 `indices`, sorted within a row.
+    """Some rows of a sparse matrix, in compressed sparse row (CSR) form.
 
-    A pair repeats only in the input of a completion that keeps all its repeats.
+    `indptr` is int64 and starts at 0, and `indices` are int32 and sorted within each row. A pair repeats only in the
+    input of a completion that keeps all its repeats.
     """
 
     indptr: np.ndarray
@@ -45,15 +52,17 @@ class Csr(NamedTuple):
         return np.repeat(np.arange(len(self.indptr) - 1, dtype=np.int32), np.diff(self.indptr))
 
     def select(self, kept: np.ndarray) -> "Csr":
+        """Keep the entries that a boolean mask marks."""
         positions = np.flatnonzero(kept)
         return Csr(np.searchsorted(positions, self.indptr), self.indices[positions], self.data[positions])
 
 
 @dataclass(frozen=True, kw_only=True)
-class Labelled:
-    """`rows` and `columns` are indexed by label and hold any attributes; `notes` say how the input was read.
+class LabelledMatrix:
+    """What all matrices have. `rows` and `columns` are indexed by label, and hold any attributes of those.
 
-    `origin` marks the files and options that it was read from, so that a later run can know it again.
+    `notes` say how the input was read. `origin` is a hash of the files and options that it was read from, by which a
+    later run can recognise it.
     """
 
     rows: pd.DataFrame
@@ -67,13 +76,14 @@ class Labelled:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DenseMatrix(Labelled):
-    """`array` is anything 2-D that can be sliced. NaN is missing, and so is `missing_code` if there is one.
+class DenseMatrix(LabelledMatrix):
+    """A matrix with a value in every cell. NaN means missing, and so does `missing_code` if there is one.
 
-    `dims` names the dimensions of the input, and `row_shape` is the shape of a row before it was flattened.
+    If the matrix is `transposed`, its rows are the columns of `array`. `dims` names the dimensions of the input, and
+    `row_shape` is the shape of a row before it was flattened.
     """
 
-    array: Any
+    array: Sliceable
     missing_code: int | None = None
     transposed: bool = False
     dims: tuple[str, ...] = DIMS
@@ -81,7 +91,7 @@ class DenseMatrix(Labelled):
 
     @property
     def dtype(self) -> np.dtype:
-        """The dtype of what `dense` loads."""
+        """The dtype of a dense block."""
         return np.dtype(self.array.dtype if self.missing_code is None else np.float32)
 
     @property
@@ -89,51 +99,55 @@ class DenseMatrix(Labelled):
         return isinstance(self.array, np.ndarray)
 
     @property
-    def sliced_free(self) -> bool:
+    def has_contiguous_rows(self) -> bool:
         """Whether a block of rows is a view that the kernels can read as it is."""
-        if not self.in_memory or self.missing_code is not None:
+        if not isinstance(self.array, np.ndarray) or self.missing_code is not None:
             return False
         return bool((self.array.T if self.transposed else self.array).flags.c_contiguous)
 
     @property
     def T(self) -> "DenseMatrix":
+        """The transpose, which shares the array."""
         return replace(
             self, rows=self.columns, columns=self.rows, transposed=not self.transposed, dims=DIMS, row_shape=()
         )
 
     def raw(self) -> "DenseMatrix":
-        """With the missing code left as the number it is."""
+        """The same matrix, loaded with its missing code left as a number and not turned into NaN."""
         return replace(self, missing_code=None)
 
     def dense(self, rows: slice) -> Callable[[], np.ndarray]:
-        """A picklable loader of these rows, C-contiguous, which carries no more data than it needs."""
+        """A loader of these rows as a C-contiguous array."""
         key = (slice(None), rows) if self.transposed else (rows, slice(None))
-        array, key = (self.array[key], (slice(None),) * 2) if self.in_memory else (self.array, key)
-        return partial(_read_dense, array, key, self.missing_code, self.transposed)
+        if self.in_memory:
+            return partial(_read_dense, self.array[key], (slice(None), slice(None)), self.missing_code, self.transposed)
+        return partial(_read_dense, self.array, key, self.missing_code, self.transposed)
 
     def dense_spans(self, most: int, least: int, workers: int) -> list[slice]:
-        """Runs of rows with between about `least` and `most` cells, cut between chunks where those are smaller."""
-        count, width = self.shape
-        chunks = getattr(self.array, "chunks", (None, None))[self.transposed]
-        edges = _edges(chunks, count)
+        """Cut the rows into spans of about `least` to `most` cells, and between chunks unless those are too large."""
+        height, width = self.shape
+        chunks = getattr(self.array, "chunks", (None, None))[1 if self.transposed else 0]
+        edges = _find_chunk_edges(chunks, height)
         if chunks is None or np.diff(edges).max() * width > 1.3 * most:
-            edges = np.append(np.arange(0, count, max(1, min(most // width, count // 4096))), count)
-        return [slice(int(edges[s.start]), int(edges[s.stop])) for s in spans(edges * width, most, least, workers)]
+            # Any row will do for a cut, and a few thousand are enough to choose from.
+            edges = _find_chunk_edges(max(1, min(most // width, height // 4096)), height)
+        between_edges = spans(edges * width, most, least, workers)
+        return [slice(int(edges[span.start]), int(edges[span.stop])) for span in between_edges]
 
 
 @dataclass(frozen=True, kw_only=True)
-class SparseMatrix(Labelled):
-    """Compressed rows. `indices` and `data` can be sliced; `absent` says what an entry not stored means.
+class SparseMatrix(LabelledMatrix):
+    """A matrix in CSR form, of which only `indptr` need be in memory.
 
-    `times`, if present, gives each entry's time in seconds. `stored_rows`, if present, makes loaders that read
-    rows from a store, of which the arrays are only this machine's copy.
+    `absent` says what an entry that is not stored means: "missing" or "zero". `times` holds each entry's time in
+    seconds. If the arrays are only this machine's copy of a store, `stored_rows` makes the loaders for workers.
     """
 
     indptr: np.ndarray
-    indices: Any
-    data: Any
+    indices: Sliceable
+    data: Sliceable
     absent: str
-    times: Any = None
+    times: Sliceable | None = None
     stored_rows: Callable[[slice], Callable[[], Csr]] | None = None
 
     @property
@@ -142,15 +156,15 @@ class SparseMatrix(Labelled):
 
     @property
     def dtype(self) -> np.dtype:
-        """The dtype of what `dense` loads."""
-        return np.result_type(self.data.dtype, np.float32 if self.absent == "missing" else np.int8)
+        """The dtype of a dense block."""
+        return choose_dense_dtype(self.data.dtype, self.absent)
 
     @property
     def in_memory(self) -> bool:
         return isinstance(self.indices, np.ndarray) and isinstance(self.data, np.ndarray)
 
     def sparse(self, rows: slice) -> Callable[[], Csr]:
-        """A picklable loader of these rows, which carries no more data than it needs."""
+        """A loader of these rows in CSR form."""
         indptr = self.indptr[rows.start : rows.stop + 1]
         span = slice(int(indptr[0]), int(indptr[-1]))
         if self.in_memory:
@@ -159,13 +173,15 @@ class SparseMatrix(Labelled):
         return _LocalCopy(load, self.stored_rows(rows)) if self.stored_rows else load
 
     def dense(self, rows: slice) -> Callable[[], np.ndarray]:
-        return partial(densify, self.sparse(rows), self.shape[1], self.absent, self.dtype)
+        """A loader of these rows as a dense array."""
+        return partial(load_as_dense, self.sparse(rows), self.shape[1], self.absent, self.dtype)
 
     def sparse_spans(self, most: int, least: int, workers: int, row_cost: int = 1) -> list[slice]:
-        """Runs of rows with between about `least` and `most` entries, a row counting as `row_cost` more."""
+        """Cut the rows into spans of about `least` to `most` entries, where each row counts as `row_cost` more."""
         return spans(self.indptr, most, least, workers, row_cost)
 
     def dense_spans(self, most: int, least: int, workers: int) -> list[slice]:
+        """Cut the rows into spans of about `least` to `most` cells."""
         return spans(np.broadcast_to(0, self.indptr.shape), most, least, workers, row_cost=self.shape[1])
 
 
@@ -181,31 +197,33 @@ class _LocalCopy:
     def __call__(self) -> Csr:
         return self._copy()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return partial, (self._original,)
 
 
 def as_scipy(block: Csr, width: int) -> scipy.sparse.csr_array:
+    """Give SciPy a block of a matrix that has `width` columns."""
     return scipy.sparse.csr_array((block.data, block.indices, block.indptr), shape=(len(block.indptr) - 1, width))
 
 
-def _edges(chunks: int | tuple[int, ...] | None, count: int) -> np.ndarray:
+def _find_chunk_edges(chunks: int | tuple[int, ...] | None, height: int) -> np.ndarray:
+    """`chunks` is one length for all, as Zarr gives it, or each chunk's length, as Dask does."""
     if isinstance(chunks, tuple):
         return np.cumsum((0, *chunks))
-    return np.append(np.arange(0, count, chunks or count), count)
+    return np.append(np.arange(0, height, chunks or height), height)
 
 
-def _read_dense(array: Any, key: tuple[slice, slice], missing_code: int | None, transposed: bool) -> np.ndarray:
+def _read_dense(array: Sliceable, key: tuple[slice, slice], missing_code: int | None, transposed: bool) -> np.ndarray:
     block = array[key]
     if hasattr(block, "dask"):
-        block = _compute(block)
+        block = _compute_in_task(block)
     if missing_code is not None:
         block = np.where(block == missing_code, np.float32(np.nan), block)
     return row_major(block.T if transposed else block)
 
 
-def _compute(array: Any) -> np.ndarray:
-    """Compute part of a Dask array from inside a task."""
+def _compute_in_task(array: "dask.array.Array") -> np.ndarray:
+    """Compute part of a Dask array from inside a task, on the cluster only if its chunks are held there."""
     distributed = sys.modules.get("distributed")
     if not (distributed and distributed.futures_of(array)):
         return np.asarray(array.compute(scheduler="synchronous"))
@@ -217,11 +235,17 @@ def _compute(array: Any) -> np.ndarray:
         return np.asarray(client.compute(array).result())
 
 
-def _read_sparse(indptr: np.ndarray, indices: Any, data: Any, span: slice) -> Csr:
+def _read_sparse(indptr: np.ndarray, indices: Sliceable, data: Sliceable, span: slice) -> Csr:
     return Csr(indptr - indptr[0], indices[span], data[span])
 
 
-def densify(load: Callable[[], Csr], width: int, absent: str, dtype: np.dtype) -> np.ndarray:
+def choose_dense_dtype(value_dtype: np.dtype, absent: str) -> np.dtype:
+    """The smallest dtype that holds both a sparse matrix's values and its absent entries, which are NaN or zero."""
+    return np.result_type(value_dtype, np.float32 if absent == "missing" else np.int8)
+
+
+def load_as_dense(load: Callable[[], Csr], width: int, absent: str, dtype: np.dtype) -> np.ndarray:
+    """Call a loader of sparse rows, and fill in the absent entries."""
     block = load()
     out = np.full((len(block.indptr) - 1, width), np.nan if absent == "missing" else 0, dtype)
     out[block.rows, block.indices] = block.data

@@ -1,41 +1,55 @@
-"""Matrices on disk, in AnnData's layout."""
+"""Writing a matrix to a store and opening it again, in AnnData's layout: values in `X`, labels in `obs` and `var`."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from hdscale.declarations.shared import Location
 from hdscale.errors import InputError, StoreError
 from hdscale.execution.budget import Budget
 from hdscale.execution.progress import report
 from hdscale.store.arrays import choose_chunks
 from hdscale.store.contents import SourceFile
-from hdscale.store.writing import Draft, build_store
-from hdscale.store.folder import Folder
+from hdscale.store.folder import Attributes, Folder
 from hdscale.store.labels import TEXT, as_labels, axis, plain_values
-from hdscale.store.matrix import DIMS, DenseMatrix, Matrix, SparseMatrix
+from hdscale.store.matrix import DIMS, DenseMatrix, Matrix, Sliceable, SparseMatrix
 from hdscale.store.times import TimesInSeconds
+from hdscale.store.writing import Draft, build_store
 
+# The group that holds each axis's labels and attributes, and the name of the axis.
 AXES = (("obs", "row"), ("var", "column"))
+# A dense matrix is copied about this many bytes at a time, and copying needs room for so many times what it reads.
+_COPY_BYTES = 2**24
+_COPIES_HELD = 4
+
+
+class EntryArrays(NamedTuple):
+    """The entries of a sparse store, not yet read."""
+
+    indices: Sliceable
+    data: Sliceable
+    times: Sliceable | None
 
 
 def write_matrix(
-    matrix: Matrix, out: Any, budget: Budget, files: Sequence[SourceFile] = (), *, derived: bool = False
+    matrix: Matrix, out: Location, budget: Budget, files: Sequence[SourceFile] = (), *, derived: bool = False
 ) -> None:
-    """`files` are those that it was read from; a `derived` matrix was computed, and could be again.
+    """Store a matrix that was read from `files`, or that is `derived` and so could be computed again.
 
-    An interrupted write of a dense matrix goes on, if that has an `origin`.
+    If the writing of a dense matrix with an `origin` is interrupted, the next call goes on from where it stopped.
     """
-    attributes: dict[str, Any] = {"kind": "matrix", "files": files, "derived": derived}
-    with build_store(out, attributes, matrix.origin if isinstance(matrix, DenseMatrix) else None) as draft:
-        attributes |= fill_matrix(draft, matrix, budget)
+    attributes: Attributes = {"kind": "matrix", "files": files, "derived": derived}
+    origin = matrix.origin if isinstance(matrix, DenseMatrix) else None
+    with build_store(out, attributes, origin) as draft:
+        attributes |= write_matrix_arrays(draft, matrix, budget)
 
 
-def fill_matrix(draft: Draft, matrix: Matrix, budget: Budget) -> dict[str, Any]:
-    """Write the arrays, and return the attributes that describe them."""
-    attributes: dict[str, Any] = {"kind": "matrix", "encoding-type": "anndata", "encoding-version": "0.1.0"}
-    attributes |= {"notes": matrix.notes} | fill_axes(draft, matrix.rows, matrix.columns)
+def write_matrix_arrays(draft: Draft, matrix: Matrix, budget: Budget) -> Attributes:
+    """Write a matrix's labels and values into a draft, and return the attributes that describe them."""
+    attributes: Attributes = {"kind": "matrix", "encoding-type": "anndata", "encoding-version": "0.1.0"}
+    attributes |= {"notes": matrix.notes} | write_axes(draft, matrix.rows, matrix.columns)
     if isinstance(matrix, SparseMatrix):
         _write_sparse(draft, matrix)
         return attributes | {"absent": matrix.absent, "times_in_seconds": True}
@@ -43,76 +57,102 @@ def fill_matrix(draft: Draft, matrix: Matrix, budget: Budget) -> dict[str, Any]:
     return attributes | {"missing_code": matrix.missing_code, "dims": matrix.dims, "row_shape": matrix.row_shape}
 
 
-def fill_axes(draft: Draft, rows: pd.DataFrame, columns: pd.DataFrame) -> dict[str, Any]:
-    attributes: dict[str, Any] = {"shape": (len(rows), len(columns))}
-    for (name, dim), frame in zip(AXES, (rows, columns), strict=True):
+def write_axes(draft: Draft, rows: pd.DataFrame, columns: pd.DataFrame) -> Attributes:
+    """Write the labels and attributes of both axes into a draft, and return the attributes that describe them."""
+    attributes: Attributes = {"shape": (len(rows), len(columns))}
+    for (group, dim), frame in zip(AXES, (rows, columns), strict=True):
         attributes[f"{dim}_attributes"] = list(frame.columns)
         attributes[f"{dim}_numbered"] = frame.index.dtype.kind == "i" and frame.index.equals(pd.RangeIndex(len(frame)))
         encoding = {"encoding-type": "dataframe", "encoding-version": "0.2.0", "_index": "_index"}
-        draft.create_group(name, encoding | {"column-order": list(frame.columns)})
-        draft.write_array(f"{name}/_index", as_labels(frame.index), (dim,))
-        for column in frame:
-            values = frame[column]
+        draft.create_group(group, encoding | {"column-order": list(frame.columns)})
+        draft.write_array(f"{group}/_index", as_labels(frame.index), (dim,))
+        for name in frame:
+            values = frame[name]
             stored = pd.Index(values.fillna("")) if values.dtype == TEXT else plain_values(values)
-            draft.write_array(f"{name}/{column}", stored, (dim,))
+            draft.write_array(f"{group}/{name}", stored, (dim,))
     return attributes
 
 
 def _write_sparse(draft: Draft, matrix: SparseMatrix) -> None:
-    encoding = {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": list(matrix.shape)}
-    draft.create_group("X", encoding)
+    draft.create_group("X", {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": list(matrix.shape)})
     draft.write_array("X/indptr", matrix.indptr, ("pointer",))
-    for name in ("indices", "data", "times"):
-        if getattr(matrix, name) is not None:
-            draft.write_array(f"X/{name}", getattr(matrix, name), ("entry",))
+    draft.write_array("X/indices", matrix.indices, ("entry",))
+    draft.write_array("X/data", matrix.data, ("entry",))
+    if matrix.times is not None:
+        draft.write_array("X/times", matrix.times, ("entry",))
 
 
 def _write_dense(draft: Draft, matrix: DenseMatrix, budget: Budget) -> None:
-    (count, width), dtype = matrix.shape, np.dtype(matrix.array.dtype)
-    chunks = choose_chunks(matrix.shape, dtype.itemsize)
-    budget.require(4 * width * dtype.itemsize, f"a row of {width:,} columns")
-    chunks = (max(1, min(chunks[0], budget.free // (4 * width * dtype.itemsize))), chunks[1])
-    done, chunks = draft.progress or (0, chunks)
+    height, width = matrix.shape
+    dtype = np.dtype(matrix.array.dtype)
+    row_bytes = width * dtype.itemsize
+    budget.require(_COPIES_HELD * row_bytes, f"a row of {width:,} columns")
+    chunk_height, chunk_width = choose_chunks(matrix.shape, dtype.itemsize)
+    chunk_height = max(1, min(chunk_height, budget.free // (_COPIES_HELD * row_bytes)))
+    # An interrupted write goes on with the chunks that it began with, whatever the budget is.
+    rows_done, chunks = draft.progress or (0, (chunk_height, chunk_width))
     array = draft.create_array("X", shape=matrix.shape, dtype=dtype, dims=DIMS, chunks=chunks)
-    step = chunks[0] * max(1, 2**24 // (chunks[0] * width * dtype.itemsize))
-    for at in range(done, count, step):
-        rows = slice(at, min(at + step, count))
-        array.write_rows(at, matrix.raw().dense(rows)().astype(dtype, copy=False))
+    step = chunks[0] * max(1, _COPY_BYTES // (chunks[0] * row_bytes))
+    for first in range(rows_done, height, step):
+        rows = slice(first, min(first + step, height))
+        load = matrix.raw().dense(rows)
+        array.write_rows(first, load().astype(dtype, copy=False))
         draft.save_progress((rows.stop, chunks))
-        report("rows written", rows.stop, count)
+        report("rows written", rows.stop, height)
 
 
-def read_matrix(path: Any, *, labels: bool = True) -> Matrix:
-    """A store that has not been appended to. Without `labels`, its rows and columns are numbered."""
-    folder = Folder(path)
-    attrs, arrays = folder.attrs, folder.arrays
+def read_matrix(path: Location) -> Matrix:
+    """Open a stored matrix that has not been appended to. Its labels are read, and its values are left on the disk."""
+    return open_whole_matrix(Folder(path))
+
+
+def open_whole_matrix(store: Folder, *, labels: bool = True) -> Matrix:
+    """As `read_matrix`, from a store that is open. Without `labels`, the rows and columns are numbered."""
+    attrs = store.attrs
     if attrs["kind"] != "matrix":
-        raise InputError(f"{path} is a {attrs['kind']} result, not a matrix; open it with open_result")
-    frames = read_axes(folder) if labels else list(map(axis, attrs["shape"]))
-    common: dict[str, Any] = {"rows": frames[0], "columns": frames[1], "notes": tuple(attrs["notes"])}
-    if "X" in arrays:
-        dims, row_shape = tuple(attrs["dims"]), tuple(attrs["row_shape"])
+        raise InputError(f"{store.location} is a {attrs['kind']} result, not a matrix; open it with open_result")
+    rows, columns = read_axes(store) if labels else map(axis, attrs["shape"])
+    notes = tuple(attrs["notes"])
+    if "X" in store.arrays:
         return DenseMatrix(
-            array=arrays["X"], missing_code=attrs["missing_code"], dims=dims, row_shape=row_shape, **common
+            rows=rows,
+            columns=columns,
+            notes=notes,
+            array=store.arrays["X"],
+            missing_code=attrs["missing_code"],
+            dims=tuple(attrs["dims"]),
+            row_shape=tuple(attrs["row_shape"]),
         )
-    indptr = arrays["X/indptr"][:]
-    if indptr[-1] != len(arrays["X/indices"]):
-        raise StoreError(f"{path} is damaged: its row pointers do not match its entries")
-    return SparseMatrix(indptr=indptr, absent=attrs["absent"], **entry_arrays(folder), **common)
+    indptr = store.arrays["X/indptr"][:]
+    indices, data, times = open_entries(store)
+    if indptr[-1] != indices.shape[0]:
+        raise StoreError(f"{store.location} is damaged: its row pointers do not match its entries")
+    return SparseMatrix(
+        rows=rows,
+        columns=columns,
+        notes=notes,
+        indptr=indptr,
+        indices=indices,
+        data=data,
+        times=times,
+        absent=attrs["absent"],
+    )
 
 
-def read_axes(folder: Folder) -> list[pd.DataFrame]:
-    attrs, arrays, frames = folder.attrs, folder.arrays, []
-    for (name, dim), size in zip(AXES, attrs["shape"], strict=True):
-        index = pd.RangeIndex(size) if attrs[f"{dim}_numbered"] else arrays[f"{name}/_index"].read_labels()
-        columns = {key: arrays[f"{name}/{key}"][:] for key in attrs[f"{dim}_attributes"]}
-        frames.append(pd.DataFrame(columns, index=index))
+def read_axes(store: Folder) -> list[pd.DataFrame]:
+    """Read the labels and attributes of the rows and of the columns."""
+    frames = []
+    for (group, dim), size in zip(AXES, store.attrs["shape"], strict=True):
+        is_numbered = store.attrs[f"{dim}_numbered"]
+        index = pd.RangeIndex(size) if is_numbered else store.arrays[f"{group}/_index"].read_labels()
+        attributes = {name: store.arrays[f"{group}/{name}"][:] for name in store.attrs[f"{dim}_attributes"]}
+        frames.append(pd.DataFrame(attributes, index=index))
     return frames
 
 
-def entry_arrays(folder: Folder) -> dict[str, Any]:
-    """The `indices`, `data` and `times` of a sparse store, unread. It may have no times."""
-    arrays: dict[str, Any] = {name: folder.arrays.get(f"X/{name}") for name in ("indices", "data", "times")}
-    if arrays["times"] is not None and not folder.attrs.get("times_in_seconds"):
-        arrays["times"] = TimesInSeconds(arrays["times"])
-    return arrays
+def open_entries(store: Folder) -> EntryArrays:
+    """The arrays of a sparse store's entries, with any times in seconds."""
+    times: Sliceable | None = store.arrays.get("X/times")
+    if times is not None and not store.attrs.get("times_in_seconds"):
+        times = TimesInSeconds(times)
+    return EntryArrays(store.arrays["X/indices"], store.arrays["X/data"], times)

@@ -1,38 +1,56 @@
-"""Reading an appended store, whose parts are merged into one matrix with one entry for each pair."""
+"""Opening any stored matrix. The parts of an appended store are merged, leaving one entry for each pair."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from hdscale.declarations.shared import Location
 from hdscale.errors import StoreError
 from hdscale.execution.blocks import spans
 from hdscale.execution.executor import Runtime
 from hdscale.execution.progress import report
 from hdscale.store.arrays import StoredArray, require_room_for_labels
-from hdscale.store.contents import Contents, Part, read_contents
+from hdscale.store.contents import Contents, Part
 from hdscale.store.entries import BATCH, Batch, Entries, batches
-from hdscale.store.folder import Folder, attributes_of
-from hdscale.store.kernels.layout import keep_latest
+from hdscale.store.folder import Folder, is_appended
 from hdscale.store.labels import axis
-from hdscale.store.locations import resolved
-from hdscale.store.matrix import Csr, Labelled, Matrix, SparseMatrix, densify
-from hdscale.store.matrix_store import AXES, entry_arrays, read_axes, read_matrix
+from hdscale.store.locations import Place
+from hdscale.store.matrix import Csr, LabelledMatrix, Matrix, SparseMatrix, choose_dense_dtype, load_as_dense
+from hdscale.store.matrix_store import AXES, open_entries, open_whole_matrix, read_axes
+from hdscale.store.sorted_runs import SortedRun, append_runs, entry_dtypes, merge_run
 from hdscale.store.spool import Spool
+
+# The bytes that a task needs for each entry that it merges.
+_MERGING_BYTES = 80
 
 
 @dataclass(frozen=True, kw_only=True)
-class AppendedMatrix(Labelled):
-    """An appended store, opened. Any rows can be read as it is; a method is given `merged`."""
+class AppendedMatrix(LabelledMatrix):
+    """An appended store, opened. Any rows can be read from it directly, but a method is given the result of `merge`."""
 
-    path: Any
-    # In the order in which they prevail, where times do not decide: the last wins.
+    path: Place
+    # Where the times of two entries of one pair do not decide, the entry in the later of these parts wins.
     parts: Sequence[Part]
     absent: str
+    # The number of distinct pairs, if it is known.
     entries: int | None
+
+    @classmethod
+    def from_contents(cls, path: Place, contents: Contents, labels: Sequence[pd.Index | int]) -> "AppendedMatrix":
+        """`labels` holds those of the rows and those of the columns, or just how many there are."""
+        rows, columns = map(axis, labels)
+        return cls(
+            rows=rows,
+            columns=columns,
+            notes=contents.notes,
+            path=path,
+            parts=_order_by_date(contents.shown),
+            absent=contents.absent,
+            entries=None if contents.hidden else contents.entries,
+        )
 
     @property
     def value_dtype(self) -> np.dtype:
@@ -40,8 +58,8 @@ class AppendedMatrix(Labelled):
 
     @property
     def dtype(self) -> np.dtype:
-        """The dtype of what `dense` loads."""
-        return np.result_type(self.value_dtype, np.float32 if self.absent == "missing" else np.int8)
+        """The dtype of a dense block."""
+        return choose_dense_dtype(self.value_dtype, self.absent)
 
     @property
     def entries_at_most(self) -> int:
@@ -52,177 +70,177 @@ class AppendedMatrix(Labelled):
         return partial(_read_rows, self.path, self.parts, rows, self.shape[1], self.value_dtype)
 
     def dense(self, rows: slice) -> Callable[[], np.ndarray]:
-        return partial(densify, self.sparse(rows), self.shape[1], self.absent, self.dtype)
+        """A picklable loader of these rows as a dense block."""
+        return partial(load_as_dense, self.sparse(rows), self.shape[1], self.absent, self.dtype)
 
-    def merged(self, runtime: Runtime) -> SparseMatrix:
-        """All the rows at once, in memory or in scratch files."""
-        first = self.parts[0]
-        # The first part is mostly far the largest, and needs no sorting if its positions are those of the whole.
-        leading = [self._part_as_whole(first)] if _is_in_place(Folder(self.path / first.folder), first) else []
-        later = Entries(runtime)
-        for part in self.parts[len(leading) :]:
-            for batch in _part_batches(self.path, part):
-                later.add(batch)
-        if len(self.parts) > len(leading):
-            leading.append(later.matrix(self.rows, self.columns, self.absent, repeats="all"))
-        whole = leading[0] if len(self.parts) == 1 else _merged(leading, self.value_dtype, runtime)
+    def merge(self, runtime: Runtime) -> SparseMatrix:
+        """Merge all the parts, in memory or in scratch files."""
+        matrices = []
+        unsorted = self.parts
+        # The first part is usually far the largest, and needs no sorting if its positions are those of the whole.
+        first = Folder(self.path / self.parts[0].folder)
+        if _has_final_positions(first, self.parts[0]):
+            matrices.append(self._pad_to_whole(open_part(first, self.parts[0])))
+            unsorted = self.parts[1:]
+        if unsorted:
+            entries = Entries(runtime)
+            for part in unsorted:
+                for batch in _read_part_batches(self.path, part):
+                    entries.add(batch)
+            matrices.append(entries.matrix(self.rows, self.columns, self.absent, repeats="all"))
+        whole = matrices[0] if len(self.parts) == 1 else _merge_matrices(matrices, self.value_dtype, runtime)
         # Workers cannot be expected to see this machine's scratch files.
         return replace(whole, notes=self.notes, stored_rows=self.sparse)
 
-    def _part_as_whole(self, part: Part) -> SparseMatrix:
-        stored = read_part(self.path, part)
-        indptr = np.pad(stored.indptr, (0, self.shape[0] - stored.shape[0]), "edge")
-        return replace(stored, rows=self.rows, columns=self.columns, indptr=indptr)
+    def _pad_to_whole(self, part: SparseMatrix) -> SparseMatrix:
+        indptr = np.pad(part.indptr, (0, self.shape[0] - part.shape[0]), "edge")
+        return replace(part, rows=self.rows, columns=self.columns, indptr=indptr)
 
 
-def open_stored(path: Any, *, labels: bool = True) -> Matrix | AppendedMatrix:
-    """Any stored matrix. Without `labels`, its rows and columns are numbered."""
-    if "parts" not in attributes_of(path):
-        return read_matrix(path, labels=labels)
-    contents, place = read_contents(path), resolved(path)
+def open_stored(path: Location, *, labels: bool = True) -> Matrix | AppendedMatrix:
+    """Open any stored matrix. Its labels are read, and its values are left on the disk.
+
+    Without `labels`, the rows and columns are numbered instead.
+    """
+    return open_any_matrix(Folder(path), labels=labels)
+
+
+def open_any_matrix(store: Folder, *, labels: bool = True) -> Matrix | AppendedMatrix:
+    """As `open_stored`, from a store that is open."""
+    if not is_appended(store.attrs):
+        return open_whole_matrix(store, labels=labels)
+    contents = Contents.from_attributes(store.attrs)
     if not contents.shown:
-        raise StoreError(f"{path} holds no entries, because all that were appended have been taken out again")
-    return appended_matrix(place, contents, read_labels(place, contents) if labels else contents.shape)
+        raise StoreError(f"{store.location} holds no entries, because all that were appended have been taken out again")
+    axes = read_labels(Folder(store.path / contents.labels), contents) if labels else contents.shape
+    return AppendedMatrix.from_contents(store.path, contents, axes)
 
 
-def read_whole(path: Any, runtime: Runtime) -> Matrix:
-    require_room_for_labels(label_arrays(path), runtime.budget)
-    return as_one(open_stored(path), runtime)
+def read_whole(path: Location, runtime: Runtime) -> Matrix:
+    """Open any stored matrix for a method to use, with its parts merged. Labels that would not fit are refused."""
+    store = Folder(path)
+    require_room_for_labels(open_label_arrays(store), runtime.budget)
+    return merge_if_appended(open_any_matrix(store), runtime)
 
 
-def label_arrays(path: Any) -> list[StoredArray]:
-    """The row and the column labels of any stored matrix, unread. A store that holds nothing may have neither."""
-    inside = attributes_of(path).get("labels")
-    arrays = Folder(resolved(path) / inside if inside else path).arrays
-    return [arrays[f"{name}/_index"] for name, _ in AXES if f"{name}/_index" in arrays]
+def merge_if_appended(matrix: Matrix | AppendedMatrix, runtime: Runtime) -> Matrix:
+    """Turn any matrix that a store gives into one that a method can use."""
+    return matrix.merge(runtime) if isinstance(matrix, AppendedMatrix) else matrix
 
 
-def as_one(matrix: Matrix | AppendedMatrix, runtime: Runtime) -> Matrix:
-    return matrix.merged(runtime) if isinstance(matrix, AppendedMatrix) else matrix
+def open_label_arrays(store: Folder) -> list[StoredArray]:
+    """The row and the column labels of any stored matrix, not yet read. A store that holds nothing may have neither."""
+    if is_appended(store.attrs) and store.attrs["labels"]:
+        store = Folder(store.path / store.attrs["labels"])
+    return [store.arrays[f"{group}/_index"] for group, _ in AXES if f"{group}/_index" in store.arrays]
 
 
-def appended_matrix(path: Any, contents: Contents, labels: Sequence[pd.Index | int]) -> AppendedMatrix:
-    rows, columns = map(axis, labels)
-    return AppendedMatrix(
-        rows=rows,
-        columns=columns,
-        notes=contents.notes,
-        path=path,
-        parts=_by_date(contents.shown),
-        absent=contents.absent,
-        entries=None if contents.hidden else contents.entries,
-    )
+def read_labels(label_store: Folder, contents: Contents) -> list[pd.Index]:
+    """Read the row and the column labels of the parts that are shown, of which there must be some."""
+    return cut_labels_after(contents.shown[-1], [frame.index for frame in read_axes(label_store)])
 
 
-def read_labels(path: Any, contents: Contents) -> list[pd.Index]:
-    """The row and the column labels of the parts that are shown."""
-    if not contents.shown:
-        return [pd.RangeIndex(0)] * 2
-    stored = [frame.index for frame in read_axes(Folder(path / contents.labels))]
-    return labels_until(contents.shown[-1], stored)
-
-
-def labels_until(part: Part, labels: Sequence[pd.Index]) -> list[pd.Index]:
-    """The labels as they were once `part` was added: later ones follow them, and may have turned numbers to text."""
+def cut_labels_after(part: Part, labels: Sequence[pd.Index]) -> list[pd.Index]:
+    """The labels as they were once `part` was added. Later parts add theirs after, and may turn numbers into text."""
     return [side[:size].astype(dtype) for side, size, dtype in zip(labels, part.shape, part.label_dtypes, strict=True)]
 
 
-def read_part(path: Any, part: Part) -> SparseMatrix:
-    """Labelled by positions in the whole store."""
-    matrix = read_matrix(path / part.folder, labels=not part.has_own_labels)
+def open_part(store: Folder, part: Part) -> SparseMatrix:
+    """Open the matrix in a part's own store, labelled by positions in the whole."""
+    matrix = open_whole_matrix(store, labels=not part.has_own_labels)
     assert isinstance(matrix, SparseMatrix)
     return matrix
 
 
-def _by_date(parts: Sequence[Part]) -> list[Part]:
-    """A part that came late goes before those of later dates."""
+def _order_by_date(parts: Sequence[Part]) -> list[Part]:
+    """Keep the order of arrival, except that a part which came late goes before those of later dates."""
     ordered: list[Part] = []
     latest = ""
     for part in parts:
         if part.date and part.date < latest:
-            ordered.insert(next(at for at, other in enumerate(ordered) if (other.date or "") > part.date), part)
+            position = next(index for index, other in enumerate(ordered) if (other.date or "") > part.date)
+            ordered.insert(position, part)
         else:
             ordered.append(part)
             latest = part.date or latest
     return ordered
 
 
-def _is_in_place(folder: Folder, part: Part) -> bool:
-    return part.has_own_labels or (folder.attrs["row_numbered"] and folder.attrs["column_numbered"])
+def _has_final_positions(store: Folder, part: Part) -> bool:
+    """Whether a part's rows and columns are the first of the whole matrix, in the same order."""
+    return part.has_own_labels or (store.attrs["row_numbered"] and store.attrs["column_numbered"])
 
 
-def _part_batches(path: Any, part: Part) -> Iterator[Batch]:
-    matrix = read_part(path, part)
-    rows, columns = (side.index.to_numpy(np.int32) for side in (matrix.rows, matrix.columns))
+def _read_part_batches(path: Place, part: Part) -> Iterator[Batch]:
+    matrix = open_part(Folder(path / part.folder), part)
+    rows = matrix.rows.index.to_numpy(np.int32)
+    columns = matrix.columns.index.to_numpy(np.int32)
     for batch in batches(matrix):
         yield batch._replace(rows=rows[batch.rows], columns=columns[batch.columns])
 
 
-def _read_rows(path: Any, parts: Sequence[Part], rows: slice, width: int, dtype: np.dtype) -> Csr:
-    sizes, columns, values, *_ = _latest([_part_rows(path, part, rows) for part in parts], rows, width)
-    return Csr(np.append(0, np.cumsum(sizes)), columns, values.astype(dtype, copy=False))
+def _read_rows(path: Place, parts: Sequence[Part], rows: slice, width: int, dtype: np.dtype) -> Csr:
+    run = _merge_batches([_read_part_rows(path, part, rows) for part in parts], rows, width)
+    columns, values, *_ = run.arrays
+    return Csr(np.append(0, np.cumsum(run.row_sizes)), columns, values.astype(dtype, copy=False))
 
 
-def _part_rows(path: Any, part: Part, rows: slice) -> Batch:
-    """A part's entries in some rows of the whole. Only the chunks that hold them are read."""
-    folder = Folder(path / part.folder)
-    in_place, height = _is_in_place(folder, part), folder.attrs["shape"][0]
-    if in_place:
-        positions = np.arange(min(rows.start, height), min(rows.stop, height))
+def _read_part_rows(path: Place, part: Part, rows: slice) -> Batch:
+    """Read a part's entries in some rows of the whole matrix, from only the chunks that hold them."""
+    store = Folder(path / part.folder)
+    has_final_positions = _has_final_positions(store, part)
+    if has_final_positions:
+        height = store.attrs["shape"][0]
         first = min(rows.start, height)
+        positions = np.arange(first, min(rows.stop, height))
     else:
-        positions = folder.arrays["obs/_index"][:]
+        positions = store.arrays["obs/_index"][:]
         first, last = np.searchsorted(positions, [rows.start, rows.stop])
         positions = positions[first:last]
-    indptr = folder.arrays["X/indptr"][first : first + len(positions) + 1]
-    columns, values, times = (
-        None if array is None else array[indptr[0] : indptr[-1]] for array in entry_arrays(folder).values()
-    )
-    assert columns is not None and values is not None
-    if not in_place:
-        columns = folder.arrays["var/_index"][:].astype(np.int32)[columns]
-    return Batch(np.repeat(positions.astype(np.int32), np.diff(indptr)), columns, values, times)
+    indptr = store.arrays["X/indptr"][first : first + len(positions) + 1]
+    span = slice(indptr[0], indptr[-1])
+    stored = open_entries(store)
+    columns = stored.indices[span]
+    if not has_final_positions:
+        columns = store.arrays["var/_index"][:].astype(np.int32)[columns]
+    times = None if stored.times is None else stored.times[span]
+    return Batch(np.repeat(positions.astype(np.int32), np.diff(indptr)), columns, stored.data[span], times)
 
 
-def _merged(matrices: list[SparseMatrix], dtype: np.dtype, runtime: Runtime) -> SparseMatrix:
-    """Matrices of one shape as one, a run of rows at a time."""
-    weights = sum(matrix.indptr for matrix in matrices)
-    assert isinstance(weights, np.ndarray)
-    cuts = spans(weights, min(runtime.budget.per_task // 80, BATCH), BATCH // 4, runtime.workers)
-    dtypes: list[Any] = [np.int32, dtype]
-    if any(matrix.times is not None for matrix in matrices):
-        dtypes.append(np.float64)
+def _merge_matrices(matrices: list[SparseMatrix], dtype: np.dtype, runtime: Runtime) -> SparseMatrix:
+    """Merge matrices of one shape, a run of rows at a time."""
+    budget = runtime.budget
+    height = matrices[0].shape[0]
+    # These would be the row pointers if no pair repeated.
+    pointers = np.asarray(sum(matrix.indptr for matrix in matrices))
+    runs = spans(pointers, min(budget.per_task // _MERGING_BYTES, BATCH), BATCH // 4, runtime.workers)
+    dtypes = entry_dtypes(dtype, has_times=any(matrix.times is not None for matrix in matrices))
     # Joining the pieces of an array holds it twice.
-    fits = 2 * weights[-1] * sum(np.dtype(one).itemsize for one in dtypes) < runtime.budget.room // 2
-    spools = [Spool(one, runtime.budget.room if fits else 0) for one in dtypes]
-    indptr = np.zeros(len(weights), np.int64)
-    for rows, (sizes, *arrays) in zip(cuts, runtime.map(_merge_rows, [(matrices, cut) for cut in cuts]), strict=True):
-        indptr[rows.start + 1 : rows.stop + 1] = indptr[rows.start] + np.cumsum(sizes)
-        for spool, array in zip(spools, arrays, strict=True):
-            spool.append(array)
-        report("rows merged", rows.stop, len(weights) - 1)
+    fits_in_memory = 2 * pointers[-1] * sum(dtype.itemsize for dtype in dtypes) < budget.room // 2
+    spools = [Spool(dtype, budget.room if fits_in_memory else 0) for dtype in dtypes]
+    indptr = np.zeros(height + 1, np.int64)
+    for span, run in zip(runs, runtime.map(_merge_rows, [(matrices, span) for span in runs]), strict=True):
+        append_runs([span], [run], indptr, spools)
+        report("rows merged", span.stop, height)
     indices, data, *times = (spool.finish() for spool in spools)
     return replace(matrices[0], indptr=indptr, indices=indices, data=data, times=times[0] if times else None)
 
 
-def _merge_rows(matrices: list[SparseMatrix], rows: slice) -> list[np.ndarray]:
-    runs = []
+def _merge_rows(matrices: list[SparseMatrix], rows: slice) -> SortedRun:
+    sorted_batches = []
     for matrix in matrices:
         block = matrix.sparse(rows)()
         times = None if matrix.times is None else matrix.times[matrix.indptr[rows.start] : matrix.indptr[rows.stop]]
-        runs.append(Batch(block.rows + np.int32(rows.start), block.indices, block.data, times))
-    return _latest(runs, rows, matrices[0].shape[1])
+        sorted_batches.append(Batch(block.rows + np.int32(rows.start), block.indices, block.data, times))
+    return _merge_batches(sorted_batches, rows, matrices[0].shape[1])
 
 
-def _latest(runs: list[Batch], rows: slice, width: int) -> list[np.ndarray]:
-    """The latest entry of each pair in some sorted runs: the rows' sizes, then columns, values and any times."""
-    row, *arrays = (np.concatenate([run[field] for run in runs]) for field in range(3))
-    if any(run.times is not None for run in runs):
-        arrays.append(
-            np.concatenate([np.full(len(run.rows), np.nan) if run.times is None else run.times for run in runs])
-        )
-    # NumPy's stable sort finds runs that are in order already, and only merges them.
-    order = np.argsort(row * np.int64(width) + arrays[0], kind="stable").astype(np.int32)
-    start = np.searchsorted(row[order], np.arange(rows.start, rows.stop + 1, dtype=np.int32))
-    order = order[: keep_latest(order, start, arrays[0], arrays[2] if len(arrays) > 2 else np.zeros(0))]
-    return [np.diff(start), *(array.take(order) for array in arrays)]
+def _merge_batches(sorted_batches: list[Batch], span: slice, width: int) -> SortedRun:
+    rows = np.concatenate([batch.rows for batch in sorted_batches])
+    arrays = [
+        np.concatenate([batch.columns for batch in sorted_batches]),
+        np.concatenate([batch.values for batch in sorted_batches]),
+    ]
+    if any(batch.times is not None for batch in sorted_batches):
+        arrays.append(np.concatenate([batch.times_or_nan() for batch in sorted_batches]))
+    return merge_run(span, width, rows, arrays)

@@ -1,28 +1,29 @@
-"""What hdscale may replace or remove: only files that it can show that it wrote."""
+"""Checking an output before it is written: hdscale replaces or removes only files that it can show that it wrote."""
 
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from hdscale.declarations.shared import Location
 from hdscale.errors import InputError, listing
-from hdscale.store.folder import attributes_of, kind_of
-from hdscale.store.locations import files_under, is_place, is_url, is_web, reaching, resolved
+from hdscale.store.folder import attributes_of, is_appended, kind_of
+from hdscale.store.locations import Place, files_under, is_place, is_url, is_web, reaching, resolved
 from hdscale.store.workspace import ROOT, claimed
 
 # The folder of an appended store that holds its parts and its labels, each a store of its own, and their names.
 PARTS = "parts"
 PART_NAME = re.compile(r"hdscale-[0-9a-f]{32}")
 SPARSE_ARRAYS = ("X/indptr", "X/indices", "X/data", "X/times", "obs/_index", "var/_index")
-_CHUNK = re.compile(r"(.+)/c(/[0-9]+)*")
+_CHUNK_FILE = re.compile(r"(.+)/c(/[0-9]+)*")
 # The draft of a root document, which a kill can leave, and what the Finder puts into any folder that it shows.
-_STRAYS = (f".{ROOT}.draft", ".DS_Store")
+_HARMLESS_FILES = (f".{ROOT}.draft", ".DS_Store")
 _FILE_SUFFIX = re.compile(r"\.(csv|tsv|txt|xlsx|parquet|graphml|json|np[yz]|nc|html|png|svg|pdf|mp4|avi)")
 
 
 def own_files(names: Iterable[str], attributes: Mapping[str, Any]) -> list[str]:
-    """Those of a store's files that hdscale wrote: the metadata and the chunks of the arrays that its root lists."""
-    listed = SPARSE_ARRAYS if "parts" in attributes else attributes.get("hdscale_arrays", ())
+    """Select the files of a store that hdscale wrote: the metadata and chunks of the arrays that its root lists."""
+    listed = SPARSE_ARRAYS if is_appended(attributes) else attributes.get("hdscale_arrays", ())
 
     def is_own(name: str) -> bool:
         top, *below = name.split("/", 2)
@@ -38,29 +39,43 @@ def belongs_to(arrays: Iterable[str], name: str) -> bool:
     folder, _, last = name.rpartition("/")
     if last == ROOT:
         return not folder or any(f"{array}/".startswith(f"{folder}/") for array in arrays)
-    chunk = _CHUNK.fullmatch(name)
-    return last in _STRAYS or bool(chunk and chunk[1] in arrays)
+    chunk = _CHUNK_FILE.fullmatch(name)
+    return last in _HARMLESS_FILES or bool(chunk and chunk[1] in arrays)
 
 
-def check_apart(out: Any, inputs: tuple[Any, ...]) -> Any:
-    """The output's location, unless writing there would destroy one of the inputs."""
+def check_apart(out: Location, inputs: tuple[object, ...]) -> Place:
+    """Return where an output is, or raise if writing there would destroy one of the inputs."""
     if is_web(out):
         raise InputError("an output cannot be written to an http URL")
     path = resolved(out)
-    for source in (item for given in inputs for item in (given if isinstance(given, list) else [given])):
-        if is_place(source) and is_url(source) == is_url(path) and not is_web(source):
-            source = resolved(source)
-            if source.is_relative_to(path) or (path.is_relative_to(source) and kind_of(source)):
-                raise InputError(f"the output {out} would overwrite the input; choose another path")
+    for data in inputs:
+        sources = data if isinstance(data, list) else [data]
+        if any(_would_overwrite(path, source) for source in sources):
+            raise InputError(f"the output {out} would overwrite the input; choose another path")
     if isinstance(path, Path) and any(parent.is_file() for parent in path.parents):
         raise InputError(f"the output {out} lies under a file, not a folder")
     return path
 
 
-def check_target(out: Any, *, matrix: bool, inputs: tuple[Any, ...] = (), replacing: bool = True) -> Any:
-    """Refuse a destination that holds anything but an earlier output of the same sort.
+def _would_overwrite(output: Place, source: object) -> bool:
+    """Whether the source lies within the output, or is a store within which the output lies."""
+    if not is_place(source) or is_web(source) or is_url(source) != is_url(output):
+        return False
+    place = resolved(source)
+    return _is_within(place, output) or (_is_within(output, place) and bool(kind_of(place)))
 
-    A store that will be added to and not replaced may hold other files, since they will stay.
+
+def _is_within(inner: Place, outer: Place) -> bool:
+    if isinstance(inner, Path):
+        return isinstance(outer, Path) and inner.is_relative_to(outer)
+    return not isinstance(outer, Path) and inner.is_relative_to(outer)
+
+
+def check_target(out: Location, *, matrix: bool, inputs: tuple[object, ...] = (), replacing: bool = True) -> Place:
+    """Return where a store will be written, or raise if anything is there but an earlier output of the same sort.
+
+    `matrix` says whether the sort is a matrix or a result. If the caller is appending and not `replacing`, the store
+    may hold other files too, since they will stay.
     """
     path = check_apart(out, inputs)
     with reaching(path):
@@ -68,18 +83,19 @@ def check_target(out: Any, *, matrix: bool, inputs: tuple[Any, ...] = (), replac
             _refuse_file_name(path)
             return path
     try:
-        _check_existing(out, path, matrix, replacing)
+        _check_existing(out, path, matrix=matrix, replacing=replacing)
     except (InputError, FileNotFoundError):
         # Another run may have been in the middle of replacing it, which the lock rules out.
         with claimed(out):
-            _check_existing(out, path, matrix, replacing)
+            _check_existing(out, path, matrix=matrix, replacing=replacing)
     return path
 
 
-def _check_existing(out: Any, path: Any, matrix: bool, replacing: bool) -> None:
+def _check_existing(out: Location, path: Place, *, matrix: bool, replacing: bool) -> None:
     with reaching(path):
         attributes = attributes_of(path)
-        if not attributes and not path.is_file() and not (path.is_dir() and any(path.iterdir())):
+        is_occupied = bool(attributes) or path.is_file() or (path.is_dir() and any(path.iterdir()))
+        if not is_occupied:
             return
         if not attributes or (attributes.get("kind") == "matrix") != matrix:
             sort = "matrix" if matrix else "result"
@@ -91,7 +107,7 @@ def _check_existing(out: Any, path: Any, matrix: bool, replacing: bool) -> None:
         )
 
 
-def _refuse_file_name(path: Any) -> None:
+def _refuse_file_name(path: Place) -> None:
     if _FILE_SUFFIX.fullmatch(path.suffix.lower()):
         raise InputError(
             f"the output is a Zarr store, not a {path.suffix} file: name it {path.stem}.zarr, and then make files from "

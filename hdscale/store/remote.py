@@ -1,93 +1,102 @@
-"""Asking a server about a file, and copying the file to scratch space for the readers."""
+"""Asking a server about a file, and downloading the file to scratch space, since the readers need local files."""
 
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
+from hdscale.declarations.shared import Location
 from hdscale.errors import HdscaleError, InputError, redacted
 from hdscale.execution.scratch import scratch_folder
-from hdscale.store.locations import is_url, is_web, located, reaching, resolved
+from hdscale.store.locations import Place, is_web, located, reaching, resolved
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
 
 # A request fails when a web server has sent nothing for this many seconds, however long the whole download takes.
-SILENCE = 300.0
+SILENCE_SECONDS = 300.0
 # The seconds to wait before each further attempt.
-PAUSES = (0.5, 1.0, 2.0, 4.0)
-_ABSENT = (404, 410)
+RETRY_PAUSES = (0.5, 1.0, 2.0, 4.0)
+_ABSENT_STATUSES = (404, 410)
 # With those from 500 up, these statuses say that the same request may succeed later.
-_PASSING = (408, 425, 429)
+_TEMPORARY_STATUSES = (408, 425, 429)
 
 Answer = TypeVar("Answer")
 
 
-def web_details(url: str) -> dict[str, Any] | None:
-    """What a web server says of a file, such as its size and ETag, or None if it has no such file."""
+def fetch_web_details(url: str) -> dict[str, Any] | None:
+    """Ask a web server for a file's details, such as its size and ETag. They are None if it has no such file."""
     with reaching(url):
         try:
-            return _requested(url, lambda system: system.info(url))
+            return _request_with_retries(url, lambda file_system: file_system.info(url))
         except FileNotFoundError:
             return None
 
 
-def local_copy(given: Any) -> Path:
-    """A path as it is; for the URL of a file, a copy under the same name that lasts as long as the process."""
-    if not is_url(given):
-        return located(given)
-    return download(given if is_web(given) else resolved(given), scratch_folder())
+def local_copy(location: Location) -> Path:
+    """Return a local path as it is. Download a URL to a file of the same name, which lasts as long as the process."""
+    if is_web(location):
+        return download(str(location), scratch_folder())
+    path = located(location)
+    return path if isinstance(path, Path) else download(resolved(path), scratch_folder())
 
 
-def download(url: Any, folder: Path, size: int | None = None) -> Path:
-    """Copy a file to its own path below `folder`. `size` is how many bytes the server said that it has."""
-    name = unquote(urlsplit(url).path) if is_web(url) else url.path
+def download(url: Place | str, folder: Path, size: int | None = None) -> Path:
+    """Copy a file to its own path below `folder`. `size` is how many bytes the server said that it has.
+
+    `url` is the text of an http URL, or a file in object storage.
+    """
+    assert not isinstance(url, Path)
+    name = unquote(urlsplit(url).path) if isinstance(url, str) else url.path
     # A server's names must not lead out of the folder.
     parts = [part for part in name.split("/") if part not in ("", ".", "..")]
     copy = folder.joinpath(*(parts or ["download"]))
     copy.parent.mkdir(parents=True, exist_ok=True)
 
-    def fetch(system: Any) -> None:
-        system.get_file(url if is_web(url) else url.path, str(copy))
+    def fetch(file_system: "AbstractFileSystem") -> None:
+        file_system.get_file(url if isinstance(url, str) else url.path, str(copy))
         if size is not None and copy.stat().st_size < size:
             raise ConnectionError(f"the download ended after {copy.stat().st_size:,} of {size:,} bytes")
 
     with reaching(url):
-        if is_web(url):
-            _requested(url, fetch)
+        if isinstance(url, str):
+            _request_with_retries(url, fetch)
         else:
             # Storage libraries retry by themselves.
             fetch(url.fs)
     return copy
 
 
-def _requested(url: str, request: Callable[[Any], Answer]) -> Answer:
-    """The answer to `request(file system)`, which is made again after a failure that may pass."""
+def _request_with_retries(url: str, request: Callable[["AbstractFileSystem"], Answer]) -> Answer:
+    """Call `request` with fsspec's file system for the web, and again after each failure that may be temporary."""
     import aiohttp
     import fsspec
 
-    timeout = aiohttp.ClientTimeout(total=None, sock_connect=30, sock_read=SILENCE)
-    system = fsspec.filesystem("http", client_kwargs={"trust_env": True, "timeout": timeout}, encoded="%" in url)
-    pauses = list(PAUSES)
+    timeout = aiohttp.ClientTimeout(total=None, sock_connect=30, sock_read=SILENCE_SECONDS)
+    file_system = fsspec.filesystem("http", client_kwargs={"trust_env": True, "timeout": timeout}, encoded="%" in url)
+    pauses = list(RETRY_PAUSES)
     while True:
         try:
-            return request(system)
+            return request(file_system)
         except (aiohttp.ClientError, FileNotFoundError, ConnectionError, TimeoutError) as error:
             # When fsspec asks for a file's details, it wraps any failure in a FileNotFoundError.
             cause = error.__cause__ if isinstance(error, FileNotFoundError) else None
-            reason = _passing_failure(url, cause or error)
+            reason = _describe_temporary_failure(url, cause or error)
         if not pauses:
-            raise HdscaleError(redacted(f"{url} cannot be reached, after {len(PAUSES) + 1} attempts: {reason}"))
+            raise HdscaleError(redacted(f"{url} cannot be reached, after {len(RETRY_PAUSES) + 1} attempts: {reason}"))
         time.sleep(pauses.pop(0))
 
 
-def _passing_failure(url: str, error: BaseException) -> str:
-    """The reason for a failure that may pass. Any other failure is raised."""
+def _describe_temporary_failure(url: str, error: BaseException) -> str:
+    """Give the reason for a failure that may be temporary, and raise any other."""
     import aiohttp
 
     if isinstance(error, aiohttp.ClientResponseError):
         reason = f"the server answered {error.status} {error.message}".strip()
-        if error.status in _ABSENT:
+        if error.status in _ABSENT_STATUSES:
             raise FileNotFoundError(url)
-        if error.status < 500 and error.status not in _PASSING:
+        if error.status < 500 and error.status not in _TEMPORARY_STATUSES:
             raise InputError(redacted(f"{url} cannot be used: {reason}"))
         return reason
     if isinstance(error, FileNotFoundError | aiohttp.InvalidURL | aiohttp.ClientSSLError):

@@ -1,23 +1,31 @@
-"""Results as Datasets, and on disk as Zarr stores that plain xarray opens."""
+"""Results as xarray Datasets, whose large variables are Dask arrays, and on disk as stores that plain xarray opens."""
 
+import math
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import DTypeLike
 
 from hdscale import __version__
+from hdscale.declarations.shared import Location
 from hdscale.errors import InputError
 from hdscale.execution.budget import Budget
 from hdscale.store.arrays import StoredArray, require_room_for_labels, storable_times, without_encoding
-from hdscale.store.writing import build_store
 from hdscale.store.folder import FIRST_FORMAT, Folder, attributes_of, check_format, is_sealed
 from hdscale.store.labels import TEXT, plain_values
 from hdscale.store.locations import is_web, reaching, read_file, resolved
+from hdscale.store.matrix import Sliceable
+from hdscale.store.writing import build_store
 
+if TYPE_CHECKING:
+    import dask.array
+
+_CHUNK_CELLS = 2**22
 # Stored variables larger than this open as Dask arrays.
 _EAGER_BYTES = 2**24
 
@@ -38,40 +46,65 @@ def make_result(
 
 
 def axis_coords(frame: pd.DataFrame, dim: str, prefix: str | None = None) -> dict[str, Any]:
-    """An axis's labels, and each of its attributes under the name `<prefix><attribute>`."""
+    """Make coordinates of an axis's labels, and of each of its attributes under the name `<prefix><attribute>`.
+
+    The prefix is `<dim>_` unless another is given.
+    """
     prefix = f"{dim}_" if prefix is None else prefix
     coords = {f"{prefix}{name}": (dim, plain_values(frame[name])) for name in frame}
     return {dim: (dim, frame.index)} | coords
 
 
-def lazy(array: Any, eager_bytes: int = _EAGER_BYTES) -> Any:
-    """Anything that can be sliced, as a NumPy array if it is one or is small, else as a Dask array."""
+def lazy(array: Sliceable, eager_bytes: int = _EAGER_BYTES) -> "np.ndarray | dask.array.Array":
+    """Make an array fit for xarray: a NumPy array if it is one, is small or holds text, and otherwise a Dask array."""
     if isinstance(array, np.ndarray):
         return array
-    if np.prod(array.shape) * array.dtype.itemsize <= eager_bytes or array.dtype == object:
+    if math.prod(array.shape) * array.dtype.itemsize <= eager_bytes or array.dtype == object:
         return array[:]
-    return by_rows(partial(_rows_of, array), array.shape, array.dtype)
+    return by_rows(partial(_read_rows, array), array.shape, array.dtype)
 
 
-def by_rows(read: Callable[[slice], Any], shape: tuple[int, ...], dtype: Any, step: int = 0, meta: Any = None) -> Any:
-    """A Dask array whose chunk of `step` whole rows is `read(those rows)`."""
+def by_rows(
+    read: Callable[[slice], object], shape: tuple[int, ...], dtype: DTypeLike, step: int = 0, meta: object = None
+) -> "dask.array.Array":
+    """Make a Dask array in chunks of `step` whole rows, each of which is `read(rows)`.
+
+    Without a `step`, a chunk has about four million cells. `meta` is an empty chunk, if chunks are not NumPy arrays.
+    """
     import dask.array
 
-    step = step or max(1, 2**22 // max(1, int(np.prod(shape[1:]))))
-    cuts = [slice(at, min(at + step, shape[0])) for at in range(0, shape[0], step)]
+    step = step or max(1, _CHUNK_CELLS // max(1, math.prod(shape[1:])))
+    spans = [slice(first, min(first + step, shape[0])) for first in range(0, shape[0], step)]
     name = f"hdscale-{uuid.uuid4().hex}"
-    graph = {(name, i, *[0] * (len(shape) - 1)): (partial(read, rows),) for i, rows in enumerate(cuts)}
-    chunks = (tuple(rows.stop - rows.start for rows in cuts), *((side,) for side in shape[1:]))
+    other_indices = (0,) * (len(shape) - 1)
+    graph = {(name, index, *other_indices): (partial(read, rows),) for index, rows in enumerate(spans)}
+    chunks = (tuple(rows.stop - rows.start for rows in spans), *((side,) for side in shape[1:]))
     return dask.array.Array(graph, name, chunks, meta=np.empty((0,) * len(shape), dtype) if meta is None else meta)
 
 
-def _rows_of(array: Any, rows: slice) -> np.ndarray:
+def make_lazy_coords(axes: Mapping[str, StoredArray], sizes: Mapping[Hashable, int]) -> xr.Coordinates:
+    """Make coordinates that read their labels only when asked. They have no index, which would read them all.
+
+    A dimension that is in `sizes` gets only its first so many labels.
+    """
+    coords = {}
+    for dim, array in axes.items():
+        shape = (sizes.get(dim, len(array)),)
+        coords[dim] = (dim, by_rows(partial(_read_rows, array), shape, array.dtype, array.chunks[0]), array.attrs)
+    return xr.Coordinates(coords, indexes={})
+
+
+def _read_rows(array: Sliceable, rows: slice) -> np.ndarray:
     return array[rows]
 
 
-def write_result(result: xr.Dataset, out: Any) -> None:
-    extra = [str(name) for name in result.coords if name not in result.dims]
-    with build_store(out, result.attrs | ({"coordinates": " ".join(extra)} if extra else {})) as draft:
+def write_result(result: xr.Dataset, out: Location) -> None:
+    """Store a result, in the place of any earlier one at `out`."""
+    attributes = dict(result.attrs)
+    # By this attribute xarray tells coordinates that are not dimensions from data variables.
+    if other_coords := [str(name) for name in result.coords if name not in result.dims]:
+        attributes["coordinates"] = " ".join(other_coords)
+    with build_store(out, attributes) as draft:
         for name, variable in result.variables.items():
             if name in result.xindexes and result.indexes[name].dtype == TEXT:
                 data = result.indexes[name]
@@ -81,49 +114,47 @@ def write_result(result: xr.Dataset, out: Any) -> None:
             draft.write_array(str(name), data, tuple(map(str, variable.dims)), description)
 
 
-def read_result(path: Any, *, lazy_labels: bool = False, budget: Budget | None = None) -> xr.Dataset:
-    """With `lazy_labels`, a long axis of text has a Dask array of labels in place of an index.
+def read_result(path: Location, *, lazy_labels: bool = False, budget: Budget | None = None) -> xr.Dataset:
+    """Open a stored result, or a copy of one that xarray has saved.
 
-    With a `budget`, labels that would not fit are refused.
+    With `lazy_labels`, a long axis of text has a Dask array of labels in place of an index. With a `budget`, labels
+    that would not fit are refused.
     """
-    if (copy := _saved_by_xarray(path)) is not None:
-        return copy
-    folder = Folder(path)
-    if folder.attrs["kind"] == "matrix":
+    if _is_saved_by_xarray(path):
+        return _read_xarray_copy(path)
+    store = Folder(path)
+    if store.attrs["kind"] == "matrix":
         raise InputError(f"{path} is a matrix, not a result; open it with open_matrix")
-    extra = folder.attrs.pop("coordinates", "").split()
-    axes = {name: array for name, array in folder.arrays.items() if name in array.dims}
+    other_coords = store.attrs.pop("coordinates", "").split()
+    axes = {name: array for name, array in store.arrays.items() if name in array.dims}
     require_room_for_labels(axes.values(), budget)
     unread = {name: array for name, array in axes.items() if lazy_labels and array.has_many_labels}
     variables = {
-        name: (array.dims, lazy(array), array.attrs) for name, array in folder.arrays.items() if name not in axes
+        name: (array.dims, lazy(array), array.attrs) for name, array in store.arrays.items() if name not in axes
     }
     coords = {
         name: (name, array.read_labels() if array.dtype == object else array[:], array.attrs)
         for name, array in axes.items()
         if name not in unread
     }
-    return xr.Dataset(variables, coords, folder.attrs).assign_coords(unread_labels(unread, {})).set_coords(extra)
+    result = xr.Dataset(variables, coords, store.attrs)
+    return result.assign_coords(make_lazy_coords(unread, {})).set_coords(other_coords)
 
 
-def unread_labels(axes: Mapping[str, StoredArray], sizes: Mapping[Any, int]) -> xr.Coordinates:
-    """Coordinates that read their labels only when asked for them. They have no index, which would read them all."""
-    coords = {}
-    for dim, array in axes.items():
-        shape = (sizes.get(dim, len(array)),)
-        coords[dim] = (dim, by_rows(partial(_rows_of, array), shape, array.dtype, array.chunks[0]), array.attrs)
-    return xr.Coordinates(coords, indexes={})
+def _is_saved_by_xarray(path: Location) -> bool:
+    """A copy that was saved with `to_zarr` has hdscale's attributes but none of its checksums."""
+    if is_web(path):
+        return False
+    if attributes := attributes_of(path):
+        return not is_sealed(attributes)
+    # Version 2 of Zarr's format keeps attributes in a file of their own.
+    return b'"hdscale_format"' in (read_file(resolved(path), ".zattrs") or b"")
 
 
-def _saved_by_xarray(path: Any) -> xr.Dataset | None:
-    """A result that its user saved with `to_zarr`, which has hdscale's attributes but none of its checksums."""
-    place, attributes = resolved(path), attributes_of(path)
-    if is_web(path) or is_sealed(attributes):
-        return None
-    if not attributes and b'"hdscale_format"' not in (read_file(place, ".zattrs") or b""):
-        return None
+def _read_xarray_copy(path: Location) -> xr.Dataset:
+    place = resolved(path)
     with reaching(place):
-        # The coarsest unit that holds the times, since nanoseconds do not reach beyond the years 1678 to 2262.
+        # This takes the coarsest unit that holds the times, since nanoseconds reach only from 1678 to 2262.
         times = xr.coders.CFDatetimeCoder(time_unit="s")
         copy = xr.open_zarr(str(place), consolidated=False, decode_times=times, decode_timedelta=False)
     check_format(path, copy.attrs["hdscale_format"])

@@ -1,44 +1,36 @@
-"""Setting appended entries aside, in a folder beside their store, and taking them back."""
+"""Setting appended parts aside, in a folder beside their store, and putting them back."""
 
 import os
 from collections.abc import Callable, Collection
 from pathlib import Path, PurePosixPath
-from typing import Any
 
+from hdscale.declarations.shared import Location
 from hdscale.execution.budget import Budget
 from hdscale.execution.checkpoint import digest
 from hdscale.store.appending import Appender
-from hdscale.store.contents import Reason, SourceFile, Withdrawal
+from hdscale.store.contents import Part, Reason, SourceFile, Withdrawal
 from hdscale.store.folder import kind_of
-from hdscale.store.locations import copy_file, is_url, make_folder, reaching, resolved, sync
+from hdscale.store.locations import Place, copy_file, is_url, make_folder, reaching, resolved, sync
 from hdscale.store.matrix_store import read_matrix, write_matrix
 from hdscale.store.permissions import copy_permissions
 
-# The entries as they were read, which are kept even if their file is no longer to be had.
+# The store that keeps a part's entries as they were read, in case its files are gone by the time it is put back.
 ENTRIES = "entries.zarr"
+_FILES_NAMED = 3
+
+# Gives the path of a file that a part was read from, or None if that has since changed or gone.
+FileFinder = Callable[[SourceFile], Path | None]
 
 
 def withdraw(
-    store: Appender, ids: Collection[str], reason: Reason, budget: Budget, find: Callable[[SourceFile], Path | None]
+    store: Appender, ids: Collection[str], reason: Reason, budget: Budget, find: FileFinder
 ) -> list[Withdrawal]:
-    """Take parts out of a store. `find` gives a file that a part was read from, if it is still as it was."""
-    withdrawn = []
-    for part in (part for part in store.contents.parts if part.id in ids):
-        # By content, so that a file which fails again is not copied again.
-        mark = (part.files[0].digest if part.files else None) or part.id
-        name = f"{store.path.name}.set-aside/{part.date + '-' if part.date else ''}{digest(mark)[:8]}"
-        folder = store.path.parent / name
-        with reaching(folder):
-            make_folder(folder)
-            if isinstance(folder, Path):
-                copy_permissions(store.path, folder.parent)
-            write_matrix(store.labelled(part), folder / ENTRIES, budget)
-            for file in part.files:
-                copy = folder / PurePosixPath(file.name.partition("?")[0]).name
-                if (found := find(file)) and str(found) != str(copy):
-                    copy_file(found, copy)
-            sync(folder)
-        withdrawn.append(Withdrawal(part.id, part.files, part.date, reason, name))
+    """Take the parts with these ids out of a store, and set their entries and files aside."""
+    withdrawn = [
+        Withdrawal(part.id, part.files, part.date, reason, folder=_copy_aside(store, part, budget, find))
+        for part in store.contents.parts
+        if part.id in ids
+    ]
     if withdrawn:
         store.remove(ids)
         failures = store.contents.failures + (len(withdrawn) if reason == "gate" else 0)
@@ -46,46 +38,76 @@ def withdraw(
     return withdrawn
 
 
+def _copy_aside(store: Appender, part: Part, budget: Budget, find: FileFinder) -> str:
+    """Return the folder of the copy, as a path from beside the store."""
+    # The folder is named by content, so that a file which fails again is not copied again.
+    content = part.files[0].digest if part.files else None
+    date = f"{part.date}-" if part.date else ""
+    name = f"{store.path.name}.set-aside/{date}{digest(content or part.id)[:8]}"
+    folder = store.path.parent / name
+    with reaching(folder):
+        make_folder(folder)
+        if isinstance(store.path, Path) and isinstance(folder, Path):
+            copy_permissions(store.path, folder.parent)
+        write_matrix(store.open_with_ids(part), folder / ENTRIES, budget)
+        for file in part.files:
+            original = find(file)
+            copy = folder / PurePosixPath(file.name.partition("?")[0]).name
+            if original and str(original) != str(copy):
+                copy_file(original, copy)
+        sync(folder)
+    return name
+
+
 def restore(store: Appender, ids: Collection[str], *, pending: bool) -> list[str]:
-    """Put back parts that were set aside, and say so. If one's folder is gone, its files may be taken again instead."""
-    said = []
-    for one in [one for one in store.contents.withdrawn if one.id in ids]:
-        names, entries = _names(one, store.path), store.path.parent / one.folder / ENTRIES
+    """Put back parts that were set aside, and return a message about each.
+
+    A part whose folder is gone is only forgotten, so that a pipeline will read its files again.
+    """
+    messages = []
+    for part in [part for part in store.contents.withdrawn if part.id in ids]:
+        files = _name_files(part, store.path)
+        entries = store.path.parent / part.folder / ENTRIES
         if kind_of(entries):
-            store.append(read_matrix(entries), one.files, date=one.date, pending=pending, part_id=one.id)
-            said.append(f"{names} was put back into {shown_beside(store.path, store.path.name)}")
+            store.append(read_matrix(entries), part.files, date=part.date, pending=pending, part_id=part.id)
+            messages.append(f"{files} was put back into {shown_beside(store.path, store.path.name)}")
         else:
-            said.append(f"{shown_beside(store.path, one.folder)} is gone, so the next run takes {names} again")
-    if said:
-        store.commit(withdrawn=tuple(one for one in store.contents.withdrawn if one.id not in ids))
-    return said
+            messages.append(f"{shown_beside(store.path, part.folder)} is gone, so the next run takes {files} again")
+    if messages:
+        store.commit(withdrawn=tuple(part for part in store.contents.withdrawn if part.id not in ids))
+    return messages
 
 
-def described(withdrawal: Withdrawal, store: Any) -> str:
-    """Which files were set aside, and where."""
-    shown, folder = (shown_beside(store, name) for name in (resolved(store).name, withdrawal.folder))
-    return f"{_names(withdrawal, store)} was taken out of {shown} and set aside in {folder}"
+def described(withdrawal: Withdrawal, store: Location) -> str:
+    """Say which files were set aside, and where."""
+    store_name = shown_beside(store, resolved(store).name)
+    folder = shown_beside(store, withdrawal.folder)
+    return f"{_name_files(withdrawal, store)} was taken out of {store_name} and set aside in {folder}"
 
 
-def _names(withdrawal: Withdrawal, store: Any) -> str:
-    names = [shown_beside(store, file.name) for file in withdrawal.files[:3]]
-    more = len(withdrawal.files) - len(names)
-    return (", ".join(names) or "a table from memory") + (f" and {more:,} more" if more else "")
+def _name_files(withdrawal: Withdrawal, store: Location) -> str:
+    if not withdrawal.files:
+        return "a table from memory"
+    names = ", ".join(shown_beside(store, file.name) for file in withdrawal.files[:_FILES_NAMED])
+    more = len(withdrawal.files) - _FILES_NAMED
+    return f"{names} and {more:,} more" if more > 0 else names
 
 
-def name_beside(store: Any, place: Any) -> str:
-    """A place by its path from the folder that holds the store, so that the two can be moved together."""
-    return str(place) if is_url(store) or is_url(place) else os.path.relpath(place, store.parent)
+def name_beside(store: Place, place: Place | str) -> str:
+    """Name a place by its path from the folder that holds the store, so that the two can be moved together."""
+    return str(place) if is_url(store) or is_url(place) else os.path.relpath(str(place), str(store.parent))
 
 
-def place_beside(store: Any, name: str) -> Any:
-    """The inverse of `name_beside`."""
+def place_beside(store: Place, name: str) -> Place | str:
+    """Find the place that has this path from the folder that holds the store. A URL or an absolute path is kept."""
     if is_url(name) or os.path.isabs(name):
         return name
-    return store.parent / name if is_url(store) else Path(os.path.normpath(store.parent / name))
+    return Path(os.path.normpath(store.parent / name)) if isinstance(store, Path) else store.parent / name
 
 
-def shown_beside(store: Any, name: str) -> str:
-    """For a message: from the working folder if it lies below that."""
+def shown_beside(store: Location, name: str) -> str:
+    """Show such a place in a message, by its path from the working folder if it lies below that."""
     place = place_beside(resolved(store), name)
-    return str(place.relative_to(Path.cwd()) if isinstance(place, Path) and place.is_relative_to(Path.cwd()) else place)
+    if isinstance(place, Path) and place.is_relative_to(Path.cwd()):
+        return str(place.relative_to(Path.cwd()))
+    return str(place)

@@ -1,4 +1,4 @@
-"""The folder `OUT.partial`, which holds an output's lock, its checkpoints, and its draft until that is whole."""
+"""The workspace of an output: the folder `OUT.partial`, which holds its lock, its checkpoints and its draft."""
 
 import os
 import stat
@@ -8,11 +8,12 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
 
+from hdscale.declarations.shared import Location
 from hdscale.errors import HdscaleError, InputError, Restart
 from hdscale.execution.checkpoint import Checkpoint
 from hdscale.store.locations import (
+    Place,
     copy_files,
     files_under,
     make_folder,
@@ -25,61 +26,107 @@ from hdscale.store.locations import (
 from hdscale.store.locks import locked
 from hdscale.store.permissions import copy_tree_permissions, restrict_folder
 
+# The file that holds the metadata of a Zarr group or array. At the top of a store it is called the root document.
 ROOT = "zarr.json"
-_NEW, _OLD = "hdscale-new", "hdscale-old"
-_claimed: ContextVar[Mapping[str, "Workspace"]] = ContextVar("claimed", default=MappingProxyType({}))
+_NEW_STORE = "hdscale-new"
+_OLD_STORE = "hdscale-old"
+# The workspaces that the caller has locked already, by their outputs.
+_held_workspaces: ContextVar[Mapping[str, "Workspace"]] = ContextVar("held", default=MappingProxyType({}))
 
 
-def _beside(target: Any) -> Any:
+def _name_workspace(target: Place) -> Place:
     return target.with_name(f"{target.name}.partial")
 
 
-def find_finished_draft(target: Any) -> Any:
-    """The finished draft of a store, if a writer has removed the old store and not yet put the new one in its place."""
+def find_finished_draft(target: Place) -> Place | None:
+    """Find a store's finished draft, if a writer has removed the old store and not yet put the new one in its place."""
     if not target.name or read_file(target, ROOT) is not None:
         return None
     if isinstance(target, Path) and target.exists():
         # On a disk the old store leaves in one step, so whatever is there now is someone else's.
         return None
-    draft = _beside(target) / _NEW
+    draft = _name_workspace(target) / _NEW_STORE
     return draft if b'"hdscale_checksum"' in (read_file(draft, ROOT) or b"") else None
 
 
 @dataclass(frozen=True)
 class Workspace:
-    target: Any
-    folder: Any
+    """The locked workspace `folder` of the output `target`. `check_lock` raises `Busy` if the lock has been lost."""
+
+    target: Place
+    folder: Place
     checkpoint: Checkpoint
     check_lock: Callable[[], None]
 
     @property
-    def draft(self) -> Any:
-        return self.folder / _NEW
+    def draft(self) -> Place:
+        """Where the new store is built."""
+        return self.folder / _NEW_STORE
 
     def commit(self) -> None:
         """Put the finished store at `draft` in the target's place. At every moment one of the two opens whole."""
         self.check_lock()
-        target, draft = self.target, self.draft
-        if isinstance(target, Path):
-            remove(self.folder / _OLD)
-            if target.exists():
-                copy_tree_permissions(target, draft, target / ROOT)
-                target.rename(self.folder / _OLD)
-            draft.rename(target)
-            sync_entry(target.parent)
-            remove(self.folder / _OLD)
-            return
-        # Object storage cannot rename. A store counts only while it has its root document.
-        with reaching(target):
-            for path in (target / ROOT, target):
-                remove(path)
-            for names in ([name for name in files_under(draft) if name != ROOT], [ROOT]):
-                copy_files(draft, target, names)
-            for path in (draft / ROOT, draft):
-                remove(path)
+        if isinstance(self.target, Path) and isinstance(self.folder, Path):
+            _replace_by_renaming(self.target, self.folder)
+        else:
+            _replace_by_copying(self.target, self.draft)
 
 
-def _make_workspace(folder: Any, target: Any) -> None:
+def _replace_by_renaming(target: Path, folder: Path) -> None:
+    new = folder / _NEW_STORE
+    old = folder / _OLD_STORE
+    remove(old)
+    if target.exists():
+        copy_tree_permissions(target, new, target / ROOT)
+        target.rename(old)
+    new.rename(target)
+    sync_entry(target.parent)
+    remove(old)
+
+
+def _replace_by_copying(target: Place, draft: Place) -> None:
+    """Object storage cannot rename. A store counts only while it has its root, so that goes first and comes last."""
+    with reaching(target):
+        remove(target / ROOT)
+        remove(target)
+        copy_files(draft, target, [name for name in files_under(draft) if name != ROOT])
+        copy_files(draft, target, [ROOT])
+        remove(draft / ROOT)
+        remove(draft)
+
+
+@contextmanager
+def claimed(out: Location) -> Iterator[Workspace]:
+    """Lock an output, and yield its workspace. A caller that holds the lock already gets the same workspace.
+
+    Checkpoints are saved if the block is interrupted, and dropped if it succeeds.
+    """
+    target = resolved(out)
+    if held := _held_workspaces.get().get(str(target)):
+        yield held
+        return
+    if not target.name:
+        raise InputError(f"the output {out} needs a name of its own")
+    folder = _name_workspace(target)
+    with reaching(target):
+        _make_workspace(folder)
+    try:
+        with locked(folder / "hdscale.lock", out) as check_lock:
+            workspace = Workspace(target, folder, Checkpoint(folder), check_lock)
+            _prepare(workspace, out)
+            with _holding(workspace):
+                yield workspace
+            with reaching(target):
+                workspace.checkpoint.clear()
+                remove(folder / _NEW_STORE)
+                remove(folder / _OLD_STORE)
+    finally:
+        if isinstance(folder, Path):
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def _make_workspace(folder: Place) -> None:
     if not isinstance(folder, Path):
         make_folder(folder)
         return
@@ -92,45 +139,26 @@ def _make_workspace(folder: Any, target: Any) -> None:
             raise InputError(f"{folder} is needed for work in progress, but is not a folder; move it away")
 
 
-@contextmanager
-def claimed(out: Any) -> Iterator[Workspace]:
-    """Lock an output. Its checkpoints are saved if the block is interrupted, and dropped if it succeeds.
+def _prepare(workspace: Workspace, out: Location) -> None:
+    """Finish the commit of a writer that was killed, and close the workspace to those who may not use the output."""
+    target = workspace.target
+    if find_finished_draft(target):
+        workspace.commit()
+    if isinstance(target, Path) and isinstance(workspace.folder, Path):
+        if target.is_dir() and not os.access(target, os.W_OK):
+            raise InputError(f"{out} is read-only; make it writable, or choose another path")
+        restrict_folder(workspace.folder, like=target)
 
-    The workspace is no more open to other users than the output that it will replace.
-    """
-    target = resolved(out)
-    if held := _claimed.get().get(str(target)):
-        yield held
-        return
-    if not target.name:
-        raise InputError(f"the output {out} needs a name of its own")
-    folder = _beside(target)
-    with reaching(target):
-        _make_workspace(folder, target)
+
+@contextmanager
+def _holding(workspace: Workspace) -> Iterator[None]:
+    token = _held_workspaces.set({**_held_workspaces.get(), str(workspace.target): workspace})
     try:
-        with locked(folder / "hdscale.lock", out) as check:
-            workspace = Workspace(target, folder, Checkpoint(folder), check)
-            if find_finished_draft(target):
-                workspace.commit()
-            if isinstance(folder, Path):
-                if target.is_dir() and not os.access(target, os.W_OK):
-                    raise InputError(f"{out} is read-only; make it writable, or choose another path")
-                restrict_folder(folder, like=target)
-            token = _claimed.set({**_claimed.get(), str(target): workspace})
-            try:
-                yield workspace
-            except (KeyboardInterrupt, SystemExit, Restart):
-                # What waits to be saved may have been on a worker that is gone.
-                with suppress(HdscaleError):
-                    workspace.checkpoint.flush()
-                raise
-            finally:
-                _claimed.reset(token)
-            with reaching(target):
-                workspace.checkpoint.clear()
-                for name in (_NEW, _OLD):
-                    remove(folder / name)
+        yield
+    except (KeyboardInterrupt, SystemExit, Restart):
+        # What waits to be saved may have been on a worker that is gone.
+        with suppress(HdscaleError):
+            workspace.checkpoint.flush()
+        raise
     finally:
-        if isinstance(folder, Path):
-            with suppress(OSError):
-                folder.rmdir()
+        _held_workspaces.reset(token)

@@ -97,7 +97,9 @@ class Draft:
             source = storable_times(np.asarray(source))
         shape = source.shape
         chunks = choose_chunks(shape, source.dtype.itemsize)
-        array = self.create_array(name, shape=shape, dtype=source.dtype, dims=dims, chunks=chunks, attributes=attributes)
+        array = self.create_array(
+            name, shape=shape, dtype=source.dtype, dims=dims, chunks=chunks, attributes=attributes
+        )
         if 0 in shape:
             return
         step = chunks[0] * _CHUNKS_AT_ONCE if chunks[1:] == shape[1:] else chunks[0]
@@ -109,7 +111,9 @@ class Draft:
     ) -> None:
         """Zarr takes text only as Python objects, so only one chunk at a time leaves its Arrow buffers."""
         chunks = choose_chunks(labels.shape, labels.nbytes // len(labels))
-        array = self.create_array(name, shape=labels.shape, dtype=object, dims=dims, chunks=chunks, attributes=attributes)
+        array = self.create_array(
+            name, shape=labels.shape, dtype=object, dims=dims, chunks=chunks, attributes=attributes
+        )
         encoded = array.text_as_bytes()
         for first in range(0, len(labels), chunks[0]):
             text = to_text(labels[first : first + chunks[0]])
@@ -130,7 +134,9 @@ class Draft:
         self._checkpoint.remove()
         sync(self.path)
         needs_latest_format = self._has_coarse_times or is_appended(attributes)
-        write_root(self.path, attributes, self._array_checksums, FORMAT_VERSION if needs_latest_format else FIRST_FORMAT)
+        write_root(
+            self.path, attributes, self._array_checksums, FORMAT_VERSION if needs_latest_format else FIRST_FORMAT
+        )
 
     def discard(self) -> None:
         self._checkpoint.remove()

@@ -92,8 +92,8 @@ class ZarrArray:
 
     Zarr is given one chunk in each call. A thread then holds only one decoded chunk, and an error can name the chunk.
 
-    Bulk arrays, which hold numbers in more than one chunk, call Zarr's compressor and checksum directly. Zarr's pipeline
-    of codecs takes a fixed time for each chunk, which would slow ingest and out-of-core fits by a quarter or more.
+    Bulk arrays, which hold numbers in more than one chunk, call Zarr's compressor and checksum directly. Zarr's
+    pipeline of codecs takes a fixed time for each chunk, which would slow large ingests and fits by a fifth or more.
     """
 
     def __init__(self, folder: Place, metadata: "ArrayV3Metadata") -> None:

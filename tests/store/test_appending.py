@@ -16,9 +16,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hdscale
-from hdscale.store import arrays
 from tests.inputs import matrix_of, saved
 from tests.kills import killed_at
+from tests.store.spying import record_chunks_read
 
 HEADER = "user,item,rating\n"
 
@@ -117,14 +117,14 @@ def test_an_append_neither_reads_nor_writes_the_entries_of_a_large_history(monke
     users, items = np.divmod(np.arange(2_200_000), 1000)
     hdscale.ingest(pd.DataFrame({"user": users, "item": items, "rating": np.float32(3)}), "r.zarr")
     before = {path.stat().st_ino for path in Path("r.zarr/X/data").rglob("*") if path.is_file()}
-    read, real = [], arrays.read_files
-    monkeypatch.setattr(arrays, "read_files", lambda store, names: read.extend(names) or real(store, names))
+    read = record_chunks_read(monkeypatch)
     for rating in (4, 5):
         opened = append(file(f"{rating}.csv", f"0,0,{rating}\n"))
-    assert not [name for name in read if name.startswith("X/")]
+    assert not [name for name in read if "/X/" in name]
     assert before <= {path.stat().st_ino for path in Path("r.zarr").rglob("*")}
     assert "at most 2,200,002 entries" in hdscale.summarise(opened)[0]
     assert (opened[0, :2].values.tolist(), matrix_of("r.zarr").entries) == ([5, 3], 2_200_000)
+    assert [name for name in read if "/X/" in name]
 
 
 def test_no_part_of_an_appended_store_passes_for_the_whole_and_ingest_joins_them():

@@ -49,7 +49,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 @pytest.fixture
 def serve(monkeypatch):
     """A function that sets how the server behaves, and gives the URL of its file."""
-    monkeypatch.setattr(remote, "PAUSES", (0, 0), raising=False)
+    monkeypatch.setattr(remote, "RETRY_PAUSES", (0, 0))
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         server.released = threading.Event()
@@ -73,12 +73,12 @@ def failure(url):
 
 def test_a_download_goes_on_while_bytes_arrive(serve, monkeypatch):
     monkeypatch.setattr(aiohttp.client, "DEFAULT_TIMEOUT", aiohttp.ClientTimeout(total=0.5))
-    monkeypatch.setattr(remote, "SILENCE", 1.0, raising=False)
+    monkeypatch.setattr(remote, "SILENCE_SECONDS", 1.0)
     assert matrix_of(serve(pause=0.15)).shape == (9, 2)
 
 
 def test_silence_ends_a_download(serve, monkeypatch):
-    monkeypatch.setattr(remote, "SILENCE", 0.1, raising=False)
+    monkeypatch.setattr(remote, "SILENCE_SECONDS", 0.1)
     status, message = failure(serve(lines=3, stall=2))
     assert (status, message.rpartition(": ")[2]) == (1, "the server stopped answering")
 

@@ -16,6 +16,7 @@ import hdscale
 from hdscale.execution import executor
 from hdscale.store import arrays, labels
 from tests.inputs import matrix_of, saved
+from tests.store.spying import record_chunks_read
 
 COUNT = 100_000
 
@@ -44,12 +45,12 @@ def test_ids_are_not_held_as_objects(long_ids, name):
 
 @pytest.mark.parametrize("name", ["r.zarr", "m.zarr"])
 def test_info_reads_no_more_labels_than_it_shows(long_ids, name, monkeypatch):
-    read, real = [], arrays.read_files
-    monkeypatch.setattr(arrays, "read_files", lambda store, names: read.extend(names) or real(store, names))
+    read = record_chunks_read(monkeypatch)
     described = hdscale.info(long_ids / name)
     assert "100,000 x 7" in hdscale.summarise(described)[0]
-    assert {chunk for chunk in read if chunk.startswith(("obs/", "row/"))} <= {"obs/_index/c/0"}
+    assert all(chunk.endswith("/obs/_index/c/0") for chunk in read if "/obs/" in chunk or "/row/" in chunk)
     assert described["row"][-1].values == f"{COUNT - 1:053d}u"
+    assert read
 
 
 def test_what_info_opens_can_still_be_used(long_ids):

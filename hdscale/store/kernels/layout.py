@@ -1,4 +1,4 @@
-"""Moving entries into the order that other kernels read them in."""
+"""Putting values in the order in which other kernels read them: transposing dense blocks, and sorting entries."""
 
 import numpy as np
 
@@ -8,9 +8,13 @@ from hdscale.jit.vectors import LANES, transpose_square
 
 @kernel
 def transpose_into(source: np.ndarray, target: np.ndarray) -> None:
-    """`target[:, :len(source)] = source.T`, for C-contiguous arrays of one dtype."""
+    """Set `target[:, :len(source)] = source.T`, for C-contiguous arrays of one dtype.
+
+    Whole squares are transposed in vector registers, in bands that stay in the cache. The edges follow one by one.
+    """
     height, width = source.shape
-    rows, columns = height - height % LANES, width - width % LANES
+    rows = height - height % LANES
+    columns = width - width % LANES
     for band in range(0, rows, 8 * LANES):
         for j in range(0, columns, LANES):
             for i in range(band, min(band + 8 * LANES, rows), LANES):
@@ -21,7 +25,7 @@ def transpose_into(source: np.ndarray, target: np.ndarray) -> None:
 
 
 def row_major(block: np.ndarray) -> np.ndarray:
-    """`block` as a C-contiguous array of a dtype that the kernels take; a copy only if it must be."""
+    """Make a block C-contiguous and of a dtype that the kernels take. It is copied only if it must be."""
     if block.dtype == bool:
         block = block.view(np.uint8)
     elif block.dtype == np.float16 or not block.dtype.isnative or block.itemsize > 8:
@@ -35,7 +39,10 @@ def row_major(block: np.ndarray) -> np.ndarray:
 
 @kernel
 def counting_order(keys: np.ndarray, order: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """`order` rearranged, stably, so that `keys[order]` rises; and where each of the `size` keys starts in it."""
+    """A stable counting sort of the positions `order` by their `keys`, which lie in `range(size)`.
+
+    Returns the sorted positions, and where those of each key start among them.
+    """
     start = np.zeros(size + 2, np.int64)
     for i in range(len(order)):
         start[keys[i] + 2] += 1
@@ -51,19 +58,23 @@ def counting_order(keys: np.ndarray, order: np.ndarray, size: int) -> tuple[np.n
 
 @kernel
 def keep_latest(order: np.ndarray, start: np.ndarray, columns: np.ndarray, times: np.ndarray) -> int:
-    """Thin `order`, sorted by row and column, to one entry a pair: the latest, or without `times` the last.
+    """Keep one entry of each pair: the latest, or if `times` is empty the last.
 
-    Works in place on `order` and on `start`, where the rows begin, and returns the number kept.
+    `order` lists the entries by row and column, and `start` says where each row begins in it. Both are changed in
+    place, and the number of entries kept is returned.
     """
-    kept = first = 0
+    kept = 0
+    first = 0
     for row in range(len(start) - 1):
-        previous = -1
-        for at in range(first, start[row + 1]):
-            entry = order[at]
-            if columns[entry] != previous:
-                order[kept], previous = entry, columns[entry]
+        previous_column = -1
+        for position in range(first, start[row + 1]):
+            entry = order[position]
+            if columns[entry] != previous_column:
+                order[kept] = entry
+                previous_column = columns[entry]
                 kept += 1
             elif len(times) == 0 or not times[entry] < times[order[kept - 1]]:
                 order[kept - 1] = entry
-        first, start[row + 1] = start[row + 1], kept
+        first = start[row + 1]
+        start[row + 1] = kept
     return kept
