@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hdscale.declarations.shared import Location
 from hdscale.errors import InputError, listing, redacted
@@ -40,7 +40,7 @@ class InputFile:
     """One file of an input, or a Zarr store, which counts as one file of unknown size and version."""
 
     # An absolute path, a file in object storage, or the text of an http URL.
-    place: Place | str
+    place: Any
     # The `key=value` folders between the source and the file.
     partition: Partition
     size: int | None
@@ -61,7 +61,7 @@ class InputFile:
     def local(self) -> Path:
         """Return the file itself, or a copy under the same name that is downloaded once. A store stays where it is."""
         if self.is_store or not is_url(self.place):
-            return cast(Path, self.place)
+            return self.place
         if not self._copies:
             self._copies.append(download(self.place, self._get_download_folder(), self.size))
         return self._copies[0]

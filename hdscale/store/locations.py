@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard, Union, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard, Union
 from urllib.parse import unquote
 
 from hdscale.declarations.shared import Location
@@ -50,12 +50,12 @@ def is_place(value: object) -> TypeGuard[Location]:
     return isinstance(value, str | os.PathLike) or hasattr(value, "fs")
 
 
-def located(location: Location) -> Place:
+def located(location: Location) -> Any:
     """Parse a path or a URL. A URL that holds a secret is refused, since it would show in messages and in stores."""
     if not is_place(location):
         raise InputError(f"expected a path, not {type(location).__name__}")
     if hasattr(location, "fs"):
-        return cast("UPath", location)
+        return location
     if not isinstance(location, str) or not is_url(location):
         return _parse_local_path(os.fspath(location))
     if redacted(location) != location:

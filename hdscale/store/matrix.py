@@ -83,7 +83,7 @@ class DenseMatrix(LabelledMatrix):
     `row_shape` is the shape of a row before it was flattened.
     """
 
-    array: Sliceable
+    array: Any
     missing_code: int | None = None
     transposed: bool = False
     dims: tuple[str, ...] = DIMS
@@ -144,10 +144,10 @@ class SparseMatrix(LabelledMatrix):
     """
 
     indptr: np.ndarray
-    indices: Sliceable
-    data: Sliceable
+    indices: Any
+    data: Any
     absent: str
-    times: Sliceable | None = None
+    times: Any = None
     stored_rows: Callable[[slice], Callable[[], Csr]] | None = None
 
     @property

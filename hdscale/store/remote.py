@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
-from hdscale.declarations.shared import Location
 from hdscale.errors import HdscaleError, InputError, redacted
 from hdscale.execution.scratch import scratch_folder
 from hdscale.store.locations import Place, is_web, located, reaching, resolved
@@ -34,7 +33,7 @@ def fetch_web_details(url: str) -> dict[str, Any] | None:
             return None
 
 
-def local_copy(location: Location) -> Path:
+def local_copy(location: Any) -> Path:
     """Return a local path as it is. Download a URL to a file of the same name, which lasts as long as the process."""
     if is_web(location):
         return download(str(location), scratch_folder())

@@ -5,6 +5,7 @@ They are not memory-mapped, because mapped pages count as resident memory.
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -84,8 +85,8 @@ class Spool:
             # Once on disk there is no reason to hold much back.
             self._allowance = min(self._allowance, 2**20)
 
-    def finish(self) -> np.ndarray | FileArray:
-        """Return all the rows, in memory if they stayed there. Nothing can be appended afterwards."""
+    def finish(self) -> Any:
+        """Return all the rows, as a NumPy array if they stayed in memory and otherwise as a `FileArray`."""
         if self._file is not None:
             self._flush()
             return self._file

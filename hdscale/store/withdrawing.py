@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Collection
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from hdscale.declarations.shared import Location
 from hdscale.execution.budget import Budget
@@ -98,7 +99,7 @@ def name_beside(store: Place, place: Place | str) -> str:
     return str(place) if is_url(store) or is_url(place) else os.path.relpath(str(place), str(store.parent))
 
 
-def place_beside(store: Place, name: str) -> Place | str:
+def place_beside(store: Place, name: str) -> Any:
     """Find the place that has this path from the folder that holds the store. A URL or an absolute path is kept."""
     if is_url(name) or os.path.isabs(name):
         return name

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
+from typing import Any
 
 from hdscale.declarations.shared import Location
 from hdscale.errors import HdscaleError, InputError, Restart
@@ -53,13 +54,13 @@ def find_finished_draft(target: Place) -> Place | None:
 class Workspace:
     """The locked workspace `folder` of the output `target`. `check_lock` raises `Busy` if the lock has been lost."""
 
-    target: Place
+    target: Any
     folder: Place
     checkpoint: Checkpoint
     check_lock: Callable[[], None]
 
     @property
-    def draft(self) -> Place:
+    def draft(self) -> Any:
         """Where the new store is built."""
         return self.folder / _NEW_STORE
 
