@@ -287,9 +287,9 @@ def _reweighted_sweep(graph: Layout, sweeps: Sweeps, work: Pointer, behind: int,
         for k in range(sweeps.edge_start[v], sweeps.edge_start[v + 1]):
             edge = sweeps.edges[k]
             message = graph.message_start[edge]
-            if sweeps.position[edge] != behind:
-                for i in range(states):
-                    work[message + i] += work[temporary + i]
+            is_ahead = sweeps.position[edge] != behind
+            for i in range(states if is_ahead else 0):
+                work[message + i] += work[temporary + i]
 
 
 @helper
