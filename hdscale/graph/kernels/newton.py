@@ -183,9 +183,8 @@ def take_steps(
     `sums` holds the evaluation at `state.coef`, and is cleared for the next one. A point whose KKT residual is within
     `tol` is recorded in `solution`, and its regression goes on to the next penalty.
     """
-    start, hessian_start, penalty_factor, reported_mean, total_weight, is_quadratic, penalties, length, ridge = (
-        objectives
-    )
+    start, hessian_start = objectives.start, objectives.hessian_start
+    penalties, length, ridge = objectives.penalties, objectives.length, objectives.ridge
     loss, gradient, hessian = sums
     coef, needs, base_coef, base_gradient, base_objective, base_kkt, path_step, iterations = state
     solved_coef, solved_loss, solved_kkt = solution
@@ -204,24 +203,24 @@ def take_steps(
         x, x0 = coef[terms], base_coef[terms]
         g, g0 = gradient[terms], base_gradient[terms]
         h = hessian[hessian_start[b] : hessian_start[b + 1]].reshape((count, count))
-        factor = penalty_factor[terms]
-        step, change, scratch, threshold = (
-            vectors[0][:count],
-            vectors[1][:count],
-            vectors[2][:count],
-            vectors[3][:count],
-        )
+        factor = objectives.penalty_factor[terms]
+        reported_mean = objectives.reported_mean[terms]
+        total_weight = objectives.total_weight[b]
+        is_quadratic = objectives.is_quadratic[b]
+        step, change = vectors[0][:count], vectors[1][:count]
+        scratch = vectors[2][:count]
+        threshold = vectors[3][:count]
         has_new_hessian = needs[b] == HESSIAN
         k = path_step[b]
 
         # Turn the sums into means, and add the ridge.
-        mean_loss = loss[b] / total_weight[b]
+        mean_loss = loss[b] / total_weight
         for a in range(count):
-            g[a] = g[a] / total_weight[b] + (ridge[b] * x[a] if a else 0.0)
+            g[a] = g[a] / total_weight + (ridge[b] * x[a] if a else 0.0)
             step[a] = x[a] - x0[a]
             change[a] = g[a] - g0[a]
             for c in range(a + 1 if has_new_hessian else 0):
-                h[a, c] = h[c, a] = h[a, c] / total_weight[b] + (ridge[b] if 0 < a == c else 0.0)
+                h[a, c] = h[c, a] = h[a, c] / total_weight + (ridge[b] if 0 < a == c else 0.0)
         iterations[b] += 1
 
         objective = mean_loss + _penalty_value(x, factor, penalties[b, k], ridge[b])
@@ -231,7 +230,7 @@ def take_steps(
                 x[a] = x0[a] + 0.25 * step[a]
             needs[b] = HESSIAN
         else:
-            if not has_new_hessian and not is_quadratic[b]:
+            if not has_new_hessian and not is_quadratic:
                 _update_bfgs(h, step, change, scratch)
             # Record the point for every penalty at which it is optimal.
             kkt = 0.0
@@ -239,7 +238,7 @@ def take_steps(
                 kkt = 0.0
                 for a in range(count):
                     threshold[a] = penalties[b, k] * factor[a] if factor[a] < np.inf else np.inf
-                    kkt = max(kkt, _kkt_violation(g[a] + reported_mean[start[b] + a] * g[0], x[a], threshold[a]))
+                    kkt = max(kkt, _kkt_violation(g[a] + reported_mean[a] * g[0], x[a], threshold[a]))
                 if kkt > tol and iterations[b] < max_iter:
                     break
                 for a in range(count):
@@ -258,7 +257,7 @@ def take_steps(
                 _minimise_model(h, g, x, threshold, max(0.1 * tol, 1e-3 * kkt), system)
                 # A new Hessian costs about count / 12 gradients, so the more terms there are, the longer it must last.
                 is_slow = kkt > base_kkt[b] * min(0.15 + count / 200, 0.6) and not has_new_hessian
-                needs[b] = HESSIAN if is_slow and not is_quadratic[b] else GRADIENT
+                needs[b] = HESSIAN if is_slow and not is_quadratic else GRADIENT
                 base_kkt[b] = kkt
 
         loss[b] = 0
