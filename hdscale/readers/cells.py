@@ -114,6 +114,11 @@ def is_categorical(cells: Sequence[str]) -> bool:
     return has_few_levels(cells) and len(list(groupby(cells))) > len(set(cells))
 
 
+def is_total_label(label: object) -> bool:
+    """Whether a row's label is one that a spreadsheet gives to the sum of the other rows."""
+    return re.sub(r"[\W_]+", "", str(label).lower()) in ("total", "totals", "sum", "grandtotal")
+
+
 def is_text(cells: pa.Array | pa.ChunkedArray) -> bool:
     """Whether an Arrow array holds strings."""
     return pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)

@@ -4,6 +4,7 @@ Each part is parsed on any thread, and its ids are then numbered in order by a `
 `store.entries.Entries`, which sorts them into a sparse matrix, on disk if need be.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -18,7 +19,7 @@ import pyarrow.compute as pc
 from hdscale.errors import InputError, listing
 from hdscale.execution.budget import Budget
 from hdscale.execution.executor import Runtime
-from hdscale.readers.cells import Where, describe_cell, is_text, parse_recoding
+from hdscale.readers.cells import Where, describe_cell, is_text, is_total_label, parse_recoding
 from hdscale.readers.filtering import filter_entries
 from hdscale.readers.layouts.long_roles import LongRoles, find_long_roles, infer_absent
 from hdscale.readers.layouts.resumable import ResumableReader, Stateful
@@ -111,7 +112,10 @@ class LongReader:
         self._time_parser = TimeParser(options.day_first)
         self._reader = ResumableReader(runtime)
         self._lines_without_id = self._lines_without_value = self._lines_without_time = 0
-        self._has_entries = False
+        self._entry_count = 0
+        # The sum of all the values, and the row code and value of the last entry, by which a line of totals is known.
+        self._value_sum = 0.0
+        self._last_entry = (0, 0.0)
 
     def read(self, table: Table, roles: LongRoles) -> None:
         """Add the entries of one table."""
@@ -163,20 +167,25 @@ class LongReader:
             self._lines_without_id += int((~has_ids & has_anything).sum())
             self._lines_without_value += int((has_ids & ~has_number).sum())
             batch = filter_entries(batch, is_entry)
-        self._has_entries |= len(batch.rows) > 0
+        if len(batch.rows):
+            self._entry_count += len(batch.rows)
+            with np.errstate(over="ignore", invalid="ignore"):
+                self._value_sum += float(batch.values.sum(dtype=float))
+            self._last_entry = (int(batch.rows[-1]), float(batch.values[-1]))
         self._entries.add(batch)
 
     def finish(self, source: str, absent: str, repeats: str = "latest") -> SparseMatrix:
         """Sort the entries into a matrix, with notes on the lines that were left out."""
         rows, columns = (vocabulary.finish() for vocabulary in self._vocabularies)
-        if self._lines_without_value and not self._has_entries:
+        if self._lines_without_value and not self._entry_count:
             raise InputError(
                 f"{source} holds no entries: the column of values is empty or missing on all "
                 f"{self._lines_without_value:,} lines; name another with --value, or leave it out with --drop if a "
                 "line just means present"
             )
-        if not self._has_entries:
+        if not self._entry_count:
             raise InputError(f"{source} holds no entries: no line has two ids and a value")
+        self._refuse_total(rows, source)
         self._runtime.recount()
         positions = (rows.positions, columns.positions)
         matrix = self._entries.matrix(axis(rows.labels), axis(columns.labels), absent, positions, repeats=repeats)
@@ -187,6 +196,17 @@ class LongReader:
             is_used = np.diff(matrix.indptr) > 0
             matrix = replace(matrix, rows=matrix.rows[is_used], indptr=matrix.indptr[np.append(True, is_used)])
         return replace(matrix, notes=(*self._write_notes(rows, columns), *matrix.notes))
+
+    def _refuse_total(self, rows: SortedIds, source: str) -> None:
+        """A line of totals that also sums the column ids would pass for an entry."""
+        code, value = self._last_entry
+        label = rows.labels[rows.positions[code]]
+        is_sum = self._entry_count > 2 and math.isclose(value, self._value_sum - value, rel_tol=1e-4)
+        if is_sum and is_total_label(label):
+            raise InputError(
+                f"{source} ends with a line {label!r} whose value, {value:g}, is the sum of the others; remove it, or "
+                f"leave it out with --missing {label!r}"
+            )
 
     def _write_notes(self, rows: SortedIds, columns: SortedIds) -> list[str]:
         left_out = {"id": self._lines_without_id, "value": self._lines_without_value}

@@ -139,7 +139,7 @@ def _check_id_column(cells: pa.Array, name: str, where: Where) -> None:
     if normalize_name(name) == "chamber":
         pattern, expected = r"(?i)^\s*(house|senate)?\s*$", "House or Senate"
     else:
-        pattern, expected = r"^\s*(\d{1,9}(\.0+)?)?\s*$", "a number"
+        pattern, expected = r"^\s*(\d{1,9}(\.0+)?)?\s*$", "a number in plain digits"
     text = cells.cast(pa.large_string())
     distinct = pc.unique(pc.run_end_encode(text).values)
     first_bad = pc.index(pc.match_substring_regex(distinct, pattern), False).as_py()

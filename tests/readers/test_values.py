@@ -207,3 +207,11 @@ def test_limits_on_a_line(read, monkeypatch):
 def test_a_comma_in_a_title_is_not_the_delimiter_of_lines_with_a_decimal_comma(read, delimiter):
     lines = "Study 4, second wave\nuser;item;rating\n1;10;4,5\n1;20;3,5\n2;10;0,5\n2;20;1,5\n"
     assert read(lines.replace(";", delimiter)).to_numpy().tolist() == [[4.5, 3.5], [0.5, 1.5]]
+
+
+def test_a_total_with_two_ids_is_no_entry(read):
+    lines = "user,item,rating\n1,10,4.5\n1,20,3\n2,10,0.5\n"
+    with pytest.raises(hdscale.InputError, match="'Total' whose value, 8, is the sum of the others"):
+        read(lines + "Total,40,8\n")
+    assert list(read(lines + "Total,40,8\n", missing=["Total"]).index) == ["1", "2"]
+    assert read(lines + "Total,10,2\n").loc["Total", "10"] == 2

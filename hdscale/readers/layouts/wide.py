@@ -13,19 +13,18 @@ import pyarrow.compute as pc
 
 from hdscale.errors import InputError, listing
 from hdscale.execution.executor import Runtime
-from hdscale.readers.cells import MISSING, NUMBER, Where, is_text
+from hdscale.readers.cells import MISSING, NUMBER, Where, is_text, is_total_label
 from hdscale.readers.layouts.resumable import ResumableReader
 from hdscale.readers.layouts.row_labels import RowLabels, clean_labels, serialize_columns
 from hdscale.readers.layouts.wide_roles import WideRoles, advise_on_doubtful_id, find_wide_roles
 from hdscale.readers.options import ReadOptions
-from hdscale.readers.table import SAVED_INDEX, Part, Table, normalize_name, require_width
+from hdscale.readers.table import SAVED_INDEX, Part, Table, require_width
 from hdscale.readers.tables.values import ValueParser
 from hdscale.store.entries import narrowed
 from hdscale.store.labels import axis
 from hdscale.store.matrix import DenseMatrix
 from hdscale.store.spool import FileArray, Spool
 
-_TOTALS = ("total", "totals", "sum", "grandtotal")
 # Small whole numbers are kept as int8, with this for missing.
 _MISSING_CODE = -128
 
@@ -172,7 +171,7 @@ def read_wide(tables: Iterable[Table], options: ReadOptions, runtime: Runtime) -
         raise InputError(f"{first.source} has no rows of data")
     rows = labels.finish(len(array), first_roles, options.day_first)
     notes = [_describe_layout(first, first_roles, options), *first_roles.notes, *table_notes[:5]]
-    if first_roles.label is not None and len(array) > 2 and normalize_name(str(rows.index[-1])) in _TOTALS:
+    if first_roles.label is not None and len(array) > 2 and is_total_label(rows.index[-1]):
         array = _drop_last_row(array)
         rows = rows[:-1]
         notes.append("the last line, a total, was left out")
