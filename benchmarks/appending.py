@@ -11,19 +11,18 @@ from harness import measured, run, scratch
 
 import hdscale
 
-NEW = 10**6
+RATINGS_PER_NIGHT = 10**6
 
 
 def write_ratings(path, count, users, seed):
-    """Ratings of 17,770 films in random order, each with a time."""
-    random, schema = (
-        np.random.default_rng(seed),
-        pa.schema(dict.fromkeys(("user", "item", "rating", "time"), pa.int64())),
-    )
-    lowest, highest = [[1], [1], [1], [1_700_000_000]], [[users + 1], [17_771], [6], [1_800_000_000]]
+    """Write ratings of 17,770 films in random order, each with a time."""
+    random = np.random.default_rng(seed)
+    schema = pa.schema(dict.fromkeys(("user", "item", "rating", "time"), pa.int64()))
+    lowest = [[1], [1], [1], [1_700_000_000]]
+    highest = [[users + 1], [17_771], [6], [1_800_000_000]]
     with pyarrow.csv.CSVWriter(path, schema) as writer:
-        for _ in range(count // NEW):
-            writer.write(pa.table(list(random.integers(lowest, highest, (4, NEW))), schema))
+        for _ in range(count // RATINGS_PER_NIGHT):
+            writer.write(pa.table(list(random.integers(lowest, highest, (4, RATINGS_PER_NIGHT))), schema))
     return path
 
 
@@ -34,12 +33,17 @@ def seconds_to_append(path, store):
 
 
 def history():
-    """Each store takes the same nights. The large ones have Netflix's users, and ten times as many."""
+    """Append the same three files to one small store and two large ones, with Netflix's users and ten times as many."""
     with scratch() as folder:
-        nights = [write_ratings(folder / f"{night}.csv", NEW, 480_189, night) for night in range(1, 4)]
-        for count, users in ((NEW, 4_802), (100 * NEW, 480_189), (100 * NEW, 4_801_890)):
-            name = f"{count // NEW}M by {users:,} users"
-            store, copy = folder / f"{name}.zarr", folder / "copy.zarr"
+        nights = [write_ratings(folder / f"{night}.csv", RATINGS_PER_NIGHT, 480_189, night) for night in range(1, 4)]
+        for count, users in (
+            (RATINGS_PER_NIGHT, 4_802),
+            (100 * RATINGS_PER_NIGHT, 480_189),
+            (100 * RATINGS_PER_NIGHT, 4_801_890),
+        ):
+            name = f"{count // RATINGS_PER_NIGHT}M by {users:,} users"
+            store = folder / f"{name}.zarr"
+            copy = folder / "copy.zarr"
             measured("ingest", write_ratings(folder / "history.csv", count, users, 0), "-o", store, "-q")
             times = []
             for _ in range(4):
@@ -57,12 +61,16 @@ def history():
 
 
 def many_nights():
-    """A hundred appends of 1M ratings, and then the reading of them all that a fit begins with."""
+    """Append 1M ratings a hundred times, and then merge all the parts, as a fit does first."""
     with scratch() as folder:
-        store, times = folder / "r.zarr", []
+        store = folder / "r.zarr"
+        times = []
         for night in range(100):
-            times.append(seconds_to_append(write_ratings(folder / "night.csv", NEW, 480_189, night), store))
-        early, late = np.median(times[2:12]), np.median(times[-10:])
+            times.append(
+                seconds_to_append(write_ratings(folder / "night.csv", RATINGS_PER_NIGHT, 480_189, night), store)
+            )
+        early = np.median(times[2:12])
+        late = np.median(times[-10:])
         joining, peak, _ = measured("ingest", store, "-o", folder / "whole.zarr", "--memory-limit", "1GiB", "-q")
         print(
             f"Appends 3 to 12 take {early:.2f} s and 91 to 100 take {late:.2f} s; "

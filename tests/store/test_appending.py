@@ -1,3 +1,5 @@
+"""Appending to a sparse store, and reading its parts as one matrix."""
+
 import gzip
 import os
 import pickle

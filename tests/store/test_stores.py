@@ -1,3 +1,5 @@
+"""Dense and sparse stores keep their values, and damage to one is named."""
+
 import json
 import shutil
 

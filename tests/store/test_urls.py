@@ -1,3 +1,5 @@
+"""Fits, stores and locks in object storage, and inputs from the web."""
+
 import functools
 import http.server
 import logging
