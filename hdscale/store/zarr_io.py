@@ -22,6 +22,7 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 from zarr.dtype import ZDType, parse_dtype
 from zarr.storage import MemoryStore, StorePath
 
+from hdscale.errors import HdscaleError
 from hdscale.execution.executor import allotted_cpus
 from hdscale.store.event_loops import run_jobs
 from hdscale.store.locations import REQUESTS_AT_ONCE, Place, files_under, read_file, read_files, remove, write_new_file
@@ -137,6 +138,9 @@ class ZarrArray:
             else:
                 target = cpu.NDBuffer.from_numpy_array(out)
                 await self._array.get_orthogonal_selection(piece.in_array, out=target, prototype=cpu.buffer_prototype)
+        except HdscaleError:
+            # It is the storage that has failed, and not the chunk.
+            raise
         except (ValueError, RuntimeError, TypeError):
             # The codecs raise these for any bad chunk, and only its checksum tells the two faults apart.
             _check_chunk(key, read_file(self._folder, key))
