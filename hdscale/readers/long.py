@@ -38,8 +38,9 @@ def _clean_ids(cells: pa.Array, missing_words: list[str], where: Where) -> pa.Ar
     if pa.types.is_nested(cells.type) or pa.types.is_binary(cells.type):
         raise InputError(f"{where(0)} has an id of the type {cells.type}; an id is text, a number or a time")
     if pa.types.is_floating(cells.type):
-        exact = 2.0 ** (53 if cells.type == pa.float64() else 24)
-        if (row := pc.index(pc.greater(pc.abs(cells), exact), True).as_py()) >= 0:
+        largest_exact = 2.0 ** (53 if cells.type == pa.float64() else 24)
+        row = pc.index(pc.greater(pc.abs(cells), largest_exact), True).as_py()
+        if row >= 0:
             raise InputError(
                 f"{where(row)}: the id {cells[row].as_py():.0f} is held as a float, which has too few digits to tell "
                 "it from its neighbours; store the ids as text"
@@ -52,13 +53,13 @@ def _clean_ids(cells: pa.Array, missing_words: list[str], where: Where) -> pa.Ar
 
 def _join_ids(ids: list[pa.Array]) -> pa.Array:
     """Join several columns into ids such as 109/Senate/12, once for each run of equal ones."""
-    changed = np.arange(len(ids[0])) == 0
+    starts_run = np.arange(len(ids[0])) == 0
     for cells in ids:
-        changed[1:] |= pc.not_equal(cells[1:], cells[:-1]).fill_null(True).to_numpy(zero_copy_only=False)
-    runs = pc.binary_join_element_wise(*(cells.filter(changed).cast(pa.string()) for cells in ids), "/")
+        starts_run[1:] |= pc.not_equal(cells[1:], cells[:-1]).fill_null(True).to_numpy(zero_copy_only=False)
+    runs = pc.binary_join_element_wise(*(cells.filter(starts_run).cast(pa.string()) for cells in ids), "/")
     # A line with any of the cells empty has no id.
     runs = pc.if_else(pc.match_substring_regex(runs, r"(^|/)\s*(/|$)"), None, runs)
-    return pa.DictionaryArray.from_arrays(np.cumsum(changed, dtype=np.int32) - 1, runs)
+    return pa.DictionaryArray.from_arrays(np.cumsum(starts_run, dtype=np.int32) - 1, runs)
 
 
 class _ParsedPart(NamedTuple):

@@ -46,6 +46,7 @@ def read_tables(tables: Iterable[Table], options: ReadOptions, runtime: Runtime)
     options.refuse(["attributes"], "a long table")
     read = read_voteview if layout == "votes" else read_long
     matrix = read(tables, replace(options, layout=layout), runtime)
-    if layout == "long" and (unused := list_unused_columns(first, options)):
+    unused = list_unused_columns(first, options) if layout == "long" else []
+    if unused:
         matrix = replace(matrix, notes=(*matrix.notes, f"columns not used: {listing(unused, 20)}"))
     return select_columns(matrix, options.select, runtime)

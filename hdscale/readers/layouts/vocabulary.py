@@ -21,10 +21,9 @@ from hdscale.store.labels import as_labels, locate, read_only, text_buffers, tex
 
 # The hash table grows when this share of its slots is taken.
 _MAX_LOAD = 0.7
-# Ids that are worked on at a time, where that makes copies of them.
+# Work that copies ids is done on this many at a time.
 _IDS_PER_PIECE = 2**18
-# What an id takes beside its text: while it is read, with the table of hashes, and while it is sorted, with a second
-# copy of the text.
+# The bytes that an id takes beside its text. Reading needs the hash table too, and sorting a second copy of the text.
 _READING_BYTES, _SORTING_BYTES = 16, 32
 
 
@@ -57,7 +56,7 @@ def _merge_unicode_variants(ids: pa.Array) -> tuple[pa.Array, int]:
 
 
 def _sort_distinct(ids: pa.Array, by_length: bool) -> tuple[pd.Index, np.ndarray]:
-    """The distinct ids in order, and the place among them of each id."""
+    """The distinct ids in order, and the position of each among them. `by_length` orders digits by value."""
     columns = {"length": pc.binary_length(ids), "id": ids} if by_length else {"id": ids}
     order = pc.sort_indices(pa.table(columns), [(name, "ascending") for name in columns]).to_numpy().astype(np.int32)
     del columns
@@ -159,7 +158,7 @@ class Vocabulary:
         done = 0
         needed = int(self._offsets[self._count] + offsets[-1] - offsets[0])
         if needed > len(self._text):
-            # In place, so that the text is never held twice.
+            # The buffer grows in place, so that the text is never held twice.
             self._text.resize(needed + needed // 16, refcheck=False)
         while True:
             done, self._count = intern_strings(
@@ -169,9 +168,10 @@ class Vocabulary:
             if done < len(codes):
                 # The kernel stopped because the table is full.
                 growth = 4 if self._count < 2**16 else 2
-            size = int(self._offsets[self._count])
-            reading = growth * self._table.nbytes + _READING_BYTES * self._count
-            self._require(size + max(reading, size + _SORTING_BYTES * self._count))
+            text_bytes = int(self._offsets[self._count])
+            reading_bytes = growth * self._table.nbytes + _READING_BYTES * self._count
+            sorting_bytes = text_bytes + _SORTING_BYTES * self._count
+            self._require(text_bytes + max(reading_bytes, sorting_bytes))
             if done == len(codes):
                 return codes
             self._resize_table(growth * len(self._table))
