@@ -15,6 +15,7 @@ _NAME_OR_NUMBER = Value("a name or a number", "NAME")
 
 class _Delimiter(Value):
     """Any text that can separate fields."""
+
     def convert(self, value: object) -> str:
         if not isinstance(value, str) or not value or set(value) & set('"\r\n'):
             raise ValueError

@@ -12,7 +12,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from hdscale.declarations.shared import Location
 from hdscale.errors import HdscaleError, InputError, redacted
 from hdscale.execution.checkpoint import digest
 from hdscale.readers.formats.compression import COMPRESSED_SUFFIXES, open_bytes
@@ -20,14 +19,14 @@ from hdscale.readers.options import ReadOptions
 from hdscale.store.contents import SourceFile
 from hdscale.store.identity import whole_identity
 from hdscale.store.listing import InputFile, input_files
-from hdscale.store.locations import is_url
+from hdscale.store.locations import Place, is_url
 from hdscale.store.withdrawing import name_beside, place_beside
 
 # A file with the record that a store keeps of it.
 Recorded = tuple[InputFile, SourceFile]
 
 
-def record_of(file: InputFile, store: Location, options: ReadOptions, *, read: bool = True) -> SourceFile:
+def record_of(file: InputFile, store: Place, options: ReadOptions, *, read: bool = True) -> SourceFile:
     """Make the record that `store` would keep of a file. Without `read`, it has a stamp but no digest."""
     # One file holds different data in another partition, or for another choice of its sheet or columns.
     choice = (file.partition, options.sheet and str(options.sheet), tuple(map(str, options.select)))
@@ -41,7 +40,7 @@ def record_of(file: InputFile, store: Location, options: ReadOptions, *, read: b
 
 @contextmanager
 def recording(
-    files: Sequence[InputFile], store: Location, options: ReadOptions
+    files: Sequence[InputFile], store: Place, options: ReadOptions
 ) -> Iterator[Callable[[bool], list[SourceFile]]]:
     """Yield a function to call once the files have been read. It gives their records, with digests if passed True.
 
@@ -67,7 +66,7 @@ def recording(
 
 
 def new_files(
-    files: Iterable[InputFile], known: Sequence[SourceFile], store: Location, options: ReadOptions
+    files: Iterable[InputFile], known: Sequence[SourceFile], store: Place, options: ReadOptions
 ) -> list[Recorded]:
     """The files whose content is not among those `known`, each only once. One with a known stamp is not even read."""
     stamps, digests = {file.stamp for file in known}, {file.digest for file in known}
@@ -90,7 +89,7 @@ def check_unchanged(files: Iterable[InputFile]) -> None:
             raise HdscaleError(f"{file} changed while it was being read; run again when it is complete")
 
 
-def original(record: SourceFile, store: Location) -> Path | None:
+def original(record: SourceFile, store: Place) -> Path | None:
     """The file that a record was made from, if it is still there with the same content."""
     try:
         # A URL whose secret was redacted cannot be opened again.

@@ -107,7 +107,7 @@ def as_matrix(data: Data | Sequence[InputFile], options: ReadOptions, runtime: R
 
 def list_files(data: object) -> list[InputFile]:
     """The files of a source, or of a list of sources and `InputFile`s. Data in memory have none."""
-    sources = data if isinstance(data, list | tuple) else [data]
+    sources: Sequence[Any] = data if isinstance(data, list | tuple) else [data]
     if all(is_place(source) or isinstance(source, InputFile) for source in sources):
         return listed_files(sources)
     return []
