@@ -42,8 +42,8 @@ from .inference.api import stereo_costs as stereo_costs
 from .inference.api import table_model as table_model
 from .matrices.api import ingest as ingest
 from .matrices.api import open_matrix as open_matrix
-from .pipeline.publishing import rollback as rollback
-from .pipeline.runner import run_pipeline as run_pipeline
+from .pipeline.api import rollback as rollback
+from .pipeline.api import run_pipeline as run_pipeline
 from .results.api import export as export
 from .results.api import info as info
 from .results.api import open_result as open_result

@@ -51,6 +51,12 @@ def look_up(kind_name: str, module: str, table: str) -> Any:
     return _table(package, module, table, {}).get(kind)
 
 
+def look_up_function(function: Function, module: str, table: str) -> Any:
+    """Like `look_up`, in a table that is keyed by function."""
+    package = next(package for package in PACKAGES if function in functions_of(package))
+    return _table(package, module, table, {}).get(function)
+
+
 @cache
 def _homes() -> dict[str, tuple[str, ResultKind]]:
     return {kind.name: (package, kind) for package in PACKAGES for kind in kinds_of(package)}
@@ -58,4 +64,4 @@ def _homes() -> dict[str, tuple[str, ResultKind]]:
 
 def _table(package: str, module: str, table: str, if_absent: Any) -> Any:
     name = f"hdscale.{package}.{module}"
-    return getattr(import_module(name), table) if find_spec(name) else if_absent
+    return getattr(import_module(name), table, if_absent) if find_spec(name) else if_absent

@@ -26,6 +26,17 @@ class InputError(HdscaleError, ValueError):
     """The data or the options cannot be used as given."""
 
 
+class OutputExists(InputError):
+    """Something is in the way of an output, and the user has not asked to replace it."""
+
+    def __init__(self, problem: str, spelling: str = "--overwrite") -> None:
+        super().__init__(f"{problem}, or replace it with {spelling}")
+        self.problem = problem
+
+    def __reduce__(self) -> tuple[type, tuple[str, ...]]:
+        return OutputExists, (self.problem,)
+
+
 class StoreError(InputError):
     """A store is absent, incomplete, damaged or from a later release."""
 

@@ -11,7 +11,7 @@ from hdscale.declarations.results import ResultKind
 from hdscale.declarations.values import Value
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Function:
     """What a function takes and returns.
 
@@ -67,6 +67,10 @@ class Function:
     def reading_options(self) -> dict[str, Option]:
         declared = self.reading.declared if self.reading else {}
         return {name: one for name, one in declared.items() if name not in self.options}
+
+    def requires(self, name: str) -> bool:
+        """Whether its command and its step must be given this option."""
+        return name in self.options and (self.options[name].is_required or (name == "out" and self.must_write))
 
     def names_of_type(self, value_type: type[Value]) -> tuple[str, ...]:
         """The names of the options of one type, such as those that it writes."""

@@ -1,7 +1,7 @@
 """The types of value that an option can have. Each checks a value, reads one from text, and describes itself."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any
@@ -196,6 +196,15 @@ class Pairs(Value):
         return {key: value for key, _, value in pairs}
 
 
+class Name(Value):
+    """One name or number, such as a column's label."""
+
+    def convert(self, value: Any) -> Any:
+        if not isinstance(value, Hashable):
+            raise ValueError
+        return value
+
+
 class Input(Value):
     """Data in memory, or the path of something that must exist. A pipeline looks for it before the first step."""
 
@@ -210,7 +219,7 @@ class EarlierResult(Value):
         super().__init__("a Dataset or its path", "PATH")
 
 
-class Output(Value):
+class Output(Name):
     """A path or URL that the function writes."""
 
     def __init__(self) -> None:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from hdscale.declarations.shared import Size
-from hdscale.errors import InputError, listing
+from hdscale.errors import InputError, OutputExists, listing
 from hdscale.execution.executor import Runtime
 from hdscale.jobs import open_runtime, read_input
 from hdscale.readers.options import Purpose, ReadOptions
@@ -25,14 +25,14 @@ from hdscale.store.workspace import claimed
 
 
 @contextmanager
-def changing(out: Any, memory_limit: Size | None = None) -> Iterator[tuple[Appender, Runtime]]:
+def lock_for_appending(out: Any, memory_limit: Size | None = None) -> Iterator[tuple[Appender, Runtime]]:
     """Lock a sparse store, which need not exist yet, to add parts to it or take them out."""
     check_target(out, matrix=True, replacing=False)
     with claimed(out) as workspace, open_runtime(out, memory_limit) as runtime:
         yield Appender(workspace, runtime.local), runtime.local
 
 
-def options_for(contents: Contents, out: Any, reading: Mapping[str, Any]) -> ReadOptions:
+def options_for_append(contents: Contents, out: Any, reading: Mapping[str, Any]) -> ReadOptions:
     """The reading options for an append. The store has settled what an absent entry means."""
     if not contents.parts or reading.get("absent") == contents.absent:
         return ReadOptions.parse(reading)
@@ -41,30 +41,32 @@ def options_for(contents: Contents, out: Any, reading: Mapping[str, Any]) -> Rea
     return ReadOptions.parse({**reading, "absent": contents.absent}, Purpose(needs_values=contents.absent == "missing"))
 
 
-def untaken(
-    files: Sequence[InputFile], contents: Contents, path: Any, options: ReadOptions, again: Sequence[Withdrawal] = ()
+def find_untaken(
+    files: Sequence[InputFile], contents: Contents, path: Any, options: ReadOptions, to_retry: Sequence[Withdrawal] = ()
 ) -> list[Recorded]:
-    """The files that the store neither holds nor has set aside, but for those to be tried `again`."""
-    barred = [one for one in contents.withdrawn if one not in again]
-    return new_files(files, [*contents.files, *(file for one in barred for file in one.files)], path, options)
+    """The files that the store neither holds nor has set aside, but for those of the withdrawals `to_retry`."""
+    set_aside = [withdrawal for withdrawal in contents.withdrawn if withdrawal not in to_retry]
+    return new_files(files, [*contents.files, *(file for withdrawal in set_aside for file in withdrawal.files)], path, options)
 
 
 def append_files(source: Any, path: Any, reading: Mapping[str, Any], runtime: Runtime) -> list[str]:
-    """Returns notes on what was appended and what was left out."""
+    """Add the source's new files to the store at `path`, and return notes on what was added and what was left out."""
     with claimed(path) as workspace:
         store = Appender(workspace, runtime.local)
-    options, listed = options_for(store.contents, path, reading), list_files(source)
-    copies = _copies_set_aside(listed, store.contents, path, options)
+    options = options_for_append(store.contents, path, reading)
+    listed = list_files(source)
+    copies = _find_set_aside_copies(listed, store.contents, path, options)
     notes = restore(store, set(copies.values()), pending=True)
     files = [file for file in listed if file not in copies]
     # Where the copy has been deleted, naming the file itself is the way to take it back.
     is_named = len(listed) == 1 and is_place(source) and names_file(source, listed[0])
-    gone = [one for one in store.contents.withdrawn if is_named and not (path.parent / one.folder).exists()]
-    new = untaken(files, store.contents, path, options, gone)
+    without_copy = [withdrawal for withdrawal in store.contents.withdrawn if is_named and not (path.parent / withdrawal.folder).exists()]
+    new = find_untaken(files, store.contents, path, options, without_copy)
     taken = [file for file, _ in new]
-    notes += _left_out(set(files) - set(taken), store.contents, path, options)
+    notes += _describe_left_out(set(files) - set(taken), store.contents, path, options)
     if new or not listed:
-        matrix, records = read_input(taken or source, options, runtime), [record for _, record in new]
+        matrix = read_input(taken or source, options, runtime)
+        records = [record for _, record in new]
         check_unchanged(taken)
         if kind_of(path):
             store.append(matrix, records)
@@ -75,24 +77,26 @@ def append_files(source: Any, path: Any, reading: Mapping[str, Any], runtime: Ru
     return notes
 
 
-def _copies_set_aside(
+def _find_set_aside_copies(
     files: list[InputFile], contents: Contents, path: Any, options: ReadOptions
 ) -> dict[InputFile, str]:
     """Those of the files that the store itself set aside and that are unchanged, each with the id of its part."""
-    folders, copies = {place_beside(path, one.folder): one for one in contents.withdrawn}, {}
+    withdrawal_by_folder = {place_beside(path, withdrawal.folder): withdrawal for withdrawal in contents.withdrawn}
+    copies = {}
     for file in files:
-        if one := folders.get(getattr(file.place, "parent", None)):
-            is_unchanged = file.place.name == ENTRIES or not new_files([file], one.files, path, options)
-            copies |= {file: one.id} if is_unchanged else {}
+        withdrawal = withdrawal_by_folder.get(getattr(file.place, "parent", None))
+        if withdrawal and (file.place.name == ENTRIES or not new_files([file], withdrawal.files, path, options)):
+            copies[file] = withdrawal.id
     return copies
 
 
-def _left_out(files: set[InputFile], contents: Contents, path: Any, options: ReadOptions) -> list[str]:
-    notes, aside = [], {file.digest: one.folder for one in contents.withdrawn for file in one.files}
-    for file, record in new_files(files, contents.files, path, options) if aside else ():
-        if record.digest in aside:
+def _describe_left_out(files: set[InputFile], contents: Contents, path: Any, options: ReadOptions) -> list[str]:
+    notes = []
+    folder_by_digest = {file.digest: withdrawal.folder for withdrawal in contents.withdrawn for file in withdrawal.files}
+    for file, record in new_files(files, contents.files, path, options) if folder_by_digest else ():
+        if record.digest in folder_by_digest:
             files = files - {file}
-            folder = shown_beside(path, aside[record.digest])
+            folder = shown_beside(path, folder_by_digest[record.digest])
             notes.append(f"{file} was left out, because it was set aside; to take it back, append its copy in {folder}")
     if files:
         names = listing(sorted(str(file)[-40:] for file in files))
@@ -101,10 +105,11 @@ def _left_out(files: set[InputFile], contents: Contents, path: Any, options: Rea
 
 
 def replace_store(source: Any, out: Any, path: Any, options: ReadOptions, overwrite: bool, runtime: Runtime) -> None:
+    """Write the source as the store at `path`. Without `overwrite`, a store there must lose nothing by that."""
     files = list_files(source)
     with recording(files, path, options) as recorded:
         matrix = read_input(files or source, options, runtime)
         records = recorded(isinstance(matrix, SparseMatrix))
     if kind_of(path) and not overwrite and not loses_nothing(path, matrix, records, runtime.local):
-        raise InputError(f"{out} holds other data; add to it with --append, or replace it with --overwrite")
+        raise OutputExists(f"{out} holds other data; add to it with --append")
     write_matrix(matrix, path, runtime.local.budget, records)

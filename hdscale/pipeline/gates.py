@@ -1,67 +1,84 @@
 """Quality gates, which stop a run before it publishes."""
 
-from typing import Any
+from collections.abc import Hashable, Mapping
+from typing import NamedTuple, Unpack
 
 import xarray as xr
 
 from hdscale.completion.api import evaluate
-from hdscale.errors import GateFailed, InputError, check_number, listing
+from hdscale.declarations.shared import Data, Result
+from hdscale.errors import GateFailed, InputError, listing
 from hdscale.jobs import as_result
+from hdscale.readers.options import Reading
 from hdscale.reporting.summary import verdict
 
 
+class _Bound(NamedTuple):
+    figure: str
+    limit: float
+    is_upper: bool
+    # Where the limit comes from, for the message.
+    origin: str = ""
+
+    def is_met_by(self, value: float) -> bool:
+        return value <= self.limit if self.is_upper else value >= self.limit
+
+    def describe(self, value: float) -> str:
+        side = "at most" if self.is_upper else "at least"
+        return f"{self.figure} is {value:.6g} and must be {side} {self.limit:.6g}{self.origin}"
+
+
 def gate(
-    fit: Any,
+    fit: Result,
     *,
     certified: bool = False,
-    at_most: dict[str, float] | None = None,
-    at_least: dict[str, float] | None = None,
-    no_worse_than: Any = None,
+    at_most: Mapping[str, float] | None = None,
+    at_least: Mapping[str, float] | None = None,
+    no_worse_than: Result | None = None,
     compare: str | None = None,
     tolerance: float = 0.01,
-    data: Any = None,
-    **reading: Any,
+    data: Data | None = None,
+    **reading: Unpack[Reading],
 ) -> xr.Dataset:
-    """Raise `GateFailed` unless the fit converged and meets every condition.
-
-    A figure is a number among the result's attributes, the length of one of its dimensions, or, given held-out `data`,
-    "rmse" or "mae". The one to `compare` may exceed that of the result `no_worse_than` by the share `tolerance`.
-    """
-    check_number("tolerance", tolerance, zero=True)
+    """Raise `GateFailed` unless the fit converged and meets every condition. The options are declared in `GATE`."""
     result = as_result(fit)
     require_converged(result, fit, certified)
-    figures, limits = _figures(result, data, reading), []
-    for bounds, word in ((at_most, "at most"), (at_least, "at least")):
-        limits += [(name, word, bound, "") for name, bound in (bounds or {}).items()]
+    figures = _collect_figures(result, data, reading)
+    bounds = [_Bound(name, limit, is_upper=True) for name, limit in (at_most or {}).items()]
+    bounds += [_Bound(name, limit, is_upper=False) for name, limit in (at_least or {}).items()]
     if no_worse_than is not None:
         name = compare or ("validation_rmse" if data is None else "rmse")
-        earlier = _figure(_figures(as_result(no_worse_than), data, reading), name, no_worse_than)
-        limits.append((name, "at most", earlier + tolerance * abs(earlier), f" ({no_worse_than} has {earlier:.6g})"))
-    lines = []
-    for name, word, bound, origin in limits:
-        value = _figure(figures, name, fit)
-        lines.append(f"{name} is {value:.6g} and must be {word} {bound:.6g}{origin}")
-        if not (value <= bound if word == "at most" else value >= bound):
-            raise GateFailed(f"{fit} failed its gate: {lines[-1]}")
-    checked = {name: figures[name] for name, *_ in limits}
-    return xr.Dataset(attrs={"summary": ["Passed: " + "; ".join(["it converged", *lines]) + "."]} | checked)
+        earlier = _pick_figure(_collect_figures(as_result(no_worse_than), data, reading), name, no_worse_than)
+        origin = f" ({no_worse_than} has {earlier:.6g})"
+        bounds.append(_Bound(name, earlier + tolerance * abs(earlier), is_upper=True, origin=origin))
+
+    passed = ["it converged"]
+    for bound in bounds:
+        value = _pick_figure(figures, bound.figure, fit)
+        if not bound.is_met_by(value):
+            raise GateFailed(f"{fit} failed its gate: {bound.describe(value)}")
+        passed.append(bound.describe(value))
+    checked = {bound.figure: figures[bound.figure] for bound in bounds}
+    return xr.Dataset(attrs={"summary": [f"Passed: {'; '.join(passed)}."]} | checked)
 
 
-def require_converged(result: xr.Dataset, name: Any, certified: bool = False) -> None:
+def require_converged(result: xr.Dataset, name: object, certified: bool = False) -> None:
+    """Raise `GateFailed` for a fit that did not converge. A result that is no fit passes."""
     if not result.attrs.get("certified" if certified else "converged", True):
         raise GateFailed(f"{name}: {verdict(result)}")
 
 
-def _figures(result: xr.Dataset, data: Any, reading: dict[str, Any]) -> dict[Any, float]:
-    figures = dict(result.sizes) | {name: v for name, v in result.attrs.items() if isinstance(v, int | float)}
+def _collect_figures(result: xr.Dataset, data: Data | None, reading: Reading) -> dict[Hashable, float]:
+    figures: dict[Hashable, float] = dict(result.sizes)
+    figures |= {name: value for name, value in result.attrs.items() if isinstance(value, int | float)}
     if data is not None:
         errors = evaluate(result, data, **reading).sel(pairs="all")
         figures |= {name: float(errors[name]) for name in ("rmse", "mae")}
     return figures
 
 
-def _figure(figures: dict[Any, float], name: str, fit: Any) -> float:
+def _pick_figure(figures: Mapping[Hashable, float], name: str, fit: Result) -> float:
     if name not in figures:
-        hint = "; give held-out data, or leave the penalty automatic" * name.endswith(("rmse", "mae"))
+        hint = "; give held-out data, or leave the penalty automatic" if name.endswith(("rmse", "mae")) else ""
         raise InputError(f"{fit} has no figure {name!r}, only {listing(figures, 40)}{hint}")
     return figures[name]

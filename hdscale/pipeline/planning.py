@@ -1,56 +1,74 @@
-"""What is known of a run before it starts: inputs that are lacking, and which steps would run."""
+"""What is known of a run before it starts: which inputs are missing, and which steps would run."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
+from hdscale.declarations.sizes import DataSize
 from hdscale.errors import HdscaleError
-from hdscale.pipeline import estimates
-from hdscale.pipeline.intake import Intake
-from hdscale.pipeline.spec import Pipeline, Step
-from hdscale.pipeline.state import State, signature
-from hdscale.pipeline.steps import PRECEDENTS
+from hdscale.pipeline.appending import AppendStep
+from hdscale.pipeline.definition import Pipeline, Step
+from hdscale.pipeline.estimates import estimate_data_size, estimate_needs
+from hdscale.pipeline.record import StepRecord
+from hdscale.pipeline.state import State, hash_step
 from hdscale.store.identity import identity
 from hdscale.store.listing import absence
 from hdscale.store.locations import CURRENT, located
 
 
-def problems(pipeline: Pipeline, step: Step) -> Iterator[str]:
-    """Inputs that are not there and that no earlier step makes. An append can do with earlier dates' files."""
-    made = {output for earlier in pipeline.steps[: pipeline.steps.index(step)] for output in earlier.outputs}
-    dated = {source.on(source.today) for source in step.sources if source.is_dated}
-    for path in step.inputs + [path for path in step.paths(PRECEDENTS) if not unmade(pipeline, path)]:
+def find_missing_inputs(pipeline: Pipeline, step: Step) -> list[str]:
+    """A message for each input that is not there and that no earlier step makes."""
+    made_earlier = {output for earlier in pipeline.steps_before(step) for output in earlier.outputs}
+    todays_files = {source.path_on(source.today) for source in step.sources if source.is_dated}
+    earlier_results = [path for path in step.earlier_results.values() if not is_yet_to_be_made(pipeline, path)]
+    messages = []
+    for path in step.inputs + earlier_results:
         try:
-            if path not in made and identity(path) is None and not (path in dated and Intake(step).has_work()):
-                yield absence(path)
+            if path in made_earlier or identity(path) is not None:
+                continue
+            # An append can do without today's file if it has those of earlier dates to take.
+            if not (path in todays_files and AppendStep(step).has_work()):
+                messages.append(absence(path))
         except HdscaleError as error:
-            yield str(error)
+            messages.append(str(error))
+    return messages
 
 
-def unmade(pipeline: Pipeline, path: str) -> bool:
+def is_yet_to_be_made(pipeline: Pipeline, path: str) -> bool:
     """Whether this names something of the pipeline's own that its first run has yet to make."""
-    links = [located(step.options["to"]) / CURRENT for step in pipeline.steps if step.kind == "publish"]
-    if link := next((link for link in links if str(located(path)).startswith(f"{link}/")), None):
-        return not link.exists()
+    for step in pipeline.steps:
+        if step.is_publish:
+            link = located(step.options["to"]) / CURRENT
+            if str(located(path)).startswith(f"{link}/"):
+                return not link.exists()
     return any(path in step.outputs for step in pipeline.steps) and identity(path) is None
 
 
-def plan(pipeline: Pipeline, state: State, force: bool) -> Iterator[dict[str, Any]]:
-    made: dict[str, Any] = {}
-    stale: set[str] = set()
+def plan_steps(pipeline: Pipeline, state: State, force: bool) -> Iterator[StepRecord]:
+    """For each step, whether a run would take it, what it would need, and what would stop it."""
+    output_sizes: dict[str, DataSize | None] = {}
+    changed_outputs: set[str] = set()
     for step in pipeline.steps:
-        found = list(problems(pipeline, step))
-        runs = bool(found or step.kind == "publish" or stale & set(step.paths(tuple(step.options))))
-        files = []
-        if step.appends and not runs:
-            files = [file for _, new in Intake(step).waiting() for file, _ in new]
-            sources = [str(file.place) for file in files]
-            step, runs = replace(step, options=step.options | {"source": sources}), bool(sources)
-        elif not runs:
-            runs = force or state.finished(step, signature(step)) is None
-        data = None if found else estimates.extent(step, made)
-        made |= dict.fromkeys(step.outputs, data and data._replace(raw=False))
-        stale |= set(step.outputs) if runs else set()
-        needs = estimates.needs(step, data)._asdict() if data else {}
-        entry = {"name": step.name, "run": step.kind, "status": "run" if runs else "skip", "outputs": step.outputs}
-        yield entry | needs | {"problems": found, "takes": list(map(str, files))}
+        problems = find_missing_inputs(pipeline, step)
+        new_files = []
+        if problems or step.is_publish or changed_outputs.intersection(step.texts()):
+            would_run = True
+        elif step.is_append:
+            new_files = [file for _, recorded in AppendStep(step).find_waiting() for file, _ in recorded]
+            step = replace(step, options=step.options | {"source": [str(file.place) for file in new_files]})
+            would_run = bool(new_files)
+        else:
+            would_run = force or state.earlier_outcome(step, hash_step(step)) is None
+        if would_run:
+            changed_outputs.update(step.outputs)
+
+        data = None if problems else estimate_data_size(step, output_sizes)
+        output_sizes |= dict.fromkeys(step.outputs, data._replace(needs_parsing=False) if data else None)
+        yield {
+            "name": step.name,
+            "run": step.kind,
+            "status": "run" if would_run else "skip",
+            "outputs": step.outputs,
+            **(estimate_needs(step, data)._asdict() if data else {}),
+            "problems": problems,
+            "takes": list(map(str, new_files)),
+        }

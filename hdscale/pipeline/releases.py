@@ -21,15 +21,18 @@ from hdscale.store.locations import (
     read_file,
     remove,
     remove_files,
+    resolved,
     sync,
     sync_entry,
     write_file,
 )
 from hdscale.store.locks import locked
 from hdscale.store.ownership import own_files
+from hdscale.store.withdrawing import name_beside, place_beside
 from hdscale.store.workspace import ROOT
 
-RELEASES, MANIFEST = "releases", "release.json"
+RELEASES = "releases"
+MANIFEST = "release.json"
 # Lists the files that hdscale puts into a release. It is written before them and removed after them.
 INVENTORY = ".hdscale-files.json"
 _NUMBER = r"[0-9]{6,}"
@@ -52,20 +55,32 @@ class Manifest:
 
 
 class Releases:
-    """Folders with a number for a name that hdscale did not make are no releases, and are never touched."""
+    """The releases of one published folder, each named by its number.
+
+    Folders with a number for a name that hdscale did not make are no releases, and are never touched."""
 
     def __init__(self, folder: Any, check_lock: Callable[[], None]) -> None:
-        self.folder, self.path, self._check_lock = folder, folder / RELEASES, check_lock
+        self.folder = folder
+        self.path = folder / RELEASES
+        self._check_lock = check_lock
         entries = self.path.iterdir() if self.path.is_dir() else ()
         self._numbered = sorted((entry.name for entry in entries if re.fullmatch(_NUMBER, entry.name)), key=int)
-        self.manifests = {name: manifest for name in self._numbered if (manifest := self._manifest(name))}
-        self.current = self._current()
+        self.manifests = {name: manifest for name in self._numbered if (manifest := self._read_manifest(name))}
+        self.current = self._read_current()
 
-    def before(self, name: str) -> str | None:
+    def name_store(self, store: str) -> str:
+        """The name under which a manifest lists a store: its path from the published folder, so that both can move."""
+        return name_beside(resolved(self.folder) / RELEASES, resolved(store))
+
+    def locate_store(self, name: str) -> Any:
+        """The inverse of `name_store`."""
+        return place_beside(resolved(self.folder) / RELEASES, name)
+
+    def predecessor_of(self, name: str) -> str | None:
         """The release that was current when this one was published, if it is still kept."""
         previous = self.manifests[name].previous
         if previous is None:
-            lower = (other for other, made in self.manifests.items() if int(other) < int(name) and made.published)
+            lower = (other for other, manifest in self.manifests.items() if int(other) < int(name) and manifest.published)
             previous = max(lower, key=int, default="")
         return previous if previous in self.manifests else None
 
@@ -75,35 +90,37 @@ class Releases:
         while f"{number:06d}" in self._numbered:
             number += 1
         name = f"{number:06d}"
-        folders = {own: files_under(source) for own, source in sources.items() if source.is_dir()}
-        planned = [f"{own}/{file}" for own, files in folders.items() for file in files]
-        planned += [path for own in sources if own not in folders for path in (own, f".{own}")]
+        folders = {output: files_under(source) for output, source in sources.items() if source.is_dir()}
+        planned = [f"{output}/{file}" for output, files in folders.items() for file in files]
+        planned += [path for output in sources if output not in folders for path in (output, f".{output}")]
         make_folder(self.path / name)
         self._numbered.append(name)
         try:
             write_file(self.path / name / INVENTORY, json.dumps(planned).encode())
-            for own, source in sources.items():
-                _copy(source, self.path / name / own, folders.get(own))
+            for output, source in sources.items():
+                _copy(source, self.path / name / output, folders.get(output))
             sync(self.path / name)
         except Exception:
             self._drop(name)
             raise
-        self.describe(name, manifest)
+        self.write_manifest(name, manifest)
         return name
 
-    def describe(self, name: str, manifest: Manifest) -> None:
+    def write_manifest(self, name: str, manifest: Manifest) -> None:
         self.manifests[name] = manifest
         write_file(self.path / name / MANIFEST, json.dumps(asdict(manifest), indent=1).encode())
 
     def verify(self, name: str) -> None:
         """Raise unless a release still has all its outputs, and its stores are whole."""
-        for output in (self.path / name / own for own in self.manifests[name].outputs):
+        for output_name in self.manifests[name].outputs:
+            output = self.path / name / output_name
             if not output.exists():
                 raise StoreError(f"{output} is missing, so the release cannot be made current")
             if is_sealed(attributes_of(output)):
                 verify(output, read=True)
 
-    def switch(self, name: str) -> None:
+    def make_current(self, name: str) -> None:
+        """Point `current` at a release in one step. It is a symbolic link on a disk, and a small file elsewhere."""
         self._check_lock()
         link = self.folder / CURRENT
         if isinstance(link, Path):
@@ -120,7 +137,7 @@ class Releases:
         """Drop all but the last releases, the current one, and with room for two the one that a rollback would need."""
         kept = {*list(self.manifests)[-count:], self.current}
         if count > 1 and self.current:
-            kept.add(self.before(self.current))
+            kept.add(self.predecessor_of(self.current))
         for name in set(self._numbered) - kept:
             self._drop(name)
 
@@ -128,27 +145,28 @@ class Releases:
         release = self.path / name
         inventory = read_file(release, INVENTORY)
         if inventory is None and name in self.manifests:
-            inventory = json.dumps(_files_of(release, self.manifests[name])).encode()
+            inventory = json.dumps(_list_files_without_inventory(release, self.manifests[name])).encode()
             write_file(release / INVENTORY, inventory)
         if inventory is None:
             return
         self.manifests.pop(name, None)
         remove(release / MANIFEST)
-        listed = {*_parsed(release / INVENTORY, inventory), f".{MANIFEST}.draft"}
+        listed = {*_parse_json(release / INVENTORY, inventory), f".{MANIFEST}.draft"}
         remove_files(release, listed.intersection(files_under(release)))
         remove_files(release, [INVENTORY])
 
-    def _manifest(self, name: str) -> Manifest | None:
+    def _read_manifest(self, name: str) -> Manifest | None:
         if (text := read_file(self.path / name, MANIFEST)) is None:
             return None
-        fields = _parsed(self.path / name / MANIFEST, text)
+        fields = _parse_json(self.path / name / MANIFEST, text)
         is_ours = isinstance(fields, dict) and {"outputs", "published"} <= set(fields) <= set(
             Manifest.__dataclass_fields__
         )
         return Manifest(**fields) if is_ours and isinstance(fields["outputs"], dict) else None
 
-    def _current(self) -> str | None:
-        link, target = self.folder / CURRENT, ""
+    def _read_current(self) -> str | None:
+        link = self.folder / CURRENT
+        target = ""
         if isinstance(link, Path) and link.is_symlink():
             target = os.path.relpath(os.path.realpath(link), os.path.realpath(self.folder))
         elif not link.exists():
@@ -165,12 +183,13 @@ class Releases:
 
 
 @contextmanager
-def releases_in(folder: Any) -> Iterator[Releases]:
+def lock_releases(folder: Any) -> Iterator[Releases]:
+    """Open a published folder's releases, which no other run can change meanwhile."""
     with reaching(folder), locked(folder / "hdscale.lock", folder) as check:
         yield Releases(folder, check)
 
 
-def _parsed(path: Any, text: bytes) -> Any:
+def _parse_json(path: Any, text: bytes) -> Any:
     try:
         return json.loads(text)
     except ValueError:
@@ -178,32 +197,33 @@ def _parsed(path: Any, text: bytes) -> Any:
 
 
 def _copy(source: Any, target: Any, files: list[str] | None) -> None:
-    """A folder's `files`, or else one file. The copy is no more open to others than the original."""
-    local = isinstance(source, Path) and isinstance(target, Path)
+    """Copy a folder's `files`, or else one file. The copy is no more open to others than the original."""
+    is_local = isinstance(source, Path) and isinstance(target, Path)
     if files is None:
         draft = target.with_name(f".{target.name}") if isinstance(target, Path) else target
-        if local:
+        if is_local:
             draft.touch(source.stat().st_mode & 0o777 | 0o200)
         copy_file(source, draft)
         if isinstance(draft, Path):
             draft.replace(target)
         return
-    if local:
+    if is_local:
         target.mkdir(source.stat().st_mode & 0o777 | 0o700)
     # A store opens only once it has its root document.
-    for root in (False, True):
-        copy_files(source, target, [file for file in files if (file == ROOT) == root])
+    for is_root in (False, True):
+        copy_files(source, target, [file for file in files if (file == ROOT) == is_root])
     if is_sealed(attributes_of(source)):
         try:
             verify(target, read=True)
         except StoreError as error:
-            raise StoreError(str(error).replace(str(target.resolve() if local else target), str(source))) from None
+            raise StoreError(str(error).replace(str(target.resolve() if is_local else target), str(source))) from None
 
 
-def _files_of(release: Any, manifest: Manifest) -> list[str]:
+def _list_files_without_inventory(release: Any, manifest: Manifest) -> list[str]:
     """What hdscale 0.1.0, which kept no inventory, put into a release."""
     names = []
-    for own in manifest.outputs:
-        inside, attributes = files_under(release / own), attributes_of(release / own)
-        names += [own, *(f"{own}/{name}" for name in (own_files(inside, attributes) if attributes else inside))]
+    for output in manifest.outputs:
+        inside = files_under(release / output)
+        attributes = attributes_of(release / output)
+        names += [output, *(f"{output}/{name}" for name in (own_files(inside, attributes) if attributes else inside))]
     return names

@@ -9,8 +9,8 @@ from typing import Any
 from hdscale import __version__
 from hdscale.errors import StoreError, redacted
 from hdscale.execution.checkpoint import digest
-from hdscale.pipeline.spec import Step, texts
-from hdscale.pipeline.steps import PRECEDENTS
+from hdscale.pipeline.definition import Step
+from hdscale.pipeline.record import StepRecord
 from hdscale.readers.rollcalls import beside
 from hdscale.store.contents import read_contents
 from hdscale.store.folder import attributes_of, is_sealed, verify
@@ -18,19 +18,20 @@ from hdscale.store.identity import identity
 from hdscale.store.locations import is_url, read_file, resolved, write_file
 from hdscale.store.withdrawing import name_beside
 
-_FILE, _REMEMBERED = "steps.json", 2000
+_FILE_NAME = "steps.json"
+_MOST_ENTRIES = 2000
 
 
-def signature(step: Step, ignored: Collection[str] = ()) -> str:
+def hash_step(step: Step, ignored: Collection[str] = ()) -> str:
     """A hash of all that the step's answer depends on. Any file that an option names counts, unless `ignored`."""
-    options = {key: value for key, value in step.options.items() if key not in (*PRECEDENTS, "memory_limit")}
-    named = [text for value in options.values() for text in texts(value) if text not in (*step.outputs, *ignored)]
-    files = [text for text in named if text in step.inputs or is_url(text) or _is_file(text)]
+    keys = [key for key in step.options if key not in (*step.earlier_results, "memory_limit")]
+    texts = [text for text in step.texts(keys) if text not in (*step.outputs, *ignored)]
+    files = [text for text in texts if text in step.inputs or is_url(text) or _is_file_or_store(text)]
     local = [Path(text).expanduser() for text in files if not is_url(text)]
     files += [str(path) for file in local for name in ("members", "rollcalls") for path in beside(file, name)]
     # A signed URL changes from run to run while its file does not.
-    shown = {key: redacted(value) for key, value in options.items()}
-    return digest(__version__, step.kind, shown, list(map(_mark, files)))
+    options = {key: redacted(step.options[key]) for key in keys}
+    return digest(__version__, step.kind, options, list(map(_mark, files)))
 
 
 def _mark(path: str) -> Any:
@@ -49,50 +50,54 @@ def _is_whole(output: str) -> bool:
     return True
 
 
-def _is_file(text: str) -> bool:
+def _is_file_or_store(text: str) -> bool:
     return os.path.isfile(os.path.expanduser(text)) or os.path.isfile(os.path.join(text, "zarr.json"))
 
 
 class State:
-    """For each step and destination: the marks of what it wrote, its signature, and what it reported."""
+    """For each step and destination: the identities of what it wrote, its hash, and its outcome."""
 
     def __init__(self, folder: Any) -> None:
         self._folder = folder
         try:
-            self._entries: dict[str, Any] = json.loads(read_file(folder, _FILE) or b"{}")
+            self._entries: dict[str, dict[str, Any]] = json.loads(read_file(folder, _FILE_NAME) or b"{}")
         except ValueError:
             self._entries = {}
 
-    def _key(self, step: Step) -> str:
-        """By the outputs' paths from beside the state, so that the two can be moved together."""
-        return digest(step.name, [name_beside(resolved(self._folder), resolved(output)) for output in step.outputs])
-
-    def finished(self, step: Step, signed: str) -> dict[str, Any] | None:
-        """What the step reported, if it need not run again: nothing has changed, and its outputs are whole."""
+    def earlier_outcome(self, step: Step, step_hash: str) -> StepRecord | None:
+        """The step's last outcome, if it need not run again: nothing has changed, and its outputs are whole."""
         entry = self._entries.get(self._key(step), {})
-        if entry.get("signature") != signed or entry["outputs"] != list(map(identity, step.outputs)):
+        if entry.get("signature") != step_hash or entry["outputs"] != list(map(identity, step.outputs)):
             return None
         return entry["report"] if all(map(_is_whole, step.outputs)) else None
 
-    def begin(self, step: Step) -> bool:
-        """Whether the step's outputs are the pipeline's own to replace. A store that was appended to never is."""
-        # hdscale 0.1.0 went by absolute paths.
-        key, first_key = self._key(step), digest(step.name, [str(resolved(output)) for output in step.outputs])
-        own = key in self._entries or first_key in self._entries or not any(map(identity, step.outputs))
-        if own and key not in self._entries:
-            self._save(key, {})
-        return own and not any("parts" in attributes_of(output) for output in step.outputs)
+    def claim_outputs(self, step: Step) -> bool:
+        """Note that the step is about to write, and say whether what is at its outputs is the pipeline's to replace.
 
-    def finish(self, step: Step, signed: str, report: dict[str, Any]) -> None:
+        A store that was appended to never is.
+        """
+        key = self._key(step)
+        # hdscale 0.1.0 keyed its entries by absolute paths.
+        absolute_key = digest(step.name, [str(resolved(output)) for output in step.outputs])
+        is_ours = key in self._entries or absolute_key in self._entries or not any(map(identity, step.outputs))
+        if is_ours and key not in self._entries:
+            self._save(key, {})
+        return is_ours and not any("parts" in attributes_of(output) for output in step.outputs)
+
+    def finish(self, step: Step, step_hash: str, outcome: StepRecord) -> None:
         outputs = list(map(identity, step.outputs))
-        self._save(self._key(step), {"outputs": outputs, "signature": signed, "report": report})
+        self._save(self._key(step), {"outputs": outputs, "signature": step_hash, "report": outcome})
 
     def forget(self, step: Step) -> None:
         """Have the step run again."""
         if self._key(step) in self._entries:
             self._save(self._key(step), {})
 
+    def _key(self, step: Step) -> str:
+        """The outputs' paths are taken relative to the state's folder, so that the two can be moved together."""
+        return digest(step.name, [name_beside(resolved(self._folder), resolved(output)) for output in step.outputs])
+
     def _save(self, key: str, entry: dict[str, Any]) -> None:
         others = [pair for pair in self._entries.items() if pair[0] != key]
-        self._entries = dict([*others[-_REMEMBERED:], (key, entry)])
-        write_file(self._folder / _FILE, json.dumps(self._entries).encode())
+        self._entries = dict([*others[-_MOST_ENTRIES:], (key, entry)])
+        write_file(self._folder / _FILE_NAME, json.dumps(self._entries).encode())

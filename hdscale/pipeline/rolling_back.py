@@ -1,0 +1,74 @@
+"""Going back to an earlier release, and to the data that it was made from."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import xarray as xr
+
+from hdscale.declarations.shared import Location
+from hdscale.errors import Busy, InputError, StoreError, check_count, listing
+from hdscale.matrices.ingestion import lock_for_appending
+from hdscale.pipeline.gates import require_converged
+from hdscale.pipeline.releases import INVENTORY, MANIFEST, RELEASES, Manifest, Releases, lock_releases
+from hdscale.readers.provenance import original
+from hdscale.store.contents import read_contents
+from hdscale.store.folder import attributes_of, kind_of
+from hdscale.store.identity import whole_identity
+from hdscale.store.locations import CURRENT, located, make_folder, reaching, resolved
+from hdscale.store.withdrawing import described, name_beside, place_beside, restore, withdraw
+
+_log = logging.getLogger("hdscale")
+
+
+def roll_back(folder: Location, to: str | int | None) -> str:
+    """Make the release numbered `to` current, or else the one before the current one, and return its number."""
+    with reaching(folder):
+        if not (located(folder) / RELEASES).is_dir():
+            raise InputError(f"nothing has been published to {folder}")
+    with lock_releases(located(folder)) as releases:
+        current = releases.current
+        number = _find_release(releases, to)
+        if not number:
+            wanted = f"before {current}" if to is None else to
+            raise InputError(f"{folder} has no release {wanted}; it keeps {listing(releases.manifests, 20)}")
+        target = releases.manifests[number]
+        leaving = releases.manifests[current] if current else target
+        releases.verify(number)
+        if leaving.origin is None and leaving is not target:
+            _log.warning("release %s was made by hdscale 0.1.0, so any data appended for it stay in their store", current)
+        # The data go first: were this cut off, the same command would still know which release it was leaving.
+        for name in {**leaving.parts, **target.parts}:
+            _match_parts(releases.locate_store(name), leaving.parts.get(name, []), target.parts.get(name))
+        if current:
+            releases.write_manifest(current, replace(leaving, published=True))
+        releases.make_current(number)
+        releases.write_manifest(number, replace(target, published=True))
+    return number
+
+
+def _find_release(releases: Releases, to: str | int | None) -> str | None:
+    if to is None:
+        return releases.current and releases.predecessor_of(releases.current)
+    return next((name for name in releases.manifests if name.lstrip("0") == str(to).lstrip("0")), None)
+
+
+def _match_parts(path: Any, leaving: list[str], wanted: list[str] | None) -> None:
+    """Take out the parts that only the release being left had, and put back those that the release gone to had."""
+    try:
+        if not kind_of(path):
+            raise StoreError(f"{path} does not exist")
+        with lock_for_appending(path) as (store, runtime):
+            if wanted is None:
+                # A release that does not list its parts was made before the store had any but its first.
+                wanted = [part.id for part in store.contents.parts[:1]]
+            unwanted = set(leaving) - set(wanted)
+            for withdrawal in withdraw(store, unwanted, "rollback", runtime.budget, partial(original, store=path)):
+                _log.warning("%s", described(withdrawal, path))
+            for line in restore(store, wanted, pending=False):
+                _log.warning("%s", line)
+    except StoreError as error:
+        # Going back to a good release is too urgent to wait for a store to be mended.
+        _log.warning("the appended data could not be made to match the release: %s", error)
