@@ -1,8 +1,7 @@
-"""The command line: parse, call, print."""
+"""The command line, which is built from the functions' declarations: parse, call, print."""
 
 import atexit
 import gc
-import pkgutil
 from importlib import import_module
 
 import click
@@ -18,8 +17,6 @@ class _CommandsInSections(OneLineErrors):
         width = max(len(function.command) for function in all_functions())
         for package, title in PACKAGES.items():
             functions = [function for function in functions_of(package) if function.command and function.is_command]
-            if not functions:
-                continue
             with formatter.section(title):
                 formatter.write_dl([(function.command.ljust(width), function.purpose) for function in functions])
 
@@ -37,27 +34,23 @@ def main() -> None:
 
 
 def _add_commands() -> None:
-    """A command whose name has two words, such as `simulate ising`, goes in a group named by the first."""
+    """A command whose name has two words, such as `simulate ising`, goes in the group of its package, `simulate`."""
     groups: dict[str, click.Group] = {"": main}
     for function in all_functions():
         if function.command and function.is_command:
             name = function.command.rpartition(" ")[0]
             if name not in groups:
-                groups[name] = click.Group(name)
+                groups[name] = click.Group(name, help=import_module(f"hdscale.{name}").__doc__)
                 main.add_command(groups[name])
             groups[name].add_command(DeclaredCommand(function))
 
 
-# TRANSITIONAL: the hand-written commands that have no declaration yet.
-for _module in (one for one in pkgutil.iter_modules(__path__) if one.name != "reference"):
-    for _command in getattr(import_module(f"hdscale.cli.{_module.name}"), "COMMANDS", ()):
-        main.add_command(_command)
 _add_commands()
 
 
 def launch() -> None:
-    """`main` as a process of its own."""
-    # Collections over the libraries' millions of objects cost half a second, while they load and again at exit.
+    """Run `main` as a process of its own."""
+    # Garbage collections over the libraries' millions of objects cost half a second, while they load and again at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     main(prog_name="hdscale")

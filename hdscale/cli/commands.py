@@ -24,9 +24,9 @@ class DeclaredCommand(click.Command):
         self._function = function
         self._options = command_options(function) | function.reading_options
         parameters = [
-            _parameter(name, one, is_required=one.is_required or (name == "out" and function.must_write))
-            for name, one in self._options.items()
-            if one.flags != ()
+            _make_parameter(name, declared, is_required=function.requires(name))
+            for name, declared in self._options.items()
+            if declared.flags != ()
         ]
         name = function.command.rpartition(" ")[2]
         super().__init__(name, params=parameters, callback=partial(run_command, function), help=function.purpose)
@@ -53,6 +53,7 @@ def command_options(function: Function) -> dict[str, Option]:
 
 
 def flags_of(name: str, declared: Option) -> tuple[str, ...]:
+    """The option's spellings on a command line, in click's notation."""
     if declared.flags is not None:
         return declared.flags
     word = name.replace("_", "-")
@@ -60,8 +61,8 @@ def flags_of(name: str, declared: Option) -> tuple[str, ...]:
     return (f"--{word}/--no-{word}" if can_be_turned_off else f"--{word}",)
 
 
-def _parameter(name: str, declared: Option, is_required: bool) -> click.Parameter:
-    read = partial(_read, declared)
+def _make_parameter(name: str, declared: Option, is_required: bool) -> click.Parameter:
+    read = partial(_read_value, declared)
     if declared.argument:
         metavar = declared.argument
         takes_several = metavar.endswith("...")
@@ -89,7 +90,7 @@ def _parameter(name: str, declared: Option, is_required: bool) -> click.Paramete
     )
 
 
-def _read(declared: Option, _: click.Context, parameter: click.Parameter, given: Any) -> Any:
+def _read_value(declared: Option, _: click.Context, parameter: click.Parameter, given: Any) -> Any:
     """Read a value from its text, and check it before the slow imports begin."""
     if given is None or given == ():
         return None

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,42 +10,44 @@ import click
 
 from hdscale.execution.progress import Event, listening
 
-LOG_INTERVAL = 5.0
+_SECONDS_BETWEEN_LINES = 5.0
 
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
-    with _bar() if sys.stderr.isatty() else _lines() as show, listening(show):
+    with _progress_bar() if sys.stderr.isatty() else _progress_lines() as show, listening(show):
         yield
 
 
 @contextmanager
-def _bar() -> Iterator[Any]:
+def _progress_bar() -> Iterator[Callable[[Event], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        stage, task = "", bar.add_task("starting", total=None)
+        stage = ""
+        task = bar.add_task("starting", total=None)
 
         def show(event: Event) -> None:
             nonlocal stage, task
             if event.stage != stage:
                 bar.remove_task(task)
-                stage, task = event.stage, bar.add_task(str(event), total=event.total)
+                stage = event.stage
+                task = bar.add_task(str(event), total=event.total)
             bar.update(task, completed=event.done, description=str(event))
 
         yield show
 
 
 @contextmanager
-def _lines() -> Iterator[Any]:
-    shown = -LOG_INTERVAL
+def _progress_lines() -> Iterator[Callable[[Event], None]]:
+    last_shown = -_SECONDS_BETWEEN_LINES
 
     def show(event: Event) -> None:
-        nonlocal shown
-        if time.monotonic() - shown >= LOG_INTERVAL and time.monotonic() - started >= 1:
-            shown = time.monotonic()
+        nonlocal last_shown
+        if time.monotonic() - last_shown >= _SECONDS_BETWEEN_LINES and time.monotonic() - started >= 1:
+            last_shown = time.monotonic()
             click.echo(f"{time.strftime('%H:%M:%S')} {event}", err=True)
 
     started = time.monotonic()

@@ -4,10 +4,10 @@ import logging
 import signal
 import sys
 import warnings
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
-from functools import partial
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pkgutil import resolve_name
+from types import FrameType
 from typing import Any, NoReturn
 
 import click
@@ -17,110 +17,114 @@ from hdscale.declarations.functions import Function
 from hdscale.declarations.values import Output
 from hdscale.errors import ConvergenceWarning, HdscaleError, HdscaleWarning, described, exit_status, redacted
 
-BAD_INPUT, NOT_CONVERGED = 2, 3
-
-
-def fail(message: object, status: int) -> NoReturn:
-    click.echo(f"hdscale: error: {' '.join(redacted(message).split())}", err=True)
-    sys.exit(status)
-
-
-class Terminated(SystemExit):
-    """As an exception, SIGTERM saves the checkpoint and closes the cluster on its way out."""
-
-
-def _terminate(number: int, _: Any) -> NoReturn:
-    # Batch systems may repeat the signal, which must not cut the saving short.
-    signal.signal(number, signal.SIG_IGN)
-    raise Terminated(128 + number)
-
-
-class _Warnings(logging.Handler):
-    def __init__(self, quiet: bool) -> None:
-        super().__init__(logging.WARNING)
-        self._quiet = quiet
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.name != "hdscale.compiling":
-            click.echo(f"hdscale: warning: {redacted(record.getMessage())}", err=True)
-        elif not self._quiet:
-            click.echo(f"hdscale: {record.getMessage()}", err=True)
+_BAD_INPUT = 2
+_NOT_CONVERGED = 3
 
 
 class OneLineErrors(click.Group):
+    """A group whose commands end an expected failure with one line and an exit status, and no traceback."""
+
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
-        except click.exceptions.NoArgsIsHelpError:
+        except (click.exceptions.NoArgsIsHelpError, BrokenPipeError):
             raise
         except click.UsageError as error:
-            fail(error.format_message(), BAD_INPUT)
-        except (KeyboardInterrupt, Terminated) as error:
-            fail("stopped by a signal; the same command goes on from its checkpoint", exit_status(error))
-        except BrokenPipeError:
-            raise
+            _fail(error.format_message(), _BAD_INPUT)
+        except (KeyboardInterrupt, _Terminated) as error:
+            _fail("stopped by a signal; the same command goes on from its checkpoint", exit_status(error))
         except (HdscaleError, OSError, MemoryError) as error:
-            fail(described(error), exit_status(error))
+            _fail(described(error), exit_status(error))
 
 
-def call(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    """Call with the options that were given, so that the function's own defaults hold for the rest."""
+def run_command(function: Function, /, **values: Any) -> None:
+    """Call the function, print what it found and wrote, and exit with status 3 if it did not converge."""
+    options = {name: value for name, value in values.items() if value is not None}
+    is_quiet = options.pop("quiet", False)
+    cluster = options.pop("cluster", None) if function.uses_cluster else None
+    result = None
+    with _running(is_quiet, cluster) as caught:
+        if function.command_name:
+            has_converged = resolve_name(f"hdscale.{function.command_name}")(_print_lines, **options)
+        else:
+            result = function.load()(**options)
+            has_converged = getattr(result, "attrs", {}).get("converged", True)
+    lines = [] if result is None else (function.describe or hdscale.summarise)(result)
+    _print_warnings(caught, summary=lines)
+    if not function.command_name:
+        _print_lines([*lines, *_describe_outputs(function, options)])
+    if not has_converged:
+        sys.exit(_NOT_CONVERGED)
+
+
+@contextmanager
+def _running(is_quiet: bool, cluster: str | None) -> Iterator[list[warnings.WarningMessage]]:
+    """Handle SIGTERM, show the log and the progress, and start any cluster. Gives the list that warnings go to."""
     from hdscale.cli.progress import showing_progress
 
-    given = {name: value for name, value in options.items() if value not in (None, (), {})}
-    quiet, cluster = given.pop("quiet", False), given.pop("cluster", None)
     with ExitStack() as stack:
-        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _terminate))
-        log, handler = logging.getLogger("hdscale"), _Warnings(quiet)
-        log.addHandler(handler)
-        stack.callback(log.removeHandler, handler)
+        previous_handler = signal.signal(signal.SIGTERM, _raise_terminated)
+        stack.callback(signal.signal, signal.SIGTERM, previous_handler)
+        log = logging.getLogger("hdscale")
+        printer = _LogPrinter(is_quiet)
+        log.addHandler(printer)
+        stack.callback(log.removeHandler, printer)
         caught = stack.enter_context(warnings.catch_warnings(record=True))
         warnings.simplefilter("always", HdscaleWarning)
-        if not quiet:
+        if not is_quiet:
             stack.enter_context(showing_progress())
         if cluster:
             from hdscale.execution.clusters import connected
 
             stack.enter_context(connected(cluster))
-        result = function(*arguments, **given)
+        yield caught
+
+
+def _describe_outputs(function: Function, options: dict[str, Any]) -> list[str]:
+    lines = []
+    if "out" in function.options and "out" not in options:
+        lines.append("Nothing was saved; give -o to keep the result.")
+    if written := [options[name] for name in function.names_of_type(Output) if name in options]:
+        lines.append(f"Wrote {', '.join(written)}")
+    return lines
+
+
+def _print_lines(lines: Iterable[str]) -> None:
+    click.echo(redacted("\n".join(lines)))
+
+
+def _print_warnings(caught: list[warnings.WarningMessage], summary: list[str]) -> None:
+    """A warning that the summary repeats is left out, unless it is the reason for the exit status."""
+    repeated = {line.strip() for line in summary}
     for warning in caught:
-        # The summary says these itself.
-        if (
-            str(warning.message) not in getattr(result, "attrs", {}).get("notes", ())
-            or warning.category is ConvergenceWarning
-        ):
+        if warning.category is ConvergenceWarning or str(warning.message) not in repeated:
             click.echo(f"hdscale: warning: {redacted(warning.message)}", err=True)
-    return result
 
 
-def say(lines: Iterable[str], out: str | None = None) -> None:
-    click.echo(redacted("\n".join([*lines, *([f"Wrote {out}"] if out else [])])))
+def _fail(message: str, status: int) -> NoReturn:
+    click.echo(f"hdscale: error: {' '.join(redacted(message).split())}", err=True)
+    sys.exit(status)
 
 
-def fit(name: str, *arguments: Any, **options: Any) -> None:
-    """Run the public function `name`, print its summary, and exit with status 3 if it did not converge."""
-    result = call(getattr(hdscale, name), *arguments, **options)
-    say(
-        hdscale.summarise(result) + ([] if options.get("out") else ["Nothing was saved; give -o to keep the result."]),
-        options.get("out"),
-    )
-    if not result.attrs.get("converged", True):
-        sys.exit(NOT_CONVERGED)
+class _Terminated(SystemExit):
+    """As an exception, SIGTERM saves the checkpoint and closes the cluster on its way out."""
 
 
-def run_command(function: Function, /, **given: Any) -> None:
-    """Call the function, print what it found and wrote, and exit with status 3 if it did not converge."""
-    if function.command_name:
-        target = partial(resolve_name(f"hdscale.{function.command_name}"), say)
-        if "cluster" in function.options:
-            target = partial(target, cluster=given.pop("cluster"))
-        has_converged = call(target, **given)
-    else:
-        result = call(function.load(), **given)
-        lines = [] if result is None else (function.describe or hdscale.summarise)(result)
-        if "out" in given and not given["out"]:
-            lines.append("Nothing was saved; give -o to keep the result.")
-        say(lines, ", ".join(given[name] for name in function.names_of_type(Output) if given.get(name)))
-        has_converged = getattr(result, "attrs", {}).get("converged", True)
-    if not has_converged:
-        sys.exit(NOT_CONVERGED)
+def _raise_terminated(number: int, _: FrameType | None) -> NoReturn:
+    # Batch systems may repeat the signal, which must not cut the saving short.
+    signal.signal(number, signal.SIG_IGN)
+    raise _Terminated(128 + number)
+
+
+class _LogPrinter(logging.Handler):
+    """Prints the library's logged warnings. One that only explains a wait counts as progress."""
+
+    def __init__(self, is_quiet: bool) -> None:
+        super().__init__(logging.WARNING)
+        self._is_quiet = is_quiet
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not getattr(record, "is_progress", False):
+            click.echo(f"hdscale: warning: {redacted(record.getMessage())}", err=True)
+        elif not self._is_quiet:
+            click.echo(f"hdscale: {record.getMessage()}", err=True)
