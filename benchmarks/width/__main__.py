@@ -15,7 +15,7 @@ from pathlib import Path
 import pandas as pd
 from harness import best_time, measured, scratch, workers
 
-from hdscale.pipeline.steps import KINDS
+from hdscale.pipeline.steps import STEPS
 from width.features import FEATURES
 from width.inputs import Inputs
 
@@ -28,7 +28,7 @@ class Job:
     """One feature on one size of input."""
 
     def __init__(self, feature, inputs):
-        self.feature, self.folder, self.kind = feature, inputs.folder, KINDS[feature.command]
+        self.feature, self.folder, self.kind = feature, inputs.folder, STEPS[feature.command]
         self.arguments, self.options = (
             {key: getattr(inputs, value[1:]) if str(value).startswith("@") else value for key, value in given.items()}
             for given in (feature.arguments, feature.options)

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 
 import hdscale
 from hdscale.cli import main
-from hdscale.pipeline.steps import KINDS, options_model
+from hdscale.pipeline.steps import STEPS, keys_model
 from hdscale.store.locks import locked
 from tests.fits import assert_same_fit, at_event, interrupt
 
@@ -67,8 +67,8 @@ def published():
 
 def test_every_command_that_does_a_job_is_a_step():
     commands = {*main.commands, *(f"simulate {name}" for name in main.commands["simulate"].commands)}
-    assert commands - {"simulate", "info", "run", "rollback"} == set(KINDS) - {"gate", "publish"}
-    assert all(options_model(kind).model_fields for kind in KINDS)
+    assert commands - {"simulate", "info", "run", "rollback"} == set(STEPS) - {"gate", "publish"}
+    assert all(keys_model(kind).model_fields for kind in STEPS)
 
 
 def test_the_quickstart_runs_and_then_skips_what_has_not_changed():
