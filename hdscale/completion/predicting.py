@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from hdscale.readers.long import id_pairs
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.source import list_files, open_table
 from hdscale.readers.table import frame_table
+from hdscale.reporting.files import OutputPath
 from hdscale.store.entries import batches
 from hdscale.store.labels import as_labels
 from hdscale.store.listing import named_as_given
@@ -31,7 +31,7 @@ _Pairs = tuple[pd.Index, np.ndarray | slice, pd.Index, np.ndarray | slice]
 
 
 def predict_pairs(
-    model: Model, rows: Any, columns: Any, options: ReadOptions, *, clip: bool, path: Path | None
+    model: Model, rows: Any, columns: Any, options: ReadOptions, *, clip: bool, path: OutputPath | None
 ) -> xr.Dataset:
     """The pairs are two sequences of ids, or else `rows` is a table or a file of them."""
     if columns is not None:
@@ -46,7 +46,7 @@ def predict_pairs(
         return _predict_in_parts(model, id_pairs(tables, options, runtime.local), clip, path)
 
 
-def _predict_in_parts(model: Model, parts: Iterable[_Pairs], clip: bool, path: Path | None) -> xr.Dataset:
+def _predict_in_parts(model: Model, parts: Iterable[_Pairs], clip: bool, path: OutputPath | None) -> xr.Dataset:
     counts = {"pairs": 0, "fallbacks": 0}
 
     def predict_parts() -> Iterator[TablePart]:

@@ -1,7 +1,6 @@
 """Each row's best unseen columns, found a block of rows at a time by one matrix product and a selection."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from hdscale.execution.executor import Runtime
 from hdscale.execution.running import running
 from hdscale.linalg.runs import offsets, ranges
 from hdscale.readers.annotations import id_list
+from hdscale.reporting.files import OutputPath
 from hdscale.store.labels import to_text
 from hdscale.store.matrix import Csr
 
@@ -48,7 +48,7 @@ class _SortedColumns(NamedTuple):
 
 
 def recommend_columns(
-    fit: xr.Dataset, k: int, *, rows: Any, blocked: Any, path: Path | None, memory_limit: Size | None
+    fit: xr.Dataset, k: int, *, rows: Any, blocked: Any, path: OutputPath | None, memory_limit: Size | None
 ) -> xr.Dataset:
     """`rows` and `blocked` are ids in any form that `id_list` reads, or None."""
     model = load_model(fit, memory_limit)

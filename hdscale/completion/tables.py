@@ -1,7 +1,6 @@
 """A table of predictions that is made in parts, and is either streamed to a file or gathered into a Dataset."""
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +10,7 @@ import xarray as xr
 
 from hdscale.declarations.results import ResultKind
 from hdscale.declarations.shared import Shaped
-from hdscale.reporting.files import write_tables
+from hdscale.reporting.files import OutputPath, write_tables
 from hdscale.store.labels import to_text
 
 Ids: TypeAlias = Sequence[Any] | Shaped
@@ -19,7 +18,7 @@ Ids: TypeAlias = Sequence[Any] | Shaped
 TablePart: TypeAlias = dict[str, np.ndarray | pd.Index]
 
 
-def write_or_gather(kind: ResultKind, parts: Iterable[TablePart], path: Path | None) -> xr.Dataset:
+def write_or_gather(kind: ResultKind, parts: Iterable[TablePart], path: OutputPath | None) -> xr.Dataset:
     """Write the parts to `path` and return an empty Dataset, or with no path return them all as one."""
     if path is not None:
         write_tables((pa.table({name: _to_arrow(values) for name, values in part.items()}) for part in parts), path)

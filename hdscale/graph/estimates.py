@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hdscale.declarations.sizes import DataSize, Footprint
-from hdscale.graph.options import COMPARE_GRAPHS, GRAPH_OVER_TIME, LATENT_GRAPH, SELECT_GRAPH
+from hdscale.graph.options import COMPARE_GRAPHS, FIT_GRAPH_OVER_TIME, FIT_LATENT_GRAPH, SELECT_GRAPH
 
 
 def _estimate_regressions(data: DataSize, _: Mapping[str, Any]) -> Footprint:
@@ -20,7 +20,7 @@ def _estimate_latent_graph(data: DataSize, _: Mapping[str, Any]) -> Footprint:
 
 FOOTPRINTS = {
     SELECT_GRAPH: _estimate_regressions,
-    GRAPH_OVER_TIME: _estimate_regressions,
+    FIT_GRAPH_OVER_TIME: _estimate_regressions,
     COMPARE_GRAPHS: _estimate_regressions,
-    LATENT_GRAPH: _estimate_latent_graph,
+    FIT_LATENT_GRAPH: _estimate_latent_graph,
 }

@@ -46,7 +46,9 @@ def find_untaken(
 ) -> list[Recorded]:
     """The files that the store neither holds nor has set aside, but for those of the withdrawals `to_retry`."""
     set_aside = [withdrawal for withdrawal in contents.withdrawn if withdrawal not in to_retry]
-    return new_files(files, [*contents.files, *(file for withdrawal in set_aside for file in withdrawal.files)], path, options)
+    return new_files(
+        files, [*contents.files, *(file for withdrawal in set_aside for file in withdrawal.files)], path, options
+    )
 
 
 def append_files(source: Any, path: Any, reading: Mapping[str, Any], runtime: Runtime) -> list[str]:
@@ -60,7 +62,11 @@ def append_files(source: Any, path: Any, reading: Mapping[str, Any], runtime: Ru
     files = [file for file in listed if file not in copies]
     # Where the copy has been deleted, naming the file itself is the way to take it back.
     is_named = len(listed) == 1 and is_place(source) and names_file(source, listed[0])
-    without_copy = [withdrawal for withdrawal in store.contents.withdrawn if is_named and not (path.parent / withdrawal.folder).exists()]
+    without_copy = [
+        withdrawal
+        for withdrawal in store.contents.withdrawn
+        if is_named and not (path.parent / withdrawal.folder).exists()
+    ]
     new = find_untaken(files, store.contents, path, options, without_copy)
     taken = [file for file, _ in new]
     notes += _describe_left_out(set(files) - set(taken), store.contents, path, options)
@@ -92,7 +98,9 @@ def _find_set_aside_copies(
 
 def _describe_left_out(files: set[InputFile], contents: Contents, path: Any, options: ReadOptions) -> list[str]:
     notes = []
-    folder_by_digest = {file.digest: withdrawal.folder for withdrawal in contents.withdrawn for file in withdrawal.files}
+    folder_by_digest = {
+        file.digest: withdrawal.folder for withdrawal in contents.withdrawn for file in withdrawal.files
+    }
     for file, record in new_files(files, contents.files, path, options) if folder_by_digest else ():
         if record.digest in folder_by_digest:
             files = files - {file}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from hdscale.errors import InputError, StoreError
 from hdscale.jobs import read_input
-from hdscale.matrices.ingestion import lock_for_appending, options_for_append, find_untaken
+from hdscale.matrices.ingestion import find_untaken, lock_for_appending, options_for_append
 from hdscale.pipeline.dated_paths import DatedPath
 from hdscale.pipeline.definition import Step
 from hdscale.readers.options import ReadOptions
@@ -89,7 +89,9 @@ class AppendStep:
                 except StoreError:
                     raise
                 except InputError as error:
-                    newly_unreadable = [str(record.digest) for record in records if record.digest not in store.contents.unreadable]
+                    newly_unreadable = [
+                        str(record.digest) for record in records if record.digest not in store.contents.unreadable
+                    ]
                     unreadable += newly_unreadable
                     summary.append(f"Left out {names}, which cannot be read: {error}")
                     if delivery.is_named or newly_unreadable:
@@ -181,7 +183,10 @@ class AppendStep:
             served = (
                 day
                 for day in days
-                if any(file.version or source.date_named_on(day) not in known for file in _list_served_files(source.path_on(day)))
+                if any(
+                    file.version or source.date_named_on(day) not in known
+                    for file in _list_served_files(source.path_on(day))
+                )
             )
             return [*served, source.today]
         new = self._drop_unchanged(

@@ -1,23 +1,18 @@
 """Publishing a pipeline's outputs as a release."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import xarray as xr
 
-from hdscale.errors import Busy, InputError, StoreError, check_count, listing
+from hdscale.errors import Busy, InputError
 from hdscale.pipeline.gates import require_converged
-from hdscale.pipeline.releases import INVENTORY, MANIFEST, RELEASES, Manifest, Releases, lock_releases
-from hdscale.readers.provenance import original
+from hdscale.pipeline.releases import INVENTORY, MANIFEST, Manifest, Releases, lock_releases
 from hdscale.store.contents import read_contents
-from hdscale.store.folder import attributes_of, kind_of
+from hdscale.store.folder import attributes_of
 from hdscale.store.identity import whole_identity
 from hdscale.store.locations import CURRENT, located, make_folder, reaching, resolved
-from hdscale.store.withdrawing import described, name_beside, place_beside, restore, withdraw
-
 
 
 class Provenance(NamedTuple):

@@ -9,8 +9,6 @@ import time
 from importlib import metadata
 from typing import Any
 
-import xarray as xr
-
 from hdscale import __version__
 from hdscale.declarations.functions import Function
 from hdscale.errors import exit_status, redacted

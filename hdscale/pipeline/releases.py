@@ -80,7 +80,9 @@ class Releases:
         """The release that was current when this one was published, if it is still kept."""
         previous = self.manifests[name].previous
         if previous is None:
-            lower = (other for other, manifest in self.manifests.items() if int(other) < int(name) and manifest.published)
+            lower = (
+                other for other, manifest in self.manifests.items() if int(other) < int(name) and manifest.published
+            )
             previous = max(lower, key=int, default="")
         return previous if previous in self.manifests else None
 

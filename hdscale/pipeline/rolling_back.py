@@ -1,24 +1,18 @@
 """Going back to an earlier release, and to the data that it was made from."""
 
 import logging
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
-
-import xarray as xr
+from typing import Any
 
 from hdscale.declarations.shared import Location
-from hdscale.errors import Busy, InputError, StoreError, check_count, listing
+from hdscale.errors import InputError, StoreError, listing
 from hdscale.matrices.ingestion import lock_for_appending
-from hdscale.pipeline.gates import require_converged
-from hdscale.pipeline.releases import INVENTORY, MANIFEST, RELEASES, Manifest, Releases, lock_releases
+from hdscale.pipeline.releases import RELEASES, Releases, lock_releases
 from hdscale.readers.provenance import original
-from hdscale.store.contents import read_contents
-from hdscale.store.folder import attributes_of, kind_of
-from hdscale.store.identity import whole_identity
-from hdscale.store.locations import CURRENT, located, make_folder, reaching, resolved
-from hdscale.store.withdrawing import described, name_beside, place_beside, restore, withdraw
+from hdscale.store.folder import kind_of
+from hdscale.store.locations import located, reaching
+from hdscale.store.withdrawing import described, restore, withdraw
 
 _log = logging.getLogger("hdscale")
 
@@ -38,7 +32,9 @@ def roll_back(folder: Location, to: str | int | None) -> str:
         leaving = releases.manifests[current] if current else target
         releases.verify(number)
         if leaving.origin is None and leaving is not target:
-            _log.warning("release %s was made by hdscale 0.1.0, so any data appended for it stay in their store", current)
+            _log.warning(
+                "release %s was made by hdscale 0.1.0, so any data appended for it stay in their store", current
+            )
         # The data go first: were this cut off, the same command would still know which release it was leaving.
         for name in {**leaving.parts, **target.parts}:
             _match_parts(releases.locate_store(name), leaving.parts.get(name, []), target.parts.get(name))
