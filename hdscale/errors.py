@@ -1,4 +1,4 @@
-"""The exceptions and warnings that hdscale raises on purpose."""
+"""The exceptions and warnings that hdscale raises on purpose, and the wording of their messages."""
 
 import errno
 import math
@@ -9,6 +9,7 @@ import traceback
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from itertools import islice
 from numbers import Integral, Real
@@ -16,6 +17,8 @@ from typing import Any
 
 # How a write fails for lack of room: on the disk, in the user's quota, or under the limit on a file's size.
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+_are_warnings_silenced = ContextVar("are_warnings_silenced", default=False)
 
 
 class HdscaleError(Exception):
@@ -63,12 +66,25 @@ class ConvergenceWarning(HdscaleWarning):
 
 def warn(message: str, category: type[Warning] = HdscaleWarning) -> None:
     """Warn at the line of the user's program that called hdscale, however deep the cause is."""
+    if _are_warnings_silenced.get():
+        return
     frames = enumerate(traceback.walk_stack(sys._getframe()), start=1)
     outside = (level for level, (frame, _) in frames if frame.f_globals.get("__name__", "").split(".")[0] != "hdscale")
     warnings.warn(message, category, stacklevel=next(outside, 1))
 
 
+@contextmanager
+def silencing_warnings() -> Iterator[None]:
+    """Silence `warn` in this thread alone. Python's own filters belong to the whole process."""
+    token = _are_warnings_silenced.set(True)
+    try:
+        yield
+    finally:
+        _are_warnings_silenced.reset(token)
+
+
 def exit_status(error: BaseException) -> int:
+    """The exit status of a command that ends with this error, as the manual lists them."""
     if isinstance(error, SystemExit):
         return error.code if isinstance(error.code, int) else 1
     if isinstance(error, OSError) and error.errno == errno.ELOOP:
@@ -110,7 +126,7 @@ def redacted(text: object) -> str:
 
 
 def optional(module: str, extra: str, purpose: str) -> Any:
-    """A library that comes with an extra."""
+    """Import a library that comes with an extra, or say how to install it."""
     try:
         return import_module(module)
     except ImportError:
@@ -118,29 +134,3 @@ def optional(module: str, extra: str, purpose: str) -> Any:
         raise InputError(
             f"{purpose} needs {library}: run pip install '.[{extra}]' in hdscale's folder, or pip install {library}"
         ) from None
-
-
-def check_choice(name: str, value: object, choices: Collection[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{name} must be one of {listing(choices, 12)}, not {value!r}")
-
-
-def check_number(name: str, value: object, *, zero: bool = False, most: float = math.inf) -> float:
-    """`value` as a finite float above zero (or equal to it, with `zero`) and not above `most`."""
-    if isinstance(value, Real) and not isinstance(value, bool):
-        number = float(value)
-        if math.isfinite(number) and (number > 0 or (zero and number == 0)) and number <= most:
-            return number
-    bounds = ("at least 0" if zero else "above 0") + (f" and at most {most:g}" if most < math.inf else "")
-    raise InputError(f"{name} must be a number {bounds}, not {value!r}")
-
-
-def check_count(name: str, value: object, *, least: int = 1) -> int:
-    if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least:
-        return int(value)
-    raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}")
-
-
-def number_or_auto(name: str, value: object) -> float | None:
-    """A positive number, or None for "auto"."""
-    return None if isinstance(value, str) and value == "auto" else check_number(f"{name}, if not 'auto',", value)

@@ -1,7 +1,7 @@
 """The terms in which a package estimates what its functions will need, for a pipeline's dry run.
 
 Its `estimates.py` may have two tables, keyed by `Function`. `FOOTPRINTS` holds functions from a `DataSize` and the
-options to a `Footprint`. `OUTPUT_SIZES`, for functions that make data, holds functions from the options to a `DataSize`.
+options to a `Footprint`. `OUTPUT_SIZES`, for those that make data, holds functions from the options to a `DataSize`.
 """
 
 from typing import NamedTuple, Self
@@ -26,7 +26,7 @@ class DataSize(NamedTuple):
 
 
 class Footprint(NamedTuple):
-    """What a function holds if there is room. If not, data are read again, and a solver's state goes to scratch files."""
+    """What a function holds if there is room. If not, data are read again, and a solver's state goes to disk."""
 
     data_bytes: int
     solver_bytes: int = 0

@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from hdscale.errors import NO_ROOM, HdscaleError, HdscaleWarning, Restart, naming
+from hdscale.errors import NO_ROOM, HdscaleError, HdscaleWarning, Restart, naming, silencing_warnings
 from hdscale.execution import progress
 from hdscale.execution.budget import Budget
 from hdscale.execution.checkpoint import Checkpoint, Pace
@@ -30,7 +30,6 @@ MOST_FRUITLESS = 5
 
 # The bytes that a job may use, in a thread that is inside `within_task`.
 _task_memory: ContextVar[int | None] = ContextVar("task_memory", default=None)
-_filters_lock = threading.Lock()
 
 
 @contextmanager
@@ -57,10 +56,9 @@ def within_task(free: int) -> Iterator[None]:
     They start no tasks, use no cluster, show no progress and give no warnings. They also skip measuring memory and
     limiting thread pools, which the job that owns the task has done, so that a small fit takes milliseconds.
     """
-    _install_warning_filter()
     token = _task_memory.set(free)
     try:
-        with progress.listening(lambda _: None):
+        with progress.listening(lambda _: None), silencing_warnings():
             yield
     finally:
         _task_memory.reset(token)
@@ -82,22 +80,6 @@ class _CallingThread(Runtime):
 
     def start(self, function: Callable[..., Any], calls: Calls) -> list[Any]:
         return [function(*call) for call in calls]
-
-
-class _MatchesWithinTask(type):
-    def __subclasscheck__(cls, category: type) -> bool:
-        return _task_memory.get() is not None and issubclass(category, HdscaleWarning)
-
-
-class _WarningWithinTask(Warning, metaclass=_MatchesWithinTask):
-    """As a filter's category, this matches hdscale's warnings, but only in a thread that is inside `within_task`."""
-
-
-def _install_warning_filter() -> None:
-    """Filters belong to the whole process, so `warnings.catch_warnings` in one task would undo another's."""
-    with _filters_lock:
-        if not warnings.filters or warnings.filters[0][2] is not _WarningWithinTask:
-            warnings.simplefilter("ignore", _WarningWithinTask)
 
 
 def _find_active_client() -> "Client | None":

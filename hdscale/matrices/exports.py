@@ -6,7 +6,7 @@ import xarray as xr
 
 from hdscale.declarations.results import ResultKind
 from hdscale.declarations.shared import Location
-from hdscale.errors import InputError
+from hdscale.errors import OutputExists, InputError
 from hdscale.reporting.array_files import ARRAY_FILE_SUFFIXES, write_array_file
 from hdscale.reporting.exports import Destination, Part, Writer
 from hdscale.reporting.files import check_file, check_suffix
@@ -24,7 +24,7 @@ def export_array(array: xr.DataArray, out: Location, overwrite: bool, inputs: tu
     from hdscale.matrices.api import ingest
 
     if check_target(out, matrix=True, inputs=inputs).exists() and not overwrite:
-        raise InputError(f"{out} exists; choose another path, or replace it with --overwrite")
+        raise OutputExists(f"{out} exists; choose another path")
     ingest(array, out, overwrite=overwrite)
 
 

@@ -195,7 +195,7 @@ class AppendStep:
         return sorted({day for file in new if (day := source.day_of(str(file.place)))} | {source.today})
 
     def _drop_unchanged(self, files: list[InputFile], contents: Contents, options: ReadOptions) -> list[InputFile]:
-        """Leave out the files that the store holds and that have not been touched since, which on most nights is nearly all."""
+        """Leave out the files that the store holds and that are untouched since. On most nights that is nearly all."""
         held_stamps = {file.stamp for file in contents.files}
         return [file for file in files if record_of(file, self._path, options, read=False).stamp not in held_stamps]
 

@@ -107,7 +107,7 @@ def read_pipeline(
     path: Location, overrides: Mapping[str, Any], date: datetime.date, cluster: str | None, memory_limit: Size | None
 ) -> Pipeline:
     """Read and check a file. `overrides`, `cluster` and `memory_limit` take the place of the file's own values."""
-    document = read_document(path)
+    document = read_document(str(path))
     file = document.typed(_PipelineFile, (), document.content)
     if unknown := set(overrides) - set(file.parameters):
         raise InputError(f"{path} has no parameter {listing(sorted(unknown))}; it has {listing(file.parameters, 30)}")

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from hdscale.declarations.shared import Location
-from hdscale.errors import InputError, listing, naming
+from hdscale.errors import OutputExists, InputError, listing, naming
 from hdscale.execution.scratch import scratch_folder
 from hdscale.store.locations import located, reaching, remove, sync
 from hdscale.store.ownership import check_apart
@@ -43,9 +43,10 @@ def check_file(
     check_apart(out, inputs)
     path = located(out)
     with reaching(path):
-        if path.is_dir() or (path.exists() and not overwrite):
-            remedy = ", or replace it with --overwrite" if path.is_file() else ""
-            raise InputError(f"{out} exists; choose another path{remedy}")
+        if path.is_dir():
+            raise InputError(f"{out} exists and is a folder; choose another path")
+        if path.exists() and not overwrite:
+            raise OutputExists(f"{out} exists; choose another path")
     return path
 
 

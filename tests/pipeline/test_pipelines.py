@@ -14,7 +14,7 @@ from click.testing import CliRunner
 
 import hdscale
 from hdscale.cli import main
-from hdscale.pipeline.steps import STEPS, keys_model
+from hdscale.pipeline import steps
 from hdscale.store.locks import locked
 from tests.fits import assert_same_fit, at_event, interrupt
 
@@ -67,8 +67,8 @@ def published():
 
 def test_every_command_that_does_a_job_is_a_step():
     commands = {*main.commands, *(f"simulate {name}" for name in main.commands["simulate"].commands)}
-    assert commands - {"simulate", "info", "run", "rollback"} == set(STEPS) - {"gate", "publish"}
-    assert all(keys_model(kind).model_fields for kind in STEPS)
+    assert commands - {"simulate", "info", "run", "rollback"} == set(steps.STEPS) - {"gate", "publish"}
+    assert all(steps.keys_model(kind).model_fields for kind in steps.STEPS)
 
 
 def test_the_quickstart_runs_and_then_skips_what_has_not_changed():
@@ -184,7 +184,7 @@ def test_gates_block_publishing(more, status, said):
     ("text", "cause"),
     [
         (STEPS + "    max_rnak: 3\n", "line 13: unknown key 'max_rnak'; did you mean 'max_rank'"),
-        (STEPS + "    max_rank: many\n", "line 13: max_rank cannot be 'many'"),
+        (STEPS + "    max_rank: many\n", "line 13: max_rank must be a whole number, at least 1, not 'many'"),
         (STEPS + "    method: magic\n", "line 13: method must be one of"),
         (STEPS + "    penalty: -1\n", "line 13: penalty"),
         (STEPS + "    out: other.zarr\n", "line 13: the key 'out' is given twice"),
