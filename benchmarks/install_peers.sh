@@ -6,7 +6,7 @@ python3 -m venv "$root/adelie"
 "$root/adelie/bin/pip" install -q adelie "numpy<2"
 python3 -m venv "$root/peers"
 "$root/peers/bin/pip" install -q numpy scipy pandas cython setuptools wheel scikit-learn skglm pyrpca rpca gglasso duckdb
-"$root/peers/bin/pip" install -q hmmlearn ldpc PyMaxflow
+"$root/peers/bin/pip" install -q hmmlearn ldpc PyMaxflow clevercsv
 "$root/peers/bin/pip" install -q cmfrec
 micromamba create -q -y -p "$root/r" -c conda-forge r-base r-glmnet r-softimpute r-huge r-rsvd
 # LIBMF from its source, because the R build leaves out AVX and predicts worse.

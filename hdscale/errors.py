@@ -1,7 +1,6 @@
 """The exceptions and warnings that hdscale raises on purpose, and the wording of their messages."""
 
 import errno
-import math
 import os
 import re
 import sys
@@ -12,7 +11,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib import import_module
 from itertools import islice
-from numbers import Integral, Real
 from typing import Any
 
 # How a write fails for lack of room: on the disk, in the user's quota, or under the limit on a file's size.

@@ -1,4 +1,4 @@
-"""The steps that every public function shares."""
+"""The steps that public functions share: check the destination, read the input, and write the result."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -60,14 +60,15 @@ def read_input(data: Data, options: ReadOptions, runtime: Runtime) -> Matrix:
 
 def _compute_dask_array(matrix: Matrix, runtime: Runtime, along_longer_side: bool) -> Matrix:
     """Compute a Dask array once if it is small, or if reading it in blocks would compute its chunks over and over."""
-    array = getattr(matrix, "array", None)
-    if not (isinstance(matrix, DenseMatrix) and hasattr(array, "dask")):
+    if not (isinstance(matrix, DenseMatrix) and hasattr(matrix.array, "dask")):
         return matrix
-    array, budget = matrix.array, runtime.local.budget
-    if budget.small(array.nbytes):
+    array: Any = matrix.array
+    if runtime.local.budget.small(array.nbytes):
         return replace(matrix, array=np.asarray(array.compute()))
-    along = int(array.shape[1] > array.shape[0]) if along_longer_side else int(matrix.transposed)
-    if max(array.chunks[along]) * array.shape[1 - along] * array.itemsize <= 2 * runtime.budget.per_task:
+    # The blocks are cut along this axis, and each block needs every chunk across the other.
+    axis = int(array.shape[1] > array.shape[0]) if along_longer_side else int(matrix.transposed)
+    bytes_across_chunks = max(array.chunks[axis]) * array.shape[1 - axis] * array.itemsize
+    if bytes_across_chunks <= 2 * runtime.budget.per_task:
         return matrix
     copy = FileArray(array.shape, array.dtype)
     edges = [np.cumsum((0, *sizes)) for sizes in array.chunks]
@@ -99,6 +100,5 @@ def as_result(fit: Result, *kinds: ResultKind | str, memory_limit: Size | None =
         found = f"a {kind} result" if kind else type(fit).__name__
         raise InputError(f"expected a {' or '.join(names) or 'fitted'} result, not {found}")
     # `info` leaves long axes unread.
-    for dim in (dim for dim in result.dims if dim in result.coords and dim not in result.xindexes):
-        result = result.assign_coords({dim: as_labels(result[dim].values)})
-    return result
+    unread = [dim for dim in result.dims if dim in result.coords and dim not in result.xindexes]
+    return result.assign_coords({dim: as_labels(result[dim].values) for dim in unread}) if unread else result

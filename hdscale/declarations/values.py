@@ -156,8 +156,9 @@ class Several(Value):
         super().__init__(f"{item.description}, or a list of them", f"{item.metavar},..." if commas else item.metavar)
 
     def convert(self, value: Any) -> tuple[Any, ...]:
-        # An array with no dimensions claims to be iterable, and is not.
-        is_list = isinstance(value, Iterable) and not isinstance(value, str) and getattr(value, "ndim", 1) > 0
+        if getattr(value, "ndim", None) == 0:
+            value = value.item()
+        is_list = isinstance(value, Iterable) and not isinstance(value, str)
         items = tuple(map(self._item.convert, value if is_list else [value]))
         if len(items) < self._fewest:
             raise ValueError

@@ -3,16 +3,14 @@
 import gc
 import logging
 import sys
-import threading
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from hdscale.errors import NO_ROOM, HdscaleError, HdscaleWarning, Restart, naming, silencing_warnings
+from hdscale.errors import NO_ROOM, HdscaleError, Restart, naming, silencing_warnings
 from hdscale.execution import progress
 from hdscale.execution.budget import Budget
 from hdscale.execution.checkpoint import Checkpoint, Pace

@@ -6,7 +6,7 @@ import xarray as xr
 
 from hdscale.declarations.results import ResultKind
 from hdscale.declarations.shared import Location
-from hdscale.errors import OutputExists, InputError
+from hdscale.errors import OutputExists
 from hdscale.reporting.array_files import ARRAY_FILE_SUFFIXES, write_array_file
 from hdscale.reporting.exports import Destination, Part, Writer
 from hdscale.reporting.files import check_file, check_suffix

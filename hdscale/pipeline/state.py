@@ -11,7 +11,7 @@ from hdscale.errors import StoreError, redacted
 from hdscale.execution.checkpoint import digest
 from hdscale.pipeline.definition import Step
 from hdscale.pipeline.record import StepRecord
-from hdscale.readers.rollcalls import beside
+from hdscale.readers.rollcalls import list_companion_files
 from hdscale.store.contents import read_contents
 from hdscale.store.folder import attributes_of, is_sealed, verify
 from hdscale.store.identity import identity
@@ -28,7 +28,7 @@ def hash_step(step: Step, ignored: Collection[str] = ()) -> str:
     texts = [text for text in step.texts(keys) if text not in (*step.outputs, *ignored)]
     files = [text for text in texts if text in step.inputs or is_url(text) or _is_file_or_store(text)]
     local = [Path(text).expanduser() for text in files if not is_url(text)]
-    files += [str(path) for file in local for name in ("members", "rollcalls") for path in beside(file, name)]
+    files += [str(path) for file in local for path in list_companion_files(file)]
     # A signed URL changes from run to run while its file does not.
     options = {key: redacted(step.options[key]) for key in keys}
     return digest(__version__, step.kind, options, list(map(_mark, files)))

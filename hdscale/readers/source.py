@@ -113,11 +113,6 @@ def list_files(data: object) -> list[InputFile]:
     return []
 
 
-def has_matrix_suffix(name: str) -> bool:
-    """Whether a file's name marks it as an array or as CSV or TSV, for a caller that also takes other kinds of file."""
-    return PurePath(name).suffix.lower() in (".npy", ".npz", ".mtx", ".csv", ".tsv")
-
-
 def open_table(file: InputFile | Path, options: ReadOptions, budget: Budget | None = None) -> Table:
     """Open one file as a table. With a `budget`, a file that must be held whole and would not fit is refused."""
     if isinstance(file, Path):

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from hdscale.declarations.shared import Location
-from hdscale.errors import OutputExists, InputError, listing, naming
+from hdscale.errors import InputError, OutputExists, listing, naming
 from hdscale.execution.scratch import scratch_folder
 from hdscale.store.locations import located, reaching, remove, sync
 from hdscale.store.ownership import check_apart

@@ -37,8 +37,6 @@ from hdscale.store.results import read_result
 from hdscale.store.views import matrix_behind, shows_matrix
 
 _SUFFIXES = (".html", ".png", ".svg", ".pdf")
-# A plain Dataset with either set of variables, an edge list or a pair of factors, is drawn as a simulation's truth is.
-_TRUTH_VARIABLES = ({"source", "target", "weight"}, {"left", "right"})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,8 +94,6 @@ def _open_drawable(fit: Drawable) -> xr.Dataset | xr.DataArray:
         return item
     if isinstance(item, xr.Dataset) and "kind" in item.attrs:
         return as_result(item)
-    if isinstance(item, xr.Dataset) and any(variables <= set(item) for variables in _TRUTH_VARIABLES):
-        return item.assign_attrs(kind="truth", notes=[])
     raise InputError(
         f"expected a result, a stored matrix or the path of one, not this {type(fit).__name__}; fit or ingest it first"
     )

@@ -1,4 +1,4 @@
-"""Simulated data together with the truth behind them. With `out`, the data are streamed to a store, at any size."""
+"""Simulate data together with the truth behind them, in memory or streamed to a store at any size."""
 
 import lazy_loader
 

@@ -5,7 +5,17 @@ from functools import partial
 from typing import Any
 
 from hdscale.declarations.sizes import DataSize, Footprint
-from hdscale.simulate.options import FUNCTIONS, GAUSSIAN, ISING, LOW_RANK_SPARSE, PICTURE, RATINGS, STEREO, SEQUENCES, TRANSMISSION
+from hdscale.simulate.options import (
+    FUNCTIONS,
+    GAUSSIAN,
+    ISING,
+    LOW_RANK_SPARSE,
+    PICTURE,
+    RATINGS,
+    SEQUENCES,
+    STEREO,
+    TRANSMISSION,
+)
 
 
 def _size_of_table(rows: str, columns: str, itemsize: int, options: Mapping[str, Any]) -> DataSize:

@@ -1,5 +1,6 @@
 """An option is checked in the same way, whether it comes from Python, a command line or a pipeline."""
 
+import inspect
 import re
 from pathlib import Path
 
@@ -96,8 +97,9 @@ def test_every_public_function_is_declared():
     functions = {
         prefix + name
         for prefix, module in modules.items()
-        for name in module.__all__
-        if callable(getattr(module, name)) and not isinstance(getattr(module, name), type)
+        for name in dir(module)
+        if inspect.isfunction(value := getattr(module, name)) and value.__module__.startswith(module.__name__)
+        if not name.startswith("_")
     }
     assert functions == {function.name for function in all_functions() if function.is_command}
 

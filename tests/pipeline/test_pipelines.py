@@ -94,7 +94,7 @@ def test_the_video_and_netflix_pipelines(data):
     assert hdscale.ingest("background/background.mp4", "b.zarr").shape == (51, 48, 48)
     assert "--set video=VALUE" in command(f"run {ROOT}/pipelines/video.yaml", 2).stderr
     small = "--set users=900 --set films=200 --set entries=40000 --memory-limit 16GiB"
-    assert "rmse: 0." in command(f"run {ROOT}/pipelines/netflix.yaml {small}").stdout
+    assert "RMSE 0." in command(f"run {ROOT}/pipelines/netflix.yaml {small}").stdout
     assert pd.read_parquet("netflix/top.parquet")["row"].nunique() > 850
 
 
@@ -282,5 +282,5 @@ def test_the_schedules_give_commands_that_are_valid():
     ]
     for arguments in (*map(str.split, lines), container["command"][2:] + container["args"]):
         given = main.commands["run"].make_context("run", arguments).params
-        text = (ROOT / given["pipeline"].removeprefix("/opt/")).read_text()
+        text = (ROOT / given["path"].removeprefix("/opt/")).read_text()
         assert set(given["parameters"]) <= set(yaml.safe_load(text)["parameters"])
