@@ -11,7 +11,7 @@ from hdscale.execution.checkpoint import digest
 from hdscale.store.appending import Appender
 from hdscale.store.contents import Part, Reason, SourceFile, Withdrawal
 from hdscale.store.folder import kind_of
-from hdscale.store.locations import Place, copy_file, is_url, make_folder, reaching, resolved, sync
+from hdscale.store.locations import copy_file, is_url, located, make_folder, reaching, resolved, sync
 from hdscale.store.matrix_store import read_matrix, write_matrix
 from hdscale.store.permissions import copy_permissions
 
@@ -94,16 +94,19 @@ def _name_files(withdrawal: Withdrawal, store: Location) -> str:
     return f"{names} and {more:,} more" if more > 0 else names
 
 
-def name_beside(store: Place, place: Place | str) -> str:
+def name_beside(store: Location, place: Location) -> str:
     """Name a place by its path from the folder that holds the store, so that the two can be moved together."""
-    return str(place) if is_url(store) or is_url(place) else os.path.relpath(str(place), str(store.parent))
+    if is_url(store) or is_url(place):
+        return str(place)
+    return os.path.relpath(str(place), located(store).parent)
 
 
-def place_beside(store: Place, name: str) -> Any:
+def place_beside(store: Location, name: str) -> Any:
     """Find the place that has this path from the folder that holds the store. A URL or an absolute path is kept."""
     if is_url(name) or os.path.isabs(name):
         return name
-    return Path(os.path.normpath(store.parent / name)) if isinstance(store, Path) else store.parent / name
+    place = located(store).parent / name
+    return Path(os.path.normpath(place)) if isinstance(place, Path) else place
 
 
 def shown_beside(store: Location, name: str) -> str:
