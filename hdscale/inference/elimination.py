@@ -39,7 +39,8 @@ def find_elimination_order(graph: FactorGraph, max_entries: float) -> list[Elimi
 
     states = graph.states.tolist()
     incidence = scipy.sparse.csr_array(
-        (np.ones(len(graph.variable), bool), graph.variable, graph.first), shape=(graph.factor_count, len(states))
+        (np.ones(len(graph.edge_variable), bool), graph.edge_variable, graph.first_edge),
+        shape=(graph.factor_count, len(states)),
     )
     adjacency = (incidence.T @ incidence).tocsr()
     best = None
@@ -140,10 +141,10 @@ def build_junction_tree(graph: FactorGraph, steps: list[EliminationStep]) -> Fac
             tables.append(_multiply_factors(graph, factors_of_step[number], clique, shape))
     return replace(
         add_auxiliary_variables(graph, np.array(separator_states, np.int64)),
-        variable=np.fromiter(chain.from_iterable(scopes), np.int64),
-        first=offsets([len(scope) for scope in scopes]),
-        values=np.concatenate([np.zeros(0), *tables]),
-        table=offsets([len(table) for table in tables])[:-1],
+        edge_variable=np.fromiter(chain.from_iterable(scopes), np.int64),
+        first_edge=offsets([len(scope) for scope in scopes]),
+        log_tables=np.concatenate([np.zeros(0), *tables]),
+        table_start=offsets([len(table) for table in tables])[:-1],
         kind="table",
         axes=tuple(axes),
     )

@@ -27,12 +27,12 @@ class FactorGraph:
         The number of states of each variable.
     visible
         The number of the model's own variables, which come first. Any others were added for the computation.
-    unary, prior
-        Variable v's unary term begins at `unary[prior[v]]`. Variables may share one.
-    variable, first
-        Factor f has the edges `first[f]:first[f + 1]`, and each edge leads to `variable[edge]`.
-    values, table
-        Factor f's table, which has no entry above 0, begins at `values[table[f]]`. Factors may share one.
+    unary, unary_start
+        Variable v's unary term begins at `unary[unary_start[v]]`. Variables may share one.
+    edge_variable, first_edge
+        Factor f has the edges `first_edge[f]:first_edge[f + 1]`, and each edge leads to `edge_variable[edge]`.
+    log_tables, table_start
+        Factor f's table, which has no entry above 0, begins at `log_tables[table_start[f]]`. Factors may share one.
     constant
         What was taken out of the tables to bring their largest entries to 0.
     kind
@@ -47,11 +47,11 @@ class FactorGraph:
     states: np.ndarray
     visible: int
     unary: np.ndarray
-    prior: np.ndarray
-    variable: np.ndarray
-    first: np.ndarray
-    values: np.ndarray
-    table: np.ndarray
+    unary_start: np.ndarray
+    edge_variable: np.ndarray
+    first_edge: np.ndarray
+    log_tables: np.ndarray
+    table_start: np.ndarray
     constant: float = 0.0
     kind: Literal["table", "ramp", "parity"] = "table"
     min_treewidth: int = 0
@@ -59,21 +59,21 @@ class FactorGraph:
 
     @property
     def factor_count(self) -> int:
-        return len(self.table)
+        return len(self.table_start)
 
     @property
-    def factor(self) -> np.ndarray:
+    def edge_factor(self) -> np.ndarray:
         """The factor of each edge."""
-        return np.repeat(np.arange(self.factor_count), np.diff(self.first))
+        return np.repeat(np.arange(self.factor_count), np.diff(self.first_edge))
 
     def scope_of(self, factor: int) -> np.ndarray:
         """The factor's variables."""
-        return self.variable[self.first[factor] : self.first[factor + 1]]
+        return self.edge_variable[self.first_edge[factor] : self.first_edge[factor + 1]]
 
     def log_table_of(self, factor: int) -> np.ndarray:
         """The factor's table, with an axis for each of its variables."""
         shape = self.states[self.scope_of(factor)]
-        return self.values[self.table[factor] : self.table[factor] + shape.prod()].reshape(shape)
+        return self.log_tables[self.table_start[factor] : self.table_start[factor] + shape.prod()].reshape(shape)
 
 
 def table_sizes(states: np.ndarray, first: np.ndarray, variable: np.ndarray) -> np.ndarray:
@@ -91,11 +91,11 @@ def unconnected(states: np.ndarray) -> FactorGraph:
         states=states.astype(np.int64),
         visible=len(states),
         unary=np.zeros(states.max()),
-        prior=np.zeros(len(states), np.int64),
-        variable=np.zeros(0, np.int64),
-        first=np.zeros(1, np.int64),
-        values=np.zeros(0),
-        table=np.zeros(0, np.int64),
+        unary_start=np.zeros(len(states), np.int64),
+        edge_variable=np.zeros(0, np.int64),
+        first_edge=np.zeros(1, np.int64),
+        log_tables=np.zeros(0),
+        table_start=np.zeros(0, np.int64),
     )
 
 
@@ -104,10 +104,10 @@ def with_pairs(graph: FactorGraph, pairs: np.ndarray, log_table: np.ndarray) -> 
     largest = float(log_table.max())
     return replace(
         graph,
-        variable=pairs.reshape(-1),
-        first=2 * np.arange(len(pairs) + 1),
-        values=(log_table - largest).reshape(-1),
-        table=np.zeros(len(pairs), np.int64),
+        edge_variable=pairs.reshape(-1),
+        first_edge=2 * np.arange(len(pairs) + 1),
+        log_tables=(log_table - largest).reshape(-1),
+        table_start=np.zeros(len(pairs), np.int64),
         constant=graph.constant + largest * len(pairs),
     )
 
@@ -127,15 +127,15 @@ def add_table_factors(graph: FactorGraph, degrees: np.ndarray, scopes: np.ndarra
     values = values - np.repeat(largest, sizes)
     graph = _copy_unary_terms(graph)
     is_unary = degrees == 1
-    unary_positions = ranges(graph.prior[scopes[scope_starts[:-1][is_unary]]], sizes[is_unary])
+    unary_positions = ranges(graph.unary_start[scopes[scope_starts[:-1][is_unary]]], sizes[is_unary])
     np.add.at(graph.unary, unary_positions, values[np.repeat(is_unary, sizes)])
     is_kept = degrees > 1
     return replace(
         graph,
-        variable=np.append(graph.variable, scopes[np.repeat(is_kept, degrees)]),
-        first=np.append(graph.first[:-1], graph.first[-1] + offsets(degrees[is_kept])),
-        values=np.append(graph.values, values[np.repeat(is_kept, sizes)]),
-        table=np.append(graph.table, len(graph.values) + offsets(sizes[is_kept])[:-1]),
+        edge_variable=np.append(graph.edge_variable, scopes[np.repeat(is_kept, degrees)]),
+        first_edge=np.append(graph.first_edge[:-1], graph.first_edge[-1] + offsets(degrees[is_kept])),
+        log_tables=np.append(graph.log_tables, values[np.repeat(is_kept, sizes)]),
+        table_start=np.append(graph.table_start, len(graph.log_tables) + offsets(sizes[is_kept])[:-1]),
         constant=graph.constant + float(largest.sum()),
     )
 
@@ -153,7 +153,7 @@ def add_auxiliary_variables(graph: FactorGraph, states: np.ndarray) -> FactorGra
         graph,
         states=np.append(graph.states, states).astype(np.int64),
         unary=np.append(graph.unary, np.zeros(int(np.max(states, initial=0)))),
-        prior=np.append(graph.prior, np.full(len(states), len(graph.unary))),
+        unary_start=np.append(graph.unary_start, np.full(len(states), len(graph.unary))),
     )
 
 
@@ -173,9 +173,9 @@ def condition_on_known_states(graph: FactorGraph) -> FactorGraph:
         return graph
     graph = _copy_unary_terms(graph)
     is_possible = np.isfinite(graph.unary)
-    is_known = np.add.reduceat(is_possible, graph.prior) == 1
-    known_states = np.where(is_known, np.add.reduceat(is_possible * _number_states(graph), graph.prior), -1)
-    is_affected = np.bincount(graph.factor, is_known[graph.variable], graph.factor_count) > 0
+    is_known = np.add.reduceat(is_possible, graph.unary_start) == 1
+    known_states = np.where(is_known, np.add.reduceat(is_possible * _number_states(graph), graph.unary_start), -1)
+    is_affected = np.bincount(graph.edge_factor, is_known[graph.edge_variable], graph.factor_count) > 0
     if not is_affected.any():
         return graph
     reduced = []
@@ -207,7 +207,9 @@ def convert_checks_to_tables(graph: FactorGraph) -> FactorGraph:
 
 def _copy_unary_terms(graph: FactorGraph) -> FactorGraph:
     """Give each variable a unary term of its own, in order, which can then be changed in place."""
-    return replace(graph, prior=offsets(graph.states)[:-1], unary=graph.unary[ranges(graph.prior, graph.states)])
+    return replace(
+        graph, unary_start=offsets(graph.states)[:-1], unary=graph.unary[ranges(graph.unary_start, graph.states)]
+    )
 
 
 def _number_states(graph: FactorGraph) -> np.ndarray:
@@ -216,5 +218,10 @@ def _number_states(graph: FactorGraph) -> np.ndarray:
 
 
 def _select_factors(graph: FactorGraph, is_kept: np.ndarray) -> FactorGraph:
-    first = offsets(np.diff(graph.first)[is_kept])
-    return replace(graph, first=first, variable=graph.variable[is_kept[graph.factor]], table=graph.table[is_kept])
+    first = offsets(np.diff(graph.first_edge)[is_kept])
+    return replace(
+        graph,
+        first_edge=first,
+        edge_variable=graph.edge_variable[is_kept[graph.edge_factor]],
+        table_start=graph.table_start[is_kept],
+    )

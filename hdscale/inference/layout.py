@@ -20,44 +20,52 @@ _MAX_BLOCK_SIZE = 256
 
 def as_forest(graph: FactorGraph) -> Forest | None:
     """Order the factors breadth first from the lowest variable of each tree, or return None if there is a cycle."""
-    variables, factors, edges = len(graph.states), len(graph.table), len(graph.variable)
+    variables, factors, edges = len(graph.states), len(graph.table_start), len(graph.edge_variable)
     nodes = variables + factors
     if edges >= nodes:
         return None
     # A chain's edges lead to the variables 0, 1, 1, 2, 2, 3, ..., and it is in order already.
-    if factors == variables - 1 and edges == 2 * factors and (graph.variable == np.arange(1, edges + 1) // 2).all():
-        return Forest(trees=1, roots=np.zeros(1, np.int64), order=np.arange(factors), upward=graph.first[:-1].copy())
+    if (
+        factors == variables - 1
+        and edges == 2 * factors
+        and (graph.edge_variable == np.arange(1, edges + 1) // 2).all()
+    ):
+        return Forest(
+            trees=1, roots=np.zeros(1, np.int64), order=np.arange(factors), upward=graph.first_edge[:-1].copy()
+        )
     from scipy.sparse.csgraph import breadth_first_order, connected_components
 
     def adjacency(left: np.ndarray, right: np.ndarray) -> scipy.sparse.csr_array:
         return scipy.sparse.csr_array((np.ones(len(left)), (left, right)), shape=(nodes + 1, nodes + 1))
 
     # The factors are numbered after the variables. One extra node, joined to every root, lets one search cover all.
-    factor_node = graph.factor + variables
+    factor_node = graph.edge_factor + variables
     extra_node = nodes
-    _, component = connected_components(adjacency(graph.variable, factor_node), directed=False)
+    _, component = connected_components(adjacency(graph.edge_variable, factor_node), directed=False)
     _, roots = np.unique(component[:variables], return_index=True)
     if edges != nodes - len(roots):
         return None
-    joined = adjacency(np.append(graph.variable, roots), np.append(factor_node, np.full(len(roots), extra_node)))
+    joined = adjacency(np.append(graph.edge_variable, roots), np.append(factor_node, np.full(len(roots), extra_node)))
     visited, parent = breadth_first_order(joined, extra_node, directed=False)
     order = visited[(visited >= variables) & (visited < nodes)].astype(np.int64) - variables
-    parent_edges = np.flatnonzero(parent[factor_node] == graph.variable)
+    parent_edges = np.flatnonzero(parent[factor_node] == graph.edge_variable)
     return Forest(trees=len(roots), roots=roots, order=order, upward=parent_edges[order])
 
 
 def as_sweeps(graph: FactorGraph, most: int, tol: float, damping: float) -> Sweeps:
     """Return the schedule for at most `most` sweeps over a graph that may have cycles."""
-    edge_factor = graph.factor
-    lowest = np.minimum.reduceat(graph.variable, graph.first[:-1])[edge_factor]
-    highest = np.maximum.reduceat(graph.variable, graph.first[:-1])[edge_factor]
-    position = np.where(graph.variable > lowest, HAS_EARLIER, 0) | np.where(graph.variable < highest, HAS_LATER, 0)
+    edge_factor = graph.edge_factor
+    lowest = np.minimum.reduceat(graph.edge_variable, graph.first_edge[:-1])[edge_factor]
+    highest = np.maximum.reduceat(graph.edge_variable, graph.first_edge[:-1])[edge_factor]
+    position = np.where(graph.edge_variable > lowest, HAS_EARLIER, 0) | np.where(
+        graph.edge_variable < highest, HAS_LATER, 0
+    )
     return Sweeps(
         most,
         tol,
         damping,
-        edge_start=offsets(np.bincount(graph.variable, minlength=len(graph.states))),
-        edges=np.argsort(graph.variable, kind="stable"),
+        edge_start=offsets(np.bincount(graph.edge_variable, minlength=len(graph.states))),
+        edges=np.argsort(graph.edge_variable, kind="stable"),
         edge_factor=edge_factor,
         position=position,
     )
@@ -71,13 +79,13 @@ def lay_out(graph: FactorGraph, stored: np.ndarray, *, cyclic: bool, summing: bo
     """
     belief_start = offsets(graph.states)
     max_states = int(graph.states.max())
-    edge_states = graph.states[graph.variable]
+    edge_states = graph.states[graph.edge_variable]
     message_bounds = belief_start[-1] + offsets(edge_states[stored])
-    message_start = np.zeros(len(graph.variable), np.int64)
+    message_start = np.zeros(len(graph.edge_variable), np.int64)
     message_start[stored] = message_bounds[:-1]
     temporary = int(message_bounds[-1])
     if cyclic:
-        incoming_size = int(np.add.reduceat(edge_states, graph.first[:-1]).max(initial=0))
+        incoming_size = int(np.add.reduceat(edge_states, graph.first_edge[:-1]).max(initial=0))
         joint = temporary + 3 * max_states + incoming_size
     else:
         joint = temporary + 2 * max_states
@@ -87,24 +95,24 @@ def lay_out(graph: FactorGraph, stored: np.ndarray, *, cyclic: bool, summing: bo
     layout = Layout(
         variable_count=len(graph.states),
         visible=graph.visible,
-        factor_count=len(graph.table),
+        factor_count=len(graph.table_start),
         start=belief_start,
-        unary_start=graph.prior,
+        unary_start=graph.unary_start,
         unary=graph.unary,
-        first_edge=graph.first,
-        edge_variable=graph.variable,
-        table_start=graph.table,
+        first_edge=graph.first_edge,
+        edge_variable=graph.edge_variable,
+        table_start=graph.table_start,
         table_size=tables.table_size,
         block_size=tables.block_size,
         map_start=tables.map_start,
         state_maps=tables.state_maps,
-        log_tables=graph.values,
-        exp_tables=_exp_with_cutoff(graph.values) if needs_exponentials else np.zeros(0),
+        log_tables=graph.log_tables,
+        exp_tables=_exp_with_cutoff(graph.log_tables) if needs_exponentials else np.zeros(0),
         message_start=message_start,
         temporary=temporary,
         max_states=max_states,
         joint=joint,
-        source=np.zeros(np.diff(graph.first).max(initial=1), np.int64),
+        source=np.zeros(np.diff(graph.first_edge).max(initial=1), np.int64),
     )
     # The joint table is followed by one sum for each state, and in the loopy kernels by two numbers for each variable.
     size = joint + int(tables.table_size[is_general].max(initial=0)) + max_states
@@ -128,9 +136,9 @@ class _TableIndex(NamedTuple):
 
 def _index_tables(graph: FactorGraph) -> _TableIndex:
     """Cut each general table into blocks and build its state maps. Tables with the same axes share their maps."""
-    factors = len(graph.table)
+    factors = len(graph.table_start)
     block_size = np.full(factors, TRUNCATED_LINEAR if graph.kind == "ramp" else MATRIX)
-    map_start = np.zeros_like(graph.variable)
+    map_start = np.zeros_like(graph.edge_variable)
     maps = [np.zeros(0, np.int64)]
     if graph.kind == "parity":
         # Parity checks have no tables, so their sizes are zeros as well.
@@ -139,13 +147,13 @@ def _index_tables(graph: FactorGraph) -> _TableIndex:
         table_size = np.zeros(factors)
         general_factors = list(range(factors))
     else:
-        table_size = table_sizes(graph.states, graph.first, graph.variable)
-        general_factors = np.flatnonzero(np.diff(graph.first) > 2).tolist()
-    edge_states = graph.states[graph.variable]
+        table_size = table_sizes(graph.states, graph.first_edge, graph.edge_variable)
+        general_factors = np.flatnonzero(np.diff(graph.first_edge) > 2).tolist()
+    edge_states = graph.states[graph.edge_variable]
     shared: dict[Axes, tuple[int, list[int]]] = {}
     maps_length = 0
     for f in general_factors:
-        edges = slice(graph.first[f], graph.first[f + 1])
+        edges = slice(graph.first_edge[f], graph.first_edge[f + 1])
         axes = graph.axes[f] if graph.axes else _one_axis_each(edge_states[edges])
         shape, variable_axes = axes
         if axes not in shared:

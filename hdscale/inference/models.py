@@ -149,7 +149,11 @@ def _add_tables(model: xr.Dataset, graph: FactorGraph, _: Shape) -> FactorGraph:
 def _add_parity_checks(model: xr.Dataset, graph: FactorGraph, _: Shape) -> FactorGraph:
     degrees = model["degree"].values
     return replace(
-        graph, first=offsets(degrees), variable=model["scope"].values, table=np.zeros_like(degrees), kind="parity"
+        graph,
+        first_edge=offsets(degrees),
+        edge_variable=model["scope"].values,
+        table_start=np.zeros_like(degrees),
+        kind="parity",
     )
 
 
@@ -161,9 +165,9 @@ def _add_transitions(model: xr.Dataset, graph: FactorGraph, shape: Shape) -> Fac
     graph = with_pairs(graph, np.column_stack([steps[:-1], steps[1:]]), np.zeros_like(log_transition))
     return replace(
         graph,
-        values=log_transition.reshape(-1),
+        log_tables=log_transition.reshape(-1),
         unary=np.append(graph.unary, log_of(model["start"].values)),
-        prior=np.where(steps == 0, len(graph.unary), 0),
+        unary_start=np.where(steps == 0, len(graph.unary), 0),
     )
 
 
@@ -186,7 +190,9 @@ def _is_truncated_linear(costs: np.ndarray) -> bool:
 def _add_couplings(model: xr.Dataset, graph: FactorGraph, _: Shape) -> FactorGraph:
     spin = np.array([-1.0, 1.0])
     weight = model["weight"].values
-    graph = replace(graph, prior=2 * np.arange(graph.visible), unary=np.outer(model["field"].values, spin).ravel())
+    graph = replace(
+        graph, unary_start=2 * np.arange(graph.visible), unary=np.outer(model["field"].values, spin).ravel()
+    )
     pairs = np.column_stack([model["source"].values, model["target"].values]).ravel()
     return add_table_factors(graph, np.full(len(weight), 2), pairs, np.outer(weight, np.outer(spin, spin)).ravel())
 

@@ -222,9 +222,11 @@ def _plan_iterative(graph: FactorGraph, options: InferenceOptions) -> Plan:
     method = "flooding" if graph.kind == "parity" else "loopy"
     if method == "loopy":
         graph = condition_on_known_states(graph)
-    layout, work_size = lay_out(graph, np.arange(len(graph.variable)), cyclic=True, summing=options.wants_marginals)
+    layout, work_size = lay_out(
+        graph, np.arange(len(graph.edge_variable)), cyclic=True, summing=options.wants_marginals
+    )
     if method == "flooding":
-        work_size = parity.buffer_size(graph.visible, len(graph.variable), len(layout.source))
+        work_size = parity.buffer_size(graph.visible, len(graph.edge_variable), len(layout.source))
     defaults = _ITERATIONS[options.task, method]
     damping = defaults.damping if options.damping is None else options.damping
     sweeps = as_sweeps(graph, options.max_iter or defaults.max_iter, options.tol or defaults.tol, damping)

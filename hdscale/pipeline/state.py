@@ -12,8 +12,7 @@ from hdscale.execution.checkpoint import digest
 from hdscale.pipeline.definition import Step
 from hdscale.pipeline.record import StepRecord
 from hdscale.readers.rollcalls import list_companion_files
-from hdscale.store.contents import read_contents
-from hdscale.store.folder import attributes_of, is_sealed, verify
+from hdscale.store.folder import attributes_of, is_appended, is_sealed, verify
 from hdscale.store.identity import identity
 from hdscale.store.locations import is_url, read_file, resolved, write_file
 from hdscale.store.withdrawing import name_beside
@@ -31,14 +30,7 @@ def hash_step(step: Step, ignored: Collection[str] = ()) -> str:
     files += [str(path) for file in local for path in list_companion_files(file)]
     # A signed URL changes from run to run while its file does not.
     options = {key: redacted(step.options[key]) for key in keys}
-    return digest(__version__, step.kind, options, list(map(_mark, files)))
-
-
-def _mark(path: str) -> Any:
-    """An appended store is known by the parts that it shows, so that a note on one of them is no change of data."""
-    if "parts" in attributes_of(path):
-        return [part.id for part in read_contents(path).shown]
-    return identity(path)
+    return digest(__version__, step.kind, options, list(map(identity, files)))
 
 
 def _is_whole(output: str) -> bool:
@@ -82,7 +74,7 @@ class State:
         is_ours = key in self._entries or absolute_key in self._entries or not any(map(identity, step.outputs))
         if is_ours and key not in self._entries:
             self._save(key, {})
-        return is_ours and not any("parts" in attributes_of(output) for output in step.outputs)
+        return is_ours and not any(is_appended(attributes_of(output)) for output in step.outputs)
 
     def finish(self, step: Step, step_hash: str, outcome: StepRecord) -> None:
         outputs = list(map(identity, step.outputs))

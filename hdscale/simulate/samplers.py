@@ -96,13 +96,13 @@ def read_ising_parameters(model: xr.Dataset) -> tuple[scipy.sparse.csr_array, np
     if not shape or family in ("gaussian", "code") or "evidence" in model:
         raise refusal
     graph = unroll(model, shape)
-    is_binary_and_pairwise = (graph.states == 2).all() and (np.diff(graph.first) == 2).all()
-    if not (is_binary_and_pairwise and np.isfinite(graph.values).all() and np.isfinite(graph.unary).all()):
+    is_binary_and_pairwise = (graph.states == 2).all() and (np.diff(graph.first_edge) == 2).all()
+    if not (is_binary_and_pairwise and np.isfinite(graph.log_tables).all() and np.isfinite(graph.unary).all()):
         raise refusal
     # A factor's four log values are a constant, a field on each of its two variables, and a coupling.
-    log_values = graph.values[graph.table[:, None] + np.arange(4)]
-    first, second = graph.variable.reshape(-1, 2).T
-    fields = (graph.unary[graph.prior + 1] - graph.unary[graph.prior]) / 2
+    log_values = graph.log_tables[graph.table_start[:, None] + np.arange(4)]
+    first, second = graph.edge_variable.reshape(-1, 2).T
+    fields = (graph.unary[graph.unary_start + 1] - graph.unary[graph.unary_start]) / 2
     np.add.at(fields, first, log_values @ [-1, -1, 1, 1] / 4)
     np.add.at(fields, second, log_values @ [-1, 1, -1, 1] / 4)
     one_way = scipy.sparse.csr_array((log_values @ [1, -1, -1, 1] / 4, (first, second)), shape=(graph.visible,) * 2)

@@ -2,7 +2,7 @@
 
 import math
 import uuid
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,12 +11,11 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import DTypeLike
 
-from hdscale import __version__
 from hdscale.declarations.shared import Location
 from hdscale.errors import InputError
 from hdscale.execution.budget import Budget
 from hdscale.store.arrays import StoredArray, require_room_for_labels, storable_times, without_encoding
-from hdscale.store.folder import FIRST_FORMAT, Folder, attributes_of, check_format, is_sealed
+from hdscale.store.folder import Folder, attributes_of, check_format, is_sealed
 from hdscale.store.labels import TEXT, plain_values
 from hdscale.store.locations import is_web, reaching, read_file, resolved
 from hdscale.store.matrix import Sliceable
@@ -28,21 +27,6 @@ if TYPE_CHECKING:
 _CHUNK_CELLS = 2**22
 # Stored variables larger than this open as Dask arrays.
 _EAGER_BYTES = 2**24
-
-
-def make_result(
-    kind: str,
-    variables: Mapping[str, Any],
-    coords: Mapping[str, Any],
-    fingerprint: str,
-    notes: Sequence[str],
-    attributes: Mapping[str, Any],
-) -> xr.Dataset:
-    """Attributes that are None are left out, and the rest become plain Python values."""
-    attrs = {"kind": kind, "hdscale_format": FIRST_FORMAT, "hdscale_version": __version__}
-    attrs |= {"fingerprint": fingerprint, "notes": list(notes)}
-    attrs |= {name: np.asarray(value).tolist() for name, value in attributes.items() if value is not None}
-    return xr.Dataset(variables, coords, attrs)
 
 
 def axis_coords(frame: pd.DataFrame, dim: str, prefix: str | None = None) -> dict[str, Any]:
