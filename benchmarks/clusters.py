@@ -11,7 +11,7 @@ from scale import save_video
 
 import hdscale
 from hdscale.execution import checkpoint
-from hdscale.execution.progress import listening
+from hdscale.execution.progress import listen_to_progress
 
 
 def two_workers():
@@ -43,7 +43,7 @@ def traffic():
             if "rank 48" in event.detail:
                 sent.append(psutil.net_io_counters(pernic=True)["lo"].bytes_sent)
 
-        with workers(2), listening(note):
+        with workers(2), listen_to_progress(note):
             hdscale.complete(ratings, penalty=25, max_rank=48)
     print(
         f"{np.median(np.diff(sent)) / 1e6:.1f} MB a sweep, where the column factors are {17_770 * 48 * 4 / 1e6:.1f} MB"
@@ -98,7 +98,7 @@ def driver_memory(iterations=3000):
         used[event.done] = psutil.Process().memory_info().rss / 2**20
 
     table = hdscale.simulate.low_rank_sparse(2000, 400, rank=60, outliers=0.3).data.values
-    with scratch() as folder, workers(2), listening(note), warnings.catch_warnings(action="ignore"):
+    with scratch() as folder, workers(2), listen_to_progress(note), warnings.catch_warnings(action="ignore"):
         hdscale.decompose(table, exact=True, max_rank=16, tol=1e-15, max_iter=iterations, out=folder / "d.zarr")
     marks = [at for at in (100, 300, 1000, 2000, 3000, 10_000) if at in used]
     print(*(f"{used[at]:.0f} MiB after {at} passes" for at in marks), sep="; ")

@@ -69,11 +69,11 @@ def measured(*arguments, statuses=(0,)):
 
 @contextmanager
 def workers(count):
-    from hdscale.execution.clusters import connected
+    from hdscale.execution.clusters import connect_to_cluster
 
     with scratch() as folder:
         (folder / "local.yaml").write_text(f"kind: local\nworkers: {count}")
-        with connected(folder / "local.yaml") as client:
+        with connect_to_cluster(folder / "local.yaml") as client:
             yield client
 
 

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 import hdscale
 from hdscale.graph.path import PathSolver
-from hdscale.jit.vectors import padded
+from hdscale.jit.vectors import round_up_to_lanes
 from hdscale.linalg.factorization.iterate import Iterate
 
 
@@ -65,7 +65,7 @@ def completion():
 
     def time_sweep(factors):
         seconds, result = best_time(lambda: sweep(factors), 0)
-        sweeps.append((seconds, padded(factors.rank)))
+        sweeps.append((seconds, round_up_to_lanes(factors.rank)))
         return result
 
     def fit():

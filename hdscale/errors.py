@@ -93,7 +93,7 @@ def exit_status(error: BaseException) -> int:
 
 
 @contextmanager
-def naming(path: object, *, only: Collection[int] | None = None) -> Iterator[None]:
+def name_file_in_errors(path: object, *, only: Collection[int] | None = None) -> Iterator[None]:
     """Put `path` in an OSError that names no file, as none from a write does. `only` lists the error numbers meant."""
     try:
         yield
@@ -104,26 +104,26 @@ def naming(path: object, *, only: Collection[int] | None = None) -> Iterator[Non
         raise OSError(error.errno or errno.EIO, reason, str(path)) from error
 
 
-def described(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """What to tell the user of an error."""
     if isinstance(error, OSError) and error.errno in NO_ROOM and error.filename:
         return f"{error.filename} cannot be written: {os.strerror(error.errno)}; make room, or use another disk"
     return str(error) or type(error).__name__
 
 
-def listing(values: Iterable[object], most: int = 6) -> str:
+def quote_some(values: Iterable[object], most: int = 6) -> str:
     """The first few values, quoted, for a message."""
     first = [repr(str(value)[:40]) for value in islice(values, most + 1)]
     return ", ".join(first[:most]) + (", ..." if len(first) > most else "")
 
 
-def redacted(text: object) -> str:
+def redact_urls(text: object) -> str:
     """The text without the password, token or query of any URL in it."""
     text = re.sub(r"""(://[^\s'"/@:]*:[^\s'"@]*|(?:(?<=http)|(?<=https))://[^\s'"/@]+)@""", "://***@", str(text))
     return re.sub(r"""(://[^\s'"?]*)\?[^\s'"=]*=[^\s'"]*""", r"\1?***", text)
 
 
-def optional(module: str, extra: str, purpose: str) -> Any:
+def import_optional(module: str, extra: str, purpose: str) -> Any:
     """Import a library that comes with an extra, or say how to install it."""
     try:
         return import_module(module)

@@ -11,18 +11,18 @@ import xarray as xr
 from hdscale.declarations.results import ResultKind
 from hdscale.declarations.shared import Data, Location, Result, Size
 from hdscale.errors import ConvergenceWarning, InputError, warn
-from hdscale.execution.executor import Runtime
-from hdscale.execution.running import running
+from hdscale.execution.running import choose_runtime
+from hdscale.execution.runtime import Runtime
 from hdscale.readers.options import ANY_MATRIX, Purpose, ReadOptions
 from hdscale.readers.source import as_matrix
-from hdscale.reporting.summary import verdict
+from hdscale.reporting.summary import describe_convergence
+from hdscale.store.files.locations import is_location, parse_location
+from hdscale.store.files.workspace import lock_output
+from hdscale.store.format.ownership import check_target
 from hdscale.store.labels import as_labels
-from hdscale.store.locations import is_place, located
 from hdscale.store.matrix import DenseMatrix, Matrix
-from hdscale.store.ownership import check_target
 from hdscale.store.results import read_result, write_result
-from hdscale.store.spool import FileArray
-from hdscale.store.workspace import claimed
+from hdscale.store.scratch_arrays import FileArray
 
 
 @contextmanager
@@ -45,8 +45,8 @@ def start_job(
 def open_runtime(out: Location | None, memory_limit: Size | None) -> Iterator[Runtime]:
     """Lock the destination, if there is one, and give a runtime that keeps its checkpoints beside it."""
     with (
-        nullcontext() if out is None else claimed(out) as workspace,
-        running(memory_limit, workspace.checkpoint if workspace else None) as runtime,
+        nullcontext() if out is None else lock_output(out) as workspace,
+        choose_runtime(memory_limit, workspace.checkpoint if workspace else None) as runtime,
     ):
         yield runtime
 
@@ -54,7 +54,7 @@ def open_runtime(out: Location | None, memory_limit: Size | None) -> Iterator[Ru
 def read_input(data: Data, options: ReadOptions, runtime: Runtime) -> Matrix:
     """Turn any input into a matrix, and take the memory that it holds out of the runtime's budget."""
     matrix = as_matrix(data, options, runtime)
-    runtime.recount()
+    runtime.remeasure_memory()
     return _compute_dask_array(matrix, runtime, options.purpose.reads_along_longer_side)
 
 
@@ -63,7 +63,7 @@ def _compute_dask_array(matrix: Matrix, runtime: Runtime, along_longer_side: boo
     if not (isinstance(matrix, DenseMatrix) and hasattr(matrix.array, "dask")):
         return matrix
     array: Any = matrix.array
-    if runtime.local.budget.small(array.nbytes):
+    if runtime.local.budget.is_small(array.nbytes):
         return replace(matrix, array=np.asarray(array.compute()))
     # The blocks are cut along this axis, and each block needs every chunk across the other.
     axis = int(array.shape[1] > array.shape[0]) if along_longer_side else int(matrix.transposed)
@@ -85,7 +85,7 @@ def finish_job(result: xr.Dataset, out: Location | None) -> xr.Dataset:
         if lazy := [name for name, variable in result.data_vars.items() if variable.chunks]:
             result = result.assign(read_result(out, lazy_labels=True)[lazy].data_vars)
     if not result.attrs["converged"]:
-        warn(verdict(result), ConvergenceWarning)
+        warn(describe_convergence(result), ConvergenceWarning)
     return result
 
 
@@ -93,8 +93,8 @@ def as_result(fit: Result, *kinds: ResultKind | str, memory_limit: Size | None =
     """A result given as a Dataset or a path, if it is of one of these kinds."""
     names = [str(kind) for kind in kinds]
     result: Any = fit
-    if is_place(fit):
-        result = read_result(located(fit), budget=None if memory_limit is None else Runtime(memory_limit).budget)
+    if is_location(fit):
+        result = read_result(parse_location(fit), budget=None if memory_limit is None else Runtime(memory_limit).budget)
     kind = result.attrs.get("kind") if isinstance(result, xr.Dataset) else None
     if kind is None or (names and kind not in names):
         found = f"a {kind} result" if kind else type(fit).__name__

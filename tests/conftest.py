@@ -22,11 +22,11 @@ def data():
 @pytest.fixture
 def starved(monkeypatch):
     """A budget so small that test-sized data are cut into many blocks, read again on each pass, and spilled."""
-    from hdscale.execution import budget, executor
+    from hdscale.execution import budget, runtime
     from hdscale.store import blocks
 
     def starve(size=2**18):
-        monkeypatch.setattr(executor, "free_memory", lambda *_: size)
+        monkeypatch.setattr(runtime, "free_memory", lambda *_: size)
         monkeypatch.setattr(budget.Budget, "require", lambda *_: None)
         monkeypatch.setattr(blocks, "_LEAST_CELLS", 64)
         monkeypatch.setattr(blocks, "_LEAST_ENTRIES", 64)

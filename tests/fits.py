@@ -3,7 +3,7 @@
 import numpy as np
 
 import hdscale
-from hdscale.execution.progress import listening
+from hdscale.execution.progress import listen_to_progress
 from tests.references import assert_same_graph, completed, product
 
 simulate = hdscale.simulate
@@ -37,7 +37,7 @@ def at_event(number, action, stages=None):
             if len(seen) == number:
                 action()
 
-    return listening(listener)
+    return listen_to_progress(listener)
 
 
 def interrupt():

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from hdscale.execution.executor import Runtime
+from hdscale.execution.runtime import Runtime
 from hdscale.readers.options import ANY_MATRIX, ReadOptions
 from hdscale.readers.source import as_matrix
 

@@ -7,14 +7,14 @@ from contextlib import contextmanager
 
 import click
 
-from hdscale.execution.progress import Event, listening
+from hdscale.execution.progress import Event, listen_to_progress
 
 _SECONDS_BETWEEN_LINES = 5.0
 
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
-    with _progress_bar() if sys.stderr.isatty() else _progress_lines() as show, listening(show):
+    with _progress_bar() if sys.stderr.isatty() else _progress_lines() as show, listen_to_progress(show):
         yield
 
 

@@ -15,7 +15,7 @@ import click
 import hdscale
 from hdscale.declarations.functions import Function
 from hdscale.declarations.values import Output
-from hdscale.errors import ConvergenceWarning, HdscaleError, HdscaleWarning, described, exit_status, redacted
+from hdscale.errors import ConvergenceWarning, HdscaleError, HdscaleWarning, describe_error, exit_status, redact_urls
 
 _BAD_INPUT = 2
 _NOT_CONVERGED = 3
@@ -34,7 +34,7 @@ class OneLineErrors(click.Group):
         except (KeyboardInterrupt, _Terminated) as error:
             _fail("stopped by a signal; the same command goes on from its checkpoint", exit_status(error))
         except (HdscaleError, OSError, MemoryError) as error:
-            _fail(described(error), exit_status(error))
+            _fail(describe_error(error), exit_status(error))
 
 
 def run_command(function: Function, /, **values: Any) -> None:
@@ -74,9 +74,9 @@ def _running(is_quiet: bool, cluster: str | None) -> Iterator[list[warnings.Warn
         if not is_quiet:
             stack.enter_context(showing_progress())
         if cluster:
-            from hdscale.execution.clusters import connected
+            from hdscale.execution.clusters import connect_to_cluster
 
-            stack.enter_context(connected(cluster))
+            stack.enter_context(connect_to_cluster(cluster))
         yield caught
 
 
@@ -90,7 +90,7 @@ def _describe_outputs(function: Function, options: dict[str, Any]) -> list[str]:
 
 
 def _print_lines(lines: Iterable[str]) -> None:
-    click.echo(redacted("\n".join(lines)))
+    click.echo(redact_urls("\n".join(lines)))
 
 
 def _print_warnings(caught: list[warnings.WarningMessage], summary: list[str]) -> None:
@@ -98,11 +98,11 @@ def _print_warnings(caught: list[warnings.WarningMessage], summary: list[str]) -
     repeated = {line.strip() for line in summary}
     for warning in caught:
         if warning.category is ConvergenceWarning or str(warning.message) not in repeated:
-            click.echo(f"hdscale: warning: {redacted(warning.message)}", err=True)
+            click.echo(f"hdscale: warning: {redact_urls(warning.message)}", err=True)
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    click.echo(f"hdscale: error: {' '.join(redacted(message).split())}", err=True)
+    click.echo(f"hdscale: error: {' '.join(redact_urls(message).split())}", err=True)
     sys.exit(status)
 
 
@@ -125,6 +125,6 @@ class _LogPrinter(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if not getattr(record, "is_progress", False):
-            click.echo(f"hdscale: warning: {redacted(record.getMessage())}", err=True)
+            click.echo(f"hdscale: warning: {redact_urls(record.getMessage())}", err=True)
         elif not self._is_quiet:
             click.echo(f"hdscale: {record.getMessage()}", err=True)

@@ -18,15 +18,15 @@ from hdscale.completion.result import COMPLETION
 from hdscale.completion.tables import Ids
 from hdscale.declarations.public import public
 from hdscale.declarations.shared import Data, Location, Result, Size
-from hdscale.execution.running import restarting
+from hdscale.execution.running import restart_if_cluster_changes
 from hdscale.jobs import as_result, finish_job, start_job
 from hdscale.matrices.exports import export_array
 from hdscale.readers.options import RATINGS, Reading, ReadOptions
-from hdscale.reporting.files import TABLE_SUFFIXES, check_file
+from hdscale.reporting.files import TABLE_SUFFIXES, check_output_file
 
 
 @public(COMPLETE)
-@restarting
+@restart_if_cluster_changes
 def complete(
     data: Data,
     *,
@@ -102,12 +102,12 @@ def predict(
     ([4.0, 4.0], [False, True])
     """
     model = load_model(as_result(fit, COMPLETION))
-    path = None if out is None else check_file(out, TABLE_SUFFIXES, overwrite, (fit, rows))
+    path = None if out is None else check_output_file(out, TABLE_SUFFIXES, overwrite, (fit, rows))
     return predict_pairs(model, rows, columns, ReadOptions.parse(reading, RATINGS), clip=clip, path=path)
 
 
 @public(RECOMMEND)
-@restarting
+@restart_if_cluster_changes
 def recommend(
     fit: Result,
     k: int = 10,
@@ -134,7 +134,7 @@ def recommend(
     ['ham', 'jam']
     """
     result = as_result(fit, COMPLETION, memory_limit=memory_limit)
-    path = None if out is None else check_file(out, TABLE_SUFFIXES, overwrite, (fit, rows, blocked))
+    path = None if out is None else check_output_file(out, TABLE_SUFFIXES, overwrite, (fit, rows, blocked))
     return recommend_columns(result, k, rows=rows, blocked=blocked, path=path, memory_limit=memory_limit)
 
 

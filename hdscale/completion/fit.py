@@ -10,8 +10,8 @@ from hdscale.completion.options import CompletionOptions
 from hdscale.completion.result import COMPLETION
 from hdscale.completion.validation import count_cold_entries, follow_penalty_path, hold_out_entries
 from hdscale.errors import InputError
-from hdscale.execution.executor import Runtime
-from hdscale.jit.vectors import LANES, padded
+from hdscale.execution.runtime import Runtime
+from hdscale.jit.vectors import LANES, round_up_to_lanes
 from hdscale.linalg import krylov
 from hdscale.linalg.factorization.iterate import Iterate
 from hdscale.linalg.factorization.proximal import ProximalSolver
@@ -19,9 +19,9 @@ from hdscale.linalg.factorization.ratings import RatingSource
 from hdscale.linalg.factorization.solver import FactorSolver, Outcome
 from hdscale.linalg.setup import SolverSetup, label_axes
 from hdscale.store.datasets import build_result
-from hdscale.store.labels import locate, require_unique
+from hdscale.store.labels import find_positions, require_unique
 from hdscale.store.matrix import SparseMatrix
-from hdscale.store.results import lazy
+from hdscale.store.results import to_numpy_or_dask
 
 # A duality gap this small cannot be proved in float32.
 _FLOAT64_TOLERANCE = 2e-5
@@ -76,13 +76,13 @@ class CompletionProblem:
         # An infinite penalty holds the offsets at zero.
         offset_penalty = options.offset_penalty if options.offsets else np.inf
         start_key = None if earlier is None else (earlier.attrs["fingerprint"], earlier["s"].values)
-        checkpoint = ratings.checkpoint.within(options, start_key, checkpoint_key)
+        checkpoint = ratings.checkpoint.slot_for(options, start_key, checkpoint_key)
         iterate = Iterate(ratings, offset_penalty, dtype, must_spill)
         self.solver = FactorSolver(iterate, self._max_rank, options.seed, checkpoint)
         self.penalty = self._choose_penalty(source) if options.penalty == "auto" else options.penalty
         if options.method == "proximal":
             iterate = Iterate(iterate.ratings, offset_penalty, dtype, must_spill)
-            self.solver = ProximalSolver(iterate, self._max_rank, options.seed, checkpoint.within("proximal"))
+            self.solver = ProximalSolver(iterate, self._max_rank, options.seed, checkpoint.slot_for("proximal"))
         self.gain = iterate.ratings.scaling.gain
         iterate.penalty = self.penalty * self.gain
         self._validation_sweeps = len(self.solver.history)
@@ -117,7 +117,7 @@ class CompletionProblem:
             "column_offset": column_offset,
             "row_count": row_count,
             "column_count": column_count,
-            "seen": lazy(self.matrix.indices, setup.runtime.local.budget.driver // 4),
+            "seen": to_numpy_or_dask(self.matrix.indices, setup.runtime.local.budget.driver // 4),
             "history_objective": objective / gain**2,
             "history_residual": stationarity,
             "history_rank": rank.astype(int),
@@ -172,7 +172,7 @@ class CompletionProblem:
         root_s = np.sqrt(earlier["s"].values[:rank] * self.gain).astype(self.solver.iterate.dtype)
         sides = []
         for dim, vectors, frame in (("row", "u", self.matrix.rows), ("column", "v", self.matrix.columns)):
-            positions = locate(earlier.indexes[dim], frame.index)
+            positions = find_positions(earlier.indexes[dim], frame.index)
             is_known = positions >= 0
             offset = earlier[f"{dim}_offset"].values[positions] * (self.gain * is_known * self.options.offsets)
             factors = earlier[vectors].values[positions, :rank]
@@ -195,7 +195,7 @@ def _plan_memory(
 ) -> tuple[bool, int]:
     """Reserve what a fit needs. Returns whether the rows' state must wait on disk, and a task's bytes for each row."""
     rows, columns = setup.matrix.shape
-    factor_bytes = itemsize * padded(rank)
+    factor_bytes = itemsize * round_up_to_lanes(rank)
     # A row of the result has factors, an offset and a count, and its label has a hash.
     result_bytes_per_row = itemsize * rank + 32
     if earlier is not None:
@@ -203,7 +203,7 @@ def _plan_memory(
         result_bytes_per_row += earlier["u"].dtype.itemsize * earlier.sizes["component"] + 48
     gathering_bytes = rows * result_bytes_per_row + columns * 4 * factor_bytes
     # The largest SVD of the residuals is the one that proves the gap, since it starts from all of the factors.
-    solving_bytes = rows * 16 + columns * (krylov.column_bytes(rank + LANES) + 4 * factor_bytes)
+    solving_bytes = rows * 16 + columns * (krylov.search_bytes_per_column(rank + LANES) + 4 * factor_bytes)
     setup.reserve_memory(
         f"a model of rank {rank} for {rows:,} x {columns:,}",
         "lower --max-rank",

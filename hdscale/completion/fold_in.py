@@ -9,16 +9,16 @@ import xarray as xr
 from hdscale.completion.kernels.ridge import solve_ridge_by_row
 from hdscale.completion.model import bytes_to_load, load_model
 from hdscale.completion.result import COMPLETION
-from hdscale.errors import InputError, listing
-from hdscale.execution.blocks import spans
+from hdscale.errors import InputError, quote_some
+from hdscale.execution.blocks import split_rows
 from hdscale.execution.budget import Budget
-from hdscale.linalg.bases import balance
 from hdscale.linalg.factorization.ratings import norm_weights
-from hdscale.linalg.runs import row_parts
-from hdscale.store.labels import joined, locate, require_unique
+from hdscale.linalg.segments import cut_rows
+from hdscale.linalg.thin_matrices import balance_factors
+from hdscale.store.labels import concatenate_labels, find_positions, require_unique
 from hdscale.store.matrix import Csr, SparseMatrix
-from hdscale.store.results import lazy
-from hdscale.store.spool import Spool
+from hdscale.store.results import to_numpy_or_dask
+from hdscale.store.scratch_arrays import GrowingArray
 
 _ENTRIES_PER_BLOCK = 2**19
 # A row takes as much memory as this many entries.
@@ -36,17 +36,17 @@ def add_rows(fit: xr.Dataset, new: SparseMatrix, budget: Budget) -> xr.Dataset:
     solver = RowSolver(fit)
     old = solver.model.rows
     require_unique(new.rows.index, "row")
-    is_known = locate(old.labels, new.rows.index) >= 0
+    is_known = find_positions(old.labels, new.rows.index) >= 0
     if is_known.any():
         raise InputError(
-            f"these rows are in the model already: {listing(new.rows.index[is_known])}; "
+            f"these rows are in the model already: {quote_some(new.rows.index[is_known])}; "
             "to use their new ratings, run complete with --warm-start"
         )
 
     column_positions = solver.model.columns.find(new.columns.index).astype(np.int32)
     u, offset, counts = (_append_zero_rows(array, new.shape[0]) for array in (old.factors, old.offset, old.counts))
     added = slice(len(old.counts), None)
-    new_seen = Spool(np.int32, _SEEN_BYTES_IN_MEMORY)
+    new_seen = GrowingArray(np.int32, _SEEN_BYTES_IN_MEMORY)
     for span, block in iterate_small_blocks(new):
         block = block._replace(indices=column_positions[block.indices])
         block = block.select(block.indices >= 0)
@@ -55,7 +55,7 @@ def add_rows(fit: xr.Dataset, new: SparseMatrix, budget: Budget) -> xr.Dataset:
         u[added][span], offset[added][span] = solver.solve(block)
         counts[added][span] = np.diff(block.indptr)
         new_seen.append(block.indices)
-    seen_parts = [fit["seen"].data, lazy(new_seen.finish())]
+    seen_parts = [fit["seen"].data, to_numpy_or_dask(new_seen.finish())]
     is_in_memory = all(isinstance(part, np.ndarray) for part in seen_parts)
     seen = np.concatenate(seen_parts) if is_in_memory else dask.array.concatenate(seen_parts)
 
@@ -63,7 +63,11 @@ def add_rows(fit: xr.Dataset, new: SparseMatrix, budget: Budget) -> xr.Dataset:
     if ignored := new.entries - len(seen_parts[1]):
         note += f", less {ignored:,} entries in unknown columns"
     variables = COMPLETION.label({"u": u, "row_offset": offset, "row_count": counts, "seen": seen})
-    larger = fit.drop_dims(["row", "entry"]).assign(variables).assign_coords(row=joined(old.labels, new.rows.index))
+    larger = (
+        fit.drop_dims(["row", "entry"])
+        .assign(variables)
+        .assign_coords(row=concatenate_labels(old.labels, new.rows.index))
+    )
     # The duality gap is that of the fit before these rows came, so it certifies nothing now.
     return larger.assign_attrs(trained_rows=solver.trained_rows, certified=False, notes=[*fit.attrs["notes"], note])
 
@@ -74,7 +78,7 @@ def _append_zero_rows(array: np.ndarray, rows: int) -> np.ndarray:
 
 def iterate_small_blocks(matrix: SparseMatrix) -> Iterator[tuple[slice, Csr]]:
     """Ranges of rows with their entries, each small enough to solve in a few megabytes."""
-    for span in spans(matrix.indptr, _ENTRIES_PER_BLOCK, _ENTRIES_PER_BLOCK, 1, row_cost=_ENTRIES_PER_ROW):
+    for span in split_rows(matrix.indptr, _ENTRIES_PER_BLOCK, _ENTRIES_PER_BLOCK, 1, row_cost=_ENTRIES_PER_ROW):
         yield span, matrix.sparse(span)()
 
 
@@ -93,7 +97,7 @@ class RowSolver:
         trained = slice(self.trained_rows)
         self._mean_row_count = rows.counts[trained].mean()
         row_gram = self._weighted_gram(rows.factors[trained], rows.counts[trained])
-        _, _, self._to_balanced = balance(row_gram, self._weighted_gram(columns.factors, columns.counts), 0)
+        _, _, self._to_balanced = balance_factors(row_gram, self._weighted_gram(columns.factors, columns.counts), 0)
         # The last feature's coefficient is the row's offset.
         constant = np.full(len(columns.counts), float(fit.attrs["offsets"]))
         self._features = np.column_stack([columns.factors @ self._to_balanced, constant])
@@ -113,7 +117,7 @@ class RowSolver:
     def _weighted_gram(self, factors: np.ndarray, counts: np.ndarray) -> np.ndarray:
         gram = np.zeros((factors.shape[1], factors.shape[1]))
         mean_count = counts.mean()
-        for part in row_parts(factors.shape):
+        for part in cut_rows(factors.shape):
             scaled = factors[part] * np.sqrt(norm_weights(counts[part], mean_count, self._attrs["weighting"]))[:, None]
             gram += scaled.T @ scaled
         return gram

@@ -7,10 +7,10 @@ import pandas as pd
 import xarray as xr
 
 from hdscale.declarations.shared import Size
-from hdscale.errors import InputError, listing
+from hdscale.errors import InputError, quote_some
 from hdscale.execution.budget import require_memory
 from hdscale.linalg.kernels.sweeps import pair_products
-from hdscale.store.labels import locate
+from hdscale.store.labels import find_positions
 
 # If this many distinct ids are unknown and no more than this share is known, they are taken to be the wrong ids.
 _MANY_UNKNOWN_IDS = 10
@@ -31,13 +31,13 @@ class Side(NamedTuple):
 
         With `check`, it is an error if nearly all are unknown.
         """
-        positions = locate(self.labels, ids)[codes]
+        positions = find_positions(self.labels, ids)[codes]
         if check and (positions >= 0).sum() <= _SMALL_KNOWN_SHARE * len(positions):
             unknown = ids[codes][positions < 0].unique()
             if len(unknown) >= _MANY_UNKNOWN_IDS:
                 raise InputError(
-                    f"nearly all {self.name} ids are unknown to the model, such as {listing(unknown, 3)}; "
-                    f"it knows {listing(self.labels, 3)}. Are rows and columns swapped?"
+                    f"nearly all {self.name} ids are unknown to the model, such as {quote_some(unknown, 3)}; "
+                    f"it knows {quote_some(self.labels, 3)}. Are rows and columns swapped?"
                 )
         return np.where(self.counts[positions] > 0, positions, -1)
 

@@ -1,8 +1,8 @@
 """Which entries of a matrix count as observed."""
 
 from hdscale.errors import InputError
-from hdscale.execution.executor import Runtime
-from hdscale.store.entries import observed_entries
+from hdscale.execution.runtime import Runtime
+from hdscale.store.external_sort import to_sparse_matrix
 from hdscale.store.matrix import Matrix, SparseMatrix
 
 
@@ -15,10 +15,10 @@ def observed_part(matrix: Matrix, runtime: Runtime, absent: str | None) -> Spars
                 "nothing is missing; if such pairs are unrated, say --absent missing"
             )
         return matrix
-    observed = observed_entries(matrix, runtime.local)
+    observed = to_sparse_matrix(matrix, runtime.local)
     if observed.entries < matrix.shape[0] * matrix.shape[1] or absent == "zero":
         return observed
-    nonzero = observed_entries(matrix, runtime.local, zeros=False)
+    nonzero = to_sparse_matrix(matrix, runtime.local, zeros=False)
     if absent == "missing":
         return nonzero
     if 2 * nonzero.entries < observed.entries:

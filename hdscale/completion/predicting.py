@@ -12,19 +12,19 @@ from hdscale.completion.model import Model
 from hdscale.completion.result import EVALUATION, PREDICTIONS
 from hdscale.completion.tables import TablePart, write_or_gather
 from hdscale.errors import InputError
-from hdscale.execution.running import running
-from hdscale.readers.long import id_pairs
+from hdscale.execution.running import choose_runtime
+from hdscale.readers.layouts.long import read_id_pairs
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.source import list_files, open_table
-from hdscale.readers.table import frame_table
+from hdscale.readers.tables.table import open_dataframe
 from hdscale.reporting.files import OutputPath
-from hdscale.store.entries import batches
+from hdscale.store.dataarrays import as_dataarray
+from hdscale.store.external_sort import iter_batches
+from hdscale.store.files.input_files import use_given_names_in_errors
+from hdscale.store.files.locations import is_location
 from hdscale.store.labels import as_labels
-from hdscale.store.listing import named_as_given
-from hdscale.store.locations import is_place
 from hdscale.store.matrix import DenseMatrix, Matrix, SparseMatrix
-from hdscale.store.results import by_rows
-from hdscale.store.views import as_dataarray
+from hdscale.store.results import make_dask_array
 
 # Some pairs: the distinct row ids, each pair's position among them, and the same two for the columns.
 _Pairs = tuple[pd.Index, np.ndarray | slice, pd.Index, np.ndarray | slice]
@@ -38,12 +38,12 @@ def predict_pairs(
         if np.ndim(rows) != 1 or np.ndim(columns) != 1 or len(rows) != len(columns):
             raise InputError("rows and columns must be two sequences of ids of equal length")
         return _predict_in_parts(model, [(as_labels(rows), slice(None), as_labels(columns), slice(None))], clip, path)
-    if not (isinstance(rows, pd.DataFrame) or is_place(rows)):
+    if not (isinstance(rows, pd.DataFrame) or is_location(rows)):
         raise InputError("give both rows and columns, or one table or file of pairs")
     files = list_files(rows)
-    tables = (open_table(file, options) for file in files) if files else [frame_table(rows)]
-    with running() as runtime, named_as_given(files):
-        return _predict_in_parts(model, id_pairs(tables, options, runtime.local), clip, path)
+    tables = (open_table(file, options) for file in files) if files else [open_dataframe(rows)]
+    with choose_runtime() as runtime, use_given_names_in_errors(files):
+        return _predict_in_parts(model, read_id_pairs(tables, options, runtime.local), clip, path)
 
 
 def _predict_in_parts(model: Model, parts: Iterable[_Pairs], clip: bool, path: OutputPath | None) -> xr.Dataset:
@@ -76,7 +76,7 @@ def measure_errors(model: Model, truth: SparseMatrix) -> xr.Dataset:
     column_positions = model.columns.find(truth.columns.index)
     # The count, the squared error and the absolute error, each summed over the warm pairs and over the cold ones.
     sums = np.zeros((3, 2))
-    for batch in batches(truth):
+    for batch in iter_batches(truth):
         rows = row_positions[batch.rows]
         columns = column_positions[batch.columns]
         errors = model.predict(rows, columns) - batch.values
@@ -95,7 +95,9 @@ def fill_holes(model: Model, matrix: Matrix) -> xr.DataArray:
     dtype = np.result_type(matrix.dtype, np.float32)
     row_positions = model.rows.find(matrix.rows.index)
     column_positions = model.columns.find(matrix.columns.index)
-    array = by_rows(partial(_fill_block, model, matrix, row_positions, column_positions, dtype), matrix.shape, dtype)
+    array = make_dask_array(
+        partial(_fill_block, model, matrix, row_positions, column_positions, dtype), matrix.shape, dtype
+    )
     return as_dataarray(DenseMatrix(array=array, rows=matrix.rows, columns=matrix.columns, notes=matrix.notes))
 
 

@@ -14,11 +14,11 @@ from hdscale.completion.tables import TablePart, write_or_gather
 from hdscale.declarations.shared import Size
 from hdscale.errors import InputError
 from hdscale.execution import progress
-from hdscale.execution.blocks import spans
-from hdscale.execution.executor import Runtime
-from hdscale.execution.running import running
-from hdscale.linalg.runs import offsets, ranges
-from hdscale.readers.annotations import id_list
+from hdscale.execution.blocks import split_rows
+from hdscale.execution.running import choose_runtime
+from hdscale.execution.runtime import Runtime
+from hdscale.linalg.segments import concatenate_ranges, segment_offsets
+from hdscale.readers.side_inputs import read_id_list
 from hdscale.reporting.files import OutputPath
 from hdscale.store.labels import to_text
 from hdscale.store.matrix import Csr
@@ -50,20 +50,20 @@ class _SortedColumns(NamedTuple):
 def recommend_columns(
     fit: xr.Dataset, k: int, *, rows: Any, blocked: Any, path: OutputPath | None, memory_limit: Size | None
 ) -> xr.Dataset:
-    """`rows` and `blocked` are ids in any form that `id_list` reads, or None."""
+    """`rows` and `blocked` are ids in any form that `read_id_list` reads, or None."""
     model = load_model(fit, memory_limit)
     if rows is None:
         row_ids = model.rows.labels
         positions = np.where(model.rows.counts > 0, np.arange(len(row_ids)), -1)
     else:
-        row_ids = id_list(rows, model.rows.labels)
+        row_ids = read_id_list(rows, model.rows.labels)
         positions = model.rows.find(row_ids)
     if not len(row_ids):
         raise InputError("rows is empty")
     counts = {"rows": len(row_ids), "recommendations": 0}
     is_allowed = model.columns.counts > 0
     if blocked is not None:
-        found = model.columns.find(id_list(blocked, model.columns.labels))
+        found = model.columns.find(read_id_list(blocked, model.columns.labels))
         is_allowed[found[found >= 0]] = False
         counts |= {"blocked": int((found >= 0).sum()), "blocked_unknown": int((found < 0).sum())}
     # Lists that are returned hold Python objects, and share one for each id. Those that are written need none.
@@ -80,7 +80,7 @@ def recommend_columns(
                 "fallback": positions[lists.row] < 0,
             }
 
-    with running(memory_limit) as runtime:
+    with choose_runtime(memory_limit) as runtime:
         table = write_or_gather(RECOMMENDATIONS, label_lists(runtime), path)
     table.attrs |= counts
     return table
@@ -97,7 +97,7 @@ def _rank_columns(
     driver_bytes = width * (itemsize * (rank + 1) + 24) + 8 * len(model.rows.counts) + 16 * len(rows)
     runtime.local.budget.reserve(driver_bytes, purpose)
     order = pc.sort_indices(to_text(model.columns.labels)).to_numpy().astype(np.int32)
-    seen_starts = offsets(model.rows.counts)
+    seen_starts = segment_offsets(model.rows.counts)
     seen_counts = model.rows.counts[rows] * (rows >= 0)
     runtime.reserve_per_task(itemsize * width + _BYTES_PER_SEEN * int(seen_counts.max(initial=0)), purpose)
 
@@ -105,7 +105,7 @@ def _rank_columns(
     rows_per_product = max(1, min(max(16, 2**20 // width), task_bytes // (2 * itemsize * width)))
     most_rows = max(1, min(2**26 // width, task_bytes // (64 * k + 4 * (rank + 1))))
     most_seen = max(most_rows, task_bytes // _BYTES_PER_SEEN)
-    blocks = spans(offsets(seen_counts), most_seen, most_seen, 1, row_cost=most_seen // most_rows)
+    blocks = split_rows(segment_offsets(seen_counts), most_seen, most_seen, 1, row_cost=most_seen // most_rows)
     columns = runtime.share(_sort_columns(model.columns, order, is_allowed))
 
     # Only a few blocks' inputs are made at a time.
@@ -121,7 +121,7 @@ def _rank_columns(
             positions = rows[span][row]
             score = scores[row, place] + model.mean + model.rows.offset[positions] * (positions >= 0)
             yield _Lists(span.start + row, order[best[row, place]], place.astype(np.int32) + 1, score)
-        progress.report("rows ranked", batch[-1].stop, len(rows))
+        progress.report_progress("rows ranked", batch[-1].stop, len(rows))
 
 
 def _sort_columns(columns: Side, order: np.ndarray, is_allowed: np.ndarray) -> _SortedColumns:
@@ -137,14 +137,14 @@ def _sort_columns(columns: Side, order: np.ndarray, is_allowed: np.ndarray) -> _
 
 def _read_seen(seen: Any, starts: np.ndarray, counts: np.ndarray) -> Csr:
     """The observed columns of some rows, without values. `seen` may be a Dask array, which is quickest to slice."""
-    entries = ranges(starts, counts)
+    entries = concatenate_ranges(starts, counts)
     first = entries.min(initial=len(seen))
     last = entries.max(initial=0)
     if last - first < 2 * len(entries):
         columns = np.asarray(seen[first : last + 1])[entries - first]
     else:
         columns = np.asarray(seen[entries])
-    return Csr(offsets(counts), columns, columns[:0])
+    return Csr(segment_offsets(counts), columns, columns[:0])
 
 
 def _rank_block(

@@ -15,11 +15,11 @@ from hdscale.completion.fold_in import RowSolver, iterate_small_blocks
 from hdscale.completion.options import CompletionOptions
 from hdscale.completion.result import COMPLETION
 from hdscale.errors import InputError
-from hdscale.execution.executor import Runtime
+from hdscale.execution.runtime import Runtime
 from hdscale.linalg.factorization.iterate import Iterate
-from hdscale.store.entries import restricted
+from hdscale.store.external_sort import select_entries
 from hdscale.store.matrix import SparseMatrix
-from hdscale.store.results import lazy
+from hdscale.store.results import to_numpy_or_dask
 
 # The penalty that predicts best lets the factors absorb much of a fake's noise, so the screen uses a multiple of it.
 _SCREENING_MULTIPLE = 4
@@ -131,10 +131,12 @@ def _refit_without_flagged(
     plain_options = replace(
         options, penalty=screening.plain_penalty, max_rank=robust.attrs["max_rank"], tol=robust.attrs["tol"]
     )
-    fit = fit_completion(restricted(matrix, runtime.local, **{f"{dim}s": ~is_flagged}), runtime, plain_options, robust)
+    fit = fit_completion(
+        select_entries(matrix, runtime.local, **{f"{dim}s": ~is_flagged}), runtime, plain_options, robust
+    )
     if dim == "row":
         _fold_in_flagged_rows(fit, matrix, is_flagged)
-        all_entries = COMPLETION.label({"seen": lazy(matrix.indices)})
+        all_entries = COMPLETION.label({"seen": to_numpy_or_dask(matrix.indices)})
         fit = fit.drop_dims("entry").assign({**all_entries, "row_count": robust["row_count"]})
     attributes = {f"robust_{name}": robust.attrs[name] for name in ("penalty", "objective", "gap")}
     attributes |= {name: fit.attrs[name] and robust.attrs[name] for name in ("converged", "certified")}

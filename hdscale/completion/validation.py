@@ -63,7 +63,7 @@ def follow_penalty_path(solver: FactorSolver) -> ValidationCurve:
         solver.sweep_until(_ROUGH_RESIDUAL, last_sweep)
         errors.append(solver.apply(Iterate.held_out_rmse))
         ranks.append(solver.rank)
-        progress.report("penalties tried", step, detail=f"held-out RMSE {errors[-1]:.4g}")
+        progress.report_progress("penalties tried", step, detail=f"held-out RMSE {errors[-1]:.4g}")
         if _has_stopped_falling(errors):
             break
     penalties = _GRID_RATIO ** (first_power - _GRID_POINTS_PER_STEP * np.arange(len(errors)))

@@ -27,14 +27,14 @@ from hdscale.decomposition.problem import make_dense
 from hdscale.decomposition.ratings import decompose_ratings
 from hdscale.decomposition.result import DECOMPOSITION
 from hdscale.decomposition.svd import fit_svd
-from hdscale.execution.running import restarting
+from hdscale.execution.running import restart_if_cluster_changes
 from hdscale.jobs import as_result, finish_job, start_job
 from hdscale.readers.options import Purpose, Reading
 from hdscale.store.matrix import SparseMatrix
 
 
 @public(DECOMPOSE)
-@restarting
+@restart_if_cluster_changes
 def decompose(
     data: Data,
     *,
@@ -87,7 +87,7 @@ def decompose(
 
 
 @public(APPLY_BACKGROUND)
-@restarting
+@restart_if_cluster_changes
 def apply_background(
     fit: Result,
     data: Data,
@@ -119,7 +119,7 @@ def apply_background(
 
 
 @public(ROBUST_PCA)
-@restarting
+@restart_if_cluster_changes
 def robust_pca(
     data: Data,
     *,
@@ -191,7 +191,7 @@ def sparse_part(fit: Result) -> xr.DataArray:
 
 
 @public(PARTIAL_SVD)
-@restarting
+@restart_if_cluster_changes
 def partial_svd(
     data: Data,
     k: int,

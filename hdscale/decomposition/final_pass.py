@@ -8,15 +8,15 @@ import numpy as np
 from hdscale.decomposition import passes
 from hdscale.decomposition.kernels import huber
 from hdscale.decomposition.passes import Iterate, Loss, RowState
-from hdscale.execution.blocks import Blocks, State
+from hdscale.execution.blocks import Blocks, BlockStates
 from hdscale.execution.budget import Budget
-from hdscale.linalg.runs import offsets
+from hdscale.linalg.segments import segment_offsets
 from hdscale.linalg.setup import SolverSetup
 from hdscale.store.blocks import Block
-from hdscale.store.entries import transposed
+from hdscale.store.external_sort import transpose_sparse
 from hdscale.store.matrix import DenseMatrix, SparseMatrix
-from hdscale.store.results import lazy
-from hdscale.store.spool import FileArray, Spool
+from hdscale.store.results import to_numpy_or_dask
+from hdscale.store.scratch_arrays import FileArray, GrowingArray
 
 # What a summary needs for each row to rank the rows: the score, its negative, and the workspace of a sort.
 _RANKING_BYTES = 28
@@ -53,7 +53,7 @@ def describe_layout(matrix: DenseMatrix) -> dict[str, str | Sequence[str] | Sequ
 def collect_arrays(
     setup: SolverSetup[DenseMatrix],
     blocks: Blocks,
-    state: State | None,
+    state: BlockStates | None,
     iterate: Iterate,
     singular_values: np.ndarray,
     loss: Loss,
@@ -76,8 +76,8 @@ def collect_arrays(
     row_norms = allocate((row_count,), float)
     column_squares = np.zeros(column_count)
     spool_bytes = setup.runtime.local.budget.driver // 4
-    column_spool = Spool(np.int32, spool_bytes)
-    value_spool = Spool(dtype, spool_bytes)
+    column_spool = GrowingArray(np.int32, spool_bytes)
+    value_spool = GrowingArray(dtype, spool_bytes)
     for block in blocks.stream(_split_block, state, iterate, loss, keep_whole_residuals, dtype):
         left[block.rows] = block.left / singular_values
         counts[block.rows] = block.counts
@@ -94,23 +94,23 @@ def collect_arrays(
             rows=matrix.rows,
             columns=matrix.columns,
             absent="zero",
-            indptr=offsets(counts[:]),
+            indptr=segment_offsets(counts[:]),
             indices=columns,
             data=values,
         )
-        sparse = transposed(sparse, setup.runtime.local)
+        sparse = transpose_sparse(sparse, setup.runtime.local)
         counts, columns, values = np.diff(sparse.indptr), sparse.indices, sparse.data
     row_score, column_score = setup.orient(row_norms, np.sqrt(column_squares) / loss.scale)
     u, v = setup.orient_factors(left, iterate.v) if fix_signs else setup.orient(left, iterate.v)
     return {
-        "u": lazy(u),
+        "u": to_numpy_or_dask(u),
         "s": singular_values / loss.scale,
-        "v": lazy(v),
-        "sparse_count": lazy(counts),
-        "sparse_column": lazy(columns),
-        "sparse_value": lazy(values),
-        "row_score": lazy(row_score),
-        "column_score": lazy(column_score),
+        "v": to_numpy_or_dask(v),
+        "sparse_count": to_numpy_or_dask(counts),
+        "sparse_column": to_numpy_or_dask(columns),
+        "sparse_value": to_numpy_or_dask(values),
+        "row_score": to_numpy_or_dask(row_score),
+        "column_score": to_numpy_or_dask(column_score),
     }
 
 

@@ -14,9 +14,9 @@ from hdscale.decomposition.problem import Penalties, read_problem, reserve_basis
 from hdscale.decomposition.proximal_gradient import ProximalGradient
 from hdscale.decomposition.result import DECOMPOSITION
 from hdscale.errors import InputError, warn
-from hdscale.execution.executor import Runtime
-from hdscale.linalg.bases import RandomVectors
+from hdscale.execution.runtime import Runtime
 from hdscale.linalg.setup import SolverSetup, label_axes
+from hdscale.linalg.thin_matrices import RandomVectors
 from hdscale.store.datasets import build_result
 from hdscale.store.matrix import DenseMatrix
 
@@ -41,7 +41,7 @@ def fit_decomposition(matrix: DenseMatrix, runtime: Runtime, options: DecomposeO
     solver = ProximalGradient(
         problem,
         RandomVectors(first_pass.column_hashes, options.seed),
-        first_pass.checkpoint.within(options, problem.frame_axis),
+        first_pass.checkpoint.slot_for(options, problem.frame_axis),
     )
 
     outcome, penalties, penalty_attributes = _solve(solver, options)

@@ -15,12 +15,12 @@ from hdscale.decomposition.passes import Iterate, Loss, RowState
 from hdscale.decomposition.problem import count_values, require_finite
 from hdscale.decomposition.result import DECOMPOSITION
 from hdscale.errors import InputError
-from hdscale.execution.executor import Runtime
+from hdscale.execution.runtime import Runtime
 from hdscale.linalg.setup import LabelHashes, SolverSetup, label_axes
-from hdscale.store.blocks import Block, row_blocks
+from hdscale.store.blocks import Block, make_row_blocks
 from hdscale.store.datasets import build_result
-from hdscale.store.fingerprint import fingerprint
-from hdscale.store.labels import locate
+from hdscale.store.fingerprint import format_fingerprint
+from hdscale.store.labels import find_positions
 from hdscale.store.matrix import DenseMatrix
 
 # The largest gradient that a row's regression may leave, divided by the square root of the row's length.
@@ -40,7 +40,7 @@ def split_new_rows(fit: xr.Dataset, matrix: DenseMatrix, runtime: Runtime) -> xr
     fits_in_memory = reserve_result(row_count, rank, runtime.local.budget)
     must_spill = not runtime.budget.keep(8 * rank * row_count)
     # A row has its coefficients, their copies in the final pass, and its outliers' count and squares.
-    blocks = row_blocks(matrix, runtime, row_bytes=32 * rank + 48)
+    blocks = make_row_blocks(matrix, runtime, row_bytes=32 * rank + 48)
 
     state, (observed, hash_sum, gradients) = blocks.update(
         _regress_block,
@@ -78,7 +78,7 @@ def split_new_rows(fit: xr.Dataset, matrix: DenseMatrix, runtime: Runtime) -> xr
         DECOMPOSITION,
         arrays,
         label_axes(matrix),
-        fingerprint=fingerprint(hash_sum),
+        fingerprint=format_fingerprint(hash_sum),
         notes=matrix.notes,
         attributes=attributes,
     )
@@ -92,7 +92,7 @@ def _align_components(fit: xr.Dataset, matrix: DenseMatrix) -> np.ndarray:
     shape = matrix.row_shape or matrix.shape[1:]
     if tuple(shape) != fitted_shape:
         raise InputError(f"the new rows must have the fit's columns, in the shape {fitted_shape}; theirs is {shape}")
-    positions = locate(fit.indexes["column"], matrix.columns.index)
+    positions = find_positions(fit.indexes["column"], matrix.columns.index)
     if (positions < 0).any():
         unknown = matrix.columns.index[np.argmax(positions < 0)]
         raise InputError(f"the new rows must have the fit's columns, but the fit has no column {str(unknown)!r}")

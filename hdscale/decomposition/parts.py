@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from hdscale.store.results import by_rows
+from hdscale.store.results import make_dask_array
 
 # The value that stands for white in frames of these types, which an export to video needs.
 _WHITE = {"uint8": 255, "uint16": 65535}
@@ -56,7 +56,7 @@ def _make_lazy_array(fit: xr.Dataset, read: RowReader, name: str) -> xr.DataArra
     dims = fit.attrs["dims"]
     row_shape = tuple(fit.attrs["row_shape"])
     dtype = fit["sparse_value"].dtype
-    data = by_rows(partial(_read_reshaped, read, row_shape, dtype), (fit.sizes["row"], *row_shape), dtype)
+    data = make_dask_array(partial(_read_reshaped, read, row_shape, dtype), (fit.sizes["row"], *row_shape), dtype)
     coords = {dims[0]: fit["row"].values}
     if len(dims) == 2:
         coords[dims[1]] = fit["column"].values

@@ -15,7 +15,7 @@ import scipy.sparse
 from numpy.typing import DTypeLike
 
 from hdscale.decomposition.kernels import huber
-from hdscale.jit.vectors import aligned_zeros, in_lanes
+from hdscale.jit.vectors import aligned_zeros, copy_padded
 from hdscale.linalg.operators import DenseTile, choose_tile_height
 from hdscale.store.blocks import Block
 
@@ -95,8 +95,8 @@ def take_gradient_step(
     """
     current_left = left_factors(block, state, iterate)
     left, right = _extrapolate(current_left, state, iterate)
-    padded_basis = in_lanes(basis, loss.dtype)
-    image = left @ (right.T @ in_lanes(basis, float))
+    padded_basis = copy_padded(basis, loss.dtype)
+    image = left @ (right.T @ copy_padded(basis, float))
     residual_image = np.empty(image.shape, loss.dtype)
     residual_product = aligned_zeros(padded_basis.shape, loss.dtype)
     sums = np.zeros(huber.SUM_COUNT)

@@ -11,15 +11,15 @@ from hdscale.decomposition.fit import fit_decomposition
 from hdscale.decomposition.options import DecomposeOptions
 from hdscale.decomposition.result import HISTORY, PCA
 from hdscale.execution.blocks import Blocks
-from hdscale.execution.executor import Runtime
-from hdscale.linalg.bases import leading_signs
-from hdscale.linalg.runs import row_parts
+from hdscale.execution.runtime import Runtime
+from hdscale.linalg.segments import cut_rows
 from hdscale.linalg.setup import label_axes
-from hdscale.store.blocks import Block, dense_loaders
+from hdscale.linalg.thin_matrices import choose_signs
+from hdscale.store.blocks import Block, make_dense_loaders
 from hdscale.store.datasets import build_result
 from hdscale.store.matrix import DenseMatrix
-from hdscale.store.results import lazy
-from hdscale.store.spool import FileArray, Spool
+from hdscale.store.results import to_numpy_or_dask
+from hdscale.store.scratch_arrays import FileArray, GrowingArray
 
 # The standard deviation of Gaussian data, over their median absolute deviation.
 _DEVIATION_PER_MAD = 1.4826
@@ -32,7 +32,7 @@ def fit_robust_pca(matrix: DenseMatrix, runtime: Runtime, options: DecomposeOpti
     centred, medians = _subtract_medians(matrix, runtime)
     fit = fit_decomposition(centred, runtime, options)
     del centred
-    runtime.recount()
+    runtime.remeasure_memory()
     runtime.local.budget.require(2 * fit["v"].nbytes, f"the components of {fit.sizes['column']:,} columns")
 
     arrays = _find_principal_components(fit, medians) | {name: fit[name].values for name in HISTORY}
@@ -55,14 +55,14 @@ def _subtract_medians(matrix: DenseMatrix, runtime: Runtime) -> tuple[DenseMatri
     # A task holds at least one column three times over (as it is, sorted, and centred), with a mask.
     column_bytes = (3 * dtype.itemsize + 1) * rows
     budget.require(column_bytes * min(budget.threads, columns), f"the medians of columns of {rows:,} rows")
-    spool = Spool(dtype, budget.room // 4, (rows,))
+    spool = GrowingArray(dtype, budget.room_to_keep // 4, (rows,))
     medians = []
-    loaders = dense_loaders(matrix.T, runtime, budget.per_task, row_bytes=32 * rows)
+    loaders = make_dense_loaders(matrix.T, runtime, budget.per_task, row_bytes=32 * rows)
     for centred_columns, block_medians in Blocks(runtime, loaders, 0).stream(_centre_block, None):
         spool.append(centred_columns)
         medians.append(block_medians)
     array = spool.finish()
-    runtime.local.budget.count(array)
+    runtime.local.budget.charge_arrays(array)
     return replace(matrix, array=array, transposed=True, missing_code=None), np.concatenate(medians)
 
 
@@ -100,7 +100,7 @@ def _find_principal_components(fit: xr.Dataset, medians: np.ndarray) -> dict[str
     s = s[is_above_noise]
     rotation = rotation[is_above_noise]
     axes = v @ rotation.T
-    signs = leading_signs(axes)
+    signs = choose_signs(axes)
     axes *= signs
     variance = s**2 / (clean_count - 1)
     total_variance = variance.sum() + (len(v) - len(s)) * noise**2
@@ -110,7 +110,7 @@ def _find_principal_components(fit: xr.Dataset, medians: np.ndarray) -> dict[str
         scores[rows] = (left - mean) @ rotation.T * signs
     return {
         "components": axes.T,
-        "scores": lazy(scores),
+        "scores": to_numpy_or_dask(scores),
         "explained_variance": variance,
         "explained_variance_ratio": variance / total_variance,
         "mean": medians + v @ mean,
@@ -140,5 +140,5 @@ def _svd_of_clean_rows(fit: xr.Dataset, is_clean: np.ndarray, mean: np.ndarray) 
 def _read_left_factors(fit: xr.Dataset) -> Iterator[tuple[slice, np.ndarray]]:
     """Yield `u * s` a few rows at a time, since `u` may be in a scratch file."""
     u = fit["u"].variable
-    for rows in row_parts(u.shape):
+    for rows in cut_rows(u.shape):
         yield rows, u[rows].compute(scheduler="synchronous").values * fit["s"].values

@@ -8,12 +8,12 @@ from hdscale.decomposition.kernels import huber
 from hdscale.decomposition.options import DecomposeOptions
 from hdscale.errors import InputError
 from hdscale.execution.blocks import Blocks
-from hdscale.execution.executor import Runtime
-from hdscale.jit.vectors import LANES, padded
-from hdscale.linalg.krylov import column_bytes
+from hdscale.execution.runtime import Runtime
+from hdscale.jit.vectors import LANES, round_up_to_lanes
+from hdscale.linalg.krylov import search_bytes_per_column
 from hdscale.linalg.setup import FirstPass, SolverSetup
 from hdscale.store.blocks import Block
-from hdscale.store.entries import densified
+from hdscale.store.external_sort import to_dense_matrix
 from hdscale.store.matrix import DenseMatrix, Matrix, SparseMatrix
 
 # The driver holds about this many arrays with a row for each column of the data and a column for each component.
@@ -55,7 +55,7 @@ class Penalties(NamedTuple):
 
 def make_dense(matrix: Matrix, runtime: Runtime) -> DenseMatrix:
     """A sparse matrix becomes a dense one, since the solver's residuals are dense anyway."""
-    return densified(matrix, runtime.local) if isinstance(matrix, SparseMatrix) else matrix
+    return to_dense_matrix(matrix, runtime.local) if isinstance(matrix, SparseMatrix) else matrix
 
 
 def should_transpose(shape: tuple[int, int], sparsity: str) -> bool:
@@ -74,7 +74,7 @@ def reserve_basis(setup: SolverSetup[DenseMatrix], max_rank: int | None) -> int:
         f"a low-rank part of rank {max_rank} over {columns:,} values",
         "lower --max-rank",
         # However low the rank, the basis has LANES columns, and so has the Krylov search that proves the gap.
-        driver_bytes=columns * max(8 * _BASIS_COPIES * max_rank, column_bytes(LANES)),
+        driver_bytes=columns * max(8 * _BASIS_COPIES * max_rank, search_bytes_per_column(LANES)),
         # A task has copies of that basis in both precisions, and adds up products of the same size.
         task_bytes=48 * LANES * columns,
     )
@@ -86,7 +86,7 @@ def read_problem(
 ) -> tuple[Problem, FirstPass]:
     """Cut the data into blocks, and read them once to check them and to find their scale."""
     rows, columns = setup.matrix.shape
-    likely_basis_width = padded(min(max_rank, 64) + 8)
+    likely_basis_width = round_up_to_lanes(min(max_rank, 64) + 8)
     must_spill = not setup.runtime.budget.keep(40 * rows * likely_basis_width)
     first_pass = setup.read_blocks(count_values, row_bytes=48 * likely_basis_width)
     observed, zeros, sum_of_squares = first_pass.totals

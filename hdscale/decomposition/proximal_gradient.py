@@ -20,13 +20,13 @@ from hdscale.decomposition.kernels import huber
 from hdscale.decomposition.passes import Iterate, Loss, StepProducts
 from hdscale.decomposition.problem import Penalties, Problem
 from hdscale.execution import progress
-from hdscale.execution.blocks import State
+from hdscale.execution.blocks import BlockStates
 from hdscale.execution.checkpoint import Checkpoint
-from hdscale.execution.journal import Resumable, RowStates, move
-from hdscale.jit.vectors import padded
-from hdscale.linalg.bases import RandomVectors, orthonormal, thin_svd, whitener
-from hdscale.linalg.krylov import spectral_norm
+from hdscale.execution.journal import Resumable, RowStates, journaled
+from hdscale.jit.vectors import round_up_to_lanes
+from hdscale.linalg.krylov import bound_spectral_norm
 from hdscale.linalg.operators import Operator
+from hdscale.linalg.thin_matrices import RandomVectors, find_whitening_transform, orthonormalise, thin_svd
 
 # The basis has at least this many columns more than the rank, and at the start it is sized for this rank.
 _SPARE_COLUMNS = 6
@@ -88,7 +88,7 @@ class ProximalGradient(Resumable):
         """Go back to L = 0."""
         columns = self.problem.shape[1]
         no_vectors = np.zeros((columns, 0))
-        self.state: State | None = None
+        self.state: BlockStates | None = None
         self.iterate = Iterate(transform=np.zeros((0, 0)), v=no_vectors, previous_v=no_vectors)
         self.basis = self._make_basis(no_vectors, _STARTING_RANK)
         self.singular_values = np.zeros(0)
@@ -137,10 +137,10 @@ class ProximalGradient(Resumable):
         loss = self.make_loss(penalties, accuracy=accuracy, noise_cutoff=noise_cutoff, is_redescending=is_redescending)
         gaps = self._make_step(loss, penalties, shrink, early_momentum)
         self.history.append(StepRecord(self.rank, gaps))
-        progress.report("passes", self.passes, detail=f"rank {self.rank}")
+        progress.report_progress("passes", self.passes, detail=f"rank {self.rank}")
         return gaps
 
-    @move
+    @journaled
     def _make_step(self, loss: Loss, penalties: Penalties, shrink: bool, early_momentum: float) -> Gaps:
         problem = self.problem
         momentum = early_momentum
@@ -172,7 +172,7 @@ class ProximalGradient(Resumable):
 
     def _threshold_singular_values(self, products: StepProducts, threshold: float, shrink: bool) -> None:
         """Take the SVD of Z within the range of `Z Q`, keep the components above the threshold, and renew Q."""
-        to_orthonormal = whitener(products.gram, 1e-15)
+        to_orthonormal = find_whitening_transform(products.gram, 1e-15)
         v, self.step_singular_values, rotation = thin_svd(products.transposed_product @ to_orthonormal)
         above = int((self.step_singular_values > threshold).sum())
         rank = min(above, self.max_rank)
@@ -203,12 +203,14 @@ class ProximalGradient(Resumable):
 
     def _make_basis(self, vectors: np.ndarray, rank: int) -> np.ndarray:
         """An orthonormal basis that begins with `vectors`, and has some columns to spare beyond `rank`."""
-        width = min(padded(min(rank, self.max_rank) + _SPARE_COLUMNS + rank // 16), self.problem.shape[1])
+        width = min(round_up_to_lanes(min(rank, self.max_rank) + _SPARE_COLUMNS + rank // 16), self.problem.shape[1])
         if width <= vectors.shape[1]:
             return np.ascontiguousarray(vectors[:, :width])
-        return np.hstack([vectors, orthonormal(self._random.fill(None, width - vectors.shape[1]), vectors)])
+        return np.hstack(
+            [vectors, orthonormalise(self._random.extend_to_width(None, width - vectors.shape[1]), vectors)]
+        )
 
-    @move
+    @journaled
     def prove_gaps(self, penalties: Penalties, tol: float) -> tuple[Gaps, float]:
         """Compute the true gaps, with a Krylov search for the residuals' spectral norm that takes several passes.
 
@@ -229,12 +231,12 @@ class ProximalGradient(Resumable):
             primal_sums=feasible_sums,
             nuclear_norm=feasible_factor * float(self.singular_values.sum()),
             dual_sums=sums,
-            spectral_norm=spectral_norm(dual_point, self.basis, penalties.nuclear, tol / 4)[0],
+            spectral_norm=bound_spectral_norm(dual_point, self.basis, penalties.nuclear, tol / 4)[0],
             spikiness_cost=(bound or 0) * multiplier_norm,
         )
         return gaps, feasible_factor
 
-    @move
+    @journaled
     def measure_coverage(self) -> tuple[np.ndarray, np.ndarray]:
         """The share of the rows, and of the columns, over which each component is spread.
 
@@ -245,14 +247,14 @@ class ProximalGradient(Resumable):
         fourth_powers = self.problem.blocks.sum(passes.sum_fourth_powers, self.state, self.iterate)
         return self.singular_values**4 / fourth_powers / rows, 1 / (self.iterate.v**4).sum(axis=0) / columns
 
-    def glance(self) -> dict[str, Any]:
+    def journaled_attributes(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _SMALL_ATTRIBUTES}
 
     def snapshot(self) -> tuple[Any, Callable[[], RowStates]]:
         attributes = {name: getattr(self, name) for name in _LARGE_ATTRIBUTES}
-        return (attributes, self._random.state), partial(self.problem.blocks.states, self.state)
+        return (attributes, self._random.state), partial(self.problem.blocks.fetch_states, self.state)
 
     def restore(self, saved: Any, rows: Callable[[slice], Any] | None) -> None:
         attributes, self._random.state = saved
         vars(self).update(attributes)
-        self.state = self.problem.blocks.restored(rows, self.problem.must_spill) if rows else None
+        self.state = self.problem.blocks.restore_states(rows, self.problem.must_spill) if rows else None

@@ -6,7 +6,7 @@ from hdscale.completion.options import CompletionOptions
 from hdscale.completion.robust import fit_robust_completion
 from hdscale.decomposition.options import DecomposeOptions
 from hdscale.errors import InputError
-from hdscale.execution.executor import Runtime
+from hdscale.execution.runtime import Runtime
 from hdscale.store.matrix import SparseMatrix
 
 

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from hdscale.decomposition.options import SvdOptions
 from hdscale.decomposition.result import SVD
 from hdscale.errors import InputError
-from hdscale.execution.executor import Runtime
+from hdscale.execution.runtime import Runtime
 from hdscale.linalg.randomized_svd import FactorPair, find_singular_triplets
 from hdscale.linalg.setup import label_axes
 from hdscale.store.datasets import build_result
-from hdscale.store.labels import locate
+from hdscale.store.labels import find_positions
 from hdscale.store.matrix import Matrix, SparseMatrix
 
 
@@ -58,7 +58,7 @@ def fit_svd(
 
 def _align(vectors: xr.DataArray, labels: pd.Index) -> np.ndarray:
     """The vectors' rows in the order of `labels`, with zeros for a label that they lack."""
-    positions = locate(vectors.indexes[vectors.dims[0]], labels)
+    positions = find_positions(vectors.indexes[vectors.dims[0]], labels)
     return vectors.values[positions] * (positions >= 0)[:, None]
 
 

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from hdscale.execution.executor import Calls, Handle, Runtime
-from hdscale.execution.scratch import Spilled
+from hdscale.execution.runtime import Calls, Handle, Runtime
+from hdscale.execution.scratch import ValueOnDisk
 
 T = TypeVar("T")
 # A function that reads one block. A block, and a block's state, can be of any type that cannot be called.
@@ -30,7 +30,7 @@ class _GroupUpdate(NamedTuple):
     contribution: Any = None
 
 
-class State(NamedTuple):
+class BlockStates(NamedTuple):
     """The states of all blocks, as one handle for each group. The values stay on the workers that hold the blocks."""
 
     groups: Sequence[Handle]
@@ -49,7 +49,7 @@ class Blocks:
         self._rows = [rows for rows, _ in loaders]
         count = min(runtime.workers, len(loaders))
         self._groups = runtime.place([[load for _, load in loaders[group::count]] for group in range(count)])
-        self._kept_bytes = min(size, runtime.budget.room)
+        self._kept_bytes = min(size, runtime.budget.room_to_keep)
         runtime.budget.keep(self._kept_bytes)
         if self._kept_bytes:
             self._groups = self._run_and_wait(_preload, [(group, self._kept_bytes / size) for group in self._groups])
@@ -61,29 +61,31 @@ class Blocks:
         self._groups = []
         self.runtime.local.return_freed_memory()
 
-    def sum(self, step: Callable[..., Any], state: State | None, *arguments: object) -> Any:
+    def sum(self, step: Callable[..., Any], state: BlockStates | None, *arguments: object) -> Any:
         """Return the sum of what `step` returns for the blocks. Tuples are added field by field, and lists joined."""
         handles = self.runtime.start(_sum_group, self._group_calls(step, state, arguments))
         return reduce(_add, self.runtime.fetch(handles))
 
     def update(
-        self, step: Callable[..., Any], state: State | None, *arguments: object, spill: bool = False
-    ) -> tuple[State, Any]:
+        self, step: Callable[..., Any], state: BlockStates | None, *arguments: object, spill: bool = False
+    ) -> tuple[BlockStates, Any]:
         """Run a step that returns `(new block state, contribution)`. Return the new state and the contributions' sum.
 
         With `spill`, the new state waits on disk until it is needed.
         """
         calls = [(*call, spill) for call in self._group_calls(step, state, arguments)]
         handles = self.runtime.start(_update_group, calls)
-        return State(handles), reduce(_add, self.runtime.fetch(handles, attrgetter("contribution")))
+        return BlockStates(handles), reduce(_add, self.runtime.fetch(handles, attrgetter("contribution")))
 
-    def stream(self, step: Callable[..., Any], state: State | None, *arguments: object) -> Iterator[Any]:
+    def stream(self, step: Callable[..., Any], state: BlockStates | None, *arguments: object) -> Iterator[Any]:
         """Yield what `step` returns for each block, in order, computing only a few blocks ahead."""
         calls = self._group_calls(step, state, arguments)
         positions = (divmod(block, len(calls)) for block in range(len(self._rows)))
         return self.runtime.map(_run_step, [(*calls[group], index) for index, group in positions])
 
-    def states(self, state: State | None, trim: Callable[[Any], Any] | None = None) -> Iterator[tuple[slice, Any]]:
+    def fetch_states(
+        self, state: BlockStates | None, trim: Callable[[Any], Any] | None = None
+    ) -> Iterator[tuple[slice, Any]]:
         """Yield each block's rows and state, without loading the block. `trim` shrinks a state before it is sent."""
         if state is None:
             return
@@ -91,13 +93,13 @@ class Blocks:
             index, group = divmod(block, len(state.groups))
             yield rows, self.runtime.fetch([state.groups[group]], partial(_read_state, index, trim))[0]
 
-    def restored(self, value: Callable[[slice], Any], spill: bool) -> State:
+    def restore_states(self, value: Callable[[slice], Any], spill: bool) -> BlockStates:
         """Build the state in which each block has `value(rows)`, sending one block's state at a time."""
         groups = self.runtime.place([_GroupUpdate([]) for _ in self._groups])
         for block, rows in enumerate(self._rows):
             group = block % len(groups)
             (groups[group],) = self._run_and_wait(_append, [(groups[group], self.runtime.share(value(rows)), spill)])
-        return State(groups)
+        return BlockStates(groups)
 
     def _run_and_wait(self, function: Callable[..., object], calls: Calls) -> list[Handle]:
         handles = self.runtime.start(function, calls)
@@ -105,13 +107,13 @@ class Blocks:
         self.runtime.fetch(handles, len)
         return handles
 
-    def _group_calls(self, step: Callable[..., Any], state: State | None, arguments: tuple[object, ...]) -> Calls:
+    def _group_calls(self, step: Callable[..., Any], state: BlockStates | None, arguments: tuple[object, ...]) -> Calls:
         shared = self.runtime.share(arguments)
         states = state.groups if state else [None] * len(self._groups)
         return [(step, group, previous, shared) for group, previous in zip(self._groups, states, strict=True)]
 
 
-def spans(weights: np.ndarray, most: int, least: int, workers: int, row_cost: int = 0) -> list[slice]:
+def split_rows(weights: np.ndarray, most: int, least: int, workers: int, row_cost: int = 0) -> list[slice]:
     """Split the rows into consecutive blocks of about equal weight.
 
     `weights[i]` is the total weight of the rows before row i, as in the `indptr` of a CSR matrix, and every row weighs
@@ -163,7 +165,7 @@ def _read_state(index: int, trim: Callable[[Any], Any] | None, update: _GroupUpd
 
 
 def _append(update: _GroupUpdate, state: object, spill: bool) -> _GroupUpdate:
-    return _GroupUpdate([*update.states, Spilled(state) if spill else state])
+    return _GroupUpdate([*update.states, ValueOnDisk(state) if spill else state])
 
 
 def _run_step(
@@ -189,6 +191,6 @@ def _update_group(
     total = None
     for index in range(len(group)):
         state, contribution = _run_step(step, group, previous, arguments, index)
-        states.append(Spilled(state) if spill else state)
+        states.append(ValueOnDisk(state) if spill else state)
         total = _add(total, contribution) if index else contribution
     return _GroupUpdate(states, total)

@@ -63,7 +63,7 @@ class Budget:
     @property
     def per_task_at_most(self) -> int:
         """The bytes that one running task may use if nothing more is going to be kept between passes."""
-        return self.per_task + self.room // (self.processes * self.threads)
+        return self.per_task + self.room_to_keep // (self.processes * self.threads)
 
     @property
     def driver(self) -> int:
@@ -71,7 +71,7 @@ class Budget:
         return int(_DRIVER_SHARE * self.free)
 
     @property
-    def room(self) -> int:
+    def room_to_keep(self) -> int:
         """The bytes that can still be kept between passes, over all processes."""
         overflow = max(0, self.reserved + self.counted - self.driver)
         return max(0, self.processes * (self.free // 2 - overflow) - self.kept)
@@ -85,13 +85,13 @@ class Budget:
     def _unclaimed(self) -> int:
         return self.free - self.reserved - self.counted - self.kept // self.processes
 
-    def small(self, size: int) -> bool:
+    def is_small(self, size: int) -> bool:
         """Return whether an input of this size is small enough to read into memory whole."""
-        return size < min(self.room // 4, 2**28)
+        return size < min(self.room_to_keep // 4, 2**28)
 
     def keep(self, size: int) -> bool:
         """Set `size` bytes aside for data kept between passes if there is room, and return whether there was."""
-        fits = size <= self.room
+        fits = size <= self.room_to_keep
         if fits:
             self.kept += size
         return fits
@@ -108,7 +108,7 @@ class Budget:
             self.reserved += size
         return fits
 
-    def count(self, *arrays: object) -> None:
+    def charge_arrays(self, *arrays: object) -> None:
         """Charge NumPy arrays to the budget until they are freed. Others, such as arrays on disk, are ignored."""
         for array in arrays:
             if isinstance(array, np.ndarray):
@@ -131,7 +131,7 @@ class Budget:
         self.counted -= size
 
 
-def resident() -> int:
+def resident_bytes() -> int:
     """Return the bytes of physical memory that this process holds."""
     return psutil.Process().memory_info().rss
 
@@ -160,7 +160,7 @@ def require_memory(limit: int | str | None, size: int, purpose: str) -> None:
 
     No kernel compiles at that stage, so they may use most of the margin. A later budget sees them as resident memory.
     """
-    Budget(free_memory(limit, resident()) + _MARGIN - _LEAST_AT_START, 1).require(size, purpose)
+    Budget(free_memory(limit, resident_bytes()) + _MARGIN - _LEAST_AT_START, 1).require(size, purpose)
 
 
 def free_memory(limit: int | str | None, used: int) -> int:

@@ -41,7 +41,7 @@ _log = logging.getLogger("hdscale")
 Members = Callable[[], Iterable[tuple[str, Any]]]
 
 
-class Pace:
+class SaveSchedule:
     """When a job's next save is due, and what it will write. All the slots of the job share one."""
 
     # The number of slots written by all jobs of this process, from which a restarted job can tell if it is advancing.
@@ -64,14 +64,14 @@ class Checkpoint:
 
     folder: "Path | UPath | None" = None
     name: str = __version__
-    schedule: Pace = dataclasses.field(default_factory=Pace, compare=False, repr=False)
+    schedule: SaveSchedule = dataclasses.field(default_factory=SaveSchedule, compare=False, repr=False)
 
     def __bool__(self) -> bool:
         return self.folder is not None
 
-    def within(self, *inputs: object) -> "Checkpoint":
+    def slot_for(self, *inputs: object) -> "Checkpoint":
         """Return the slot for work that also depends on `inputs`."""
-        return dataclasses.replace(self, name=digest(self.name, inputs)) if self else self
+        return dataclasses.replace(self, name=hash_values(self.name, inputs)) if self else self
 
     def members(self) -> list[str]:
         """Return the names of the saved members in order, or an empty list if the file is missing or damaged."""
@@ -107,17 +107,19 @@ class Checkpoint:
             return self.flush()
         return False
 
-    def keep(self, value: object) -> bool:
+    def offer_value(self, value: object) -> bool:
         """Offer a single value, which `load` will return."""
         return self.offer(lambda: [("value", value)])
 
-    def resumed(self, produce: Callable[[int], Iterable[T]], size: Callable[[T], int] | None = None) -> Iterator[T]:
+    def resume_sequence(
+        self, produce: Callable[[int], Iterable[T]], size: Callable[[T], int] | None = None
+    ) -> Iterator[T]:
         """Yield the n items that an earlier run saved, and then yield and save those of `produce(n)`.
 
         `size` gives the bytes of an item, so that large items do not pile up in memory between saves.
         """
-        stream = Stream(self, _MAX_PENDING_BYTES)
-        yield from stream.saved()
+        stream = SavedSequence(self, _MAX_PENDING_BYTES)
+        yield from stream.read_saved()
         for item in produce(stream.count):
             stream.add(item, size(item) if size and self else 0)
             yield item
@@ -133,7 +135,7 @@ class Checkpoint:
             for name in list(schedule.pending):
                 _write(self._path(name), schedule.pending[name]())
                 del schedule.pending[name]
-                Pace.saves += 1
+                SaveSchedule.saves += 1
         except OSError as error:
             _log.warning("going on without checkpoints, which cannot be written to %s: %s", self.folder, error)
             schedule.has_failed = True
@@ -165,7 +167,7 @@ class Checkpoint:
         return self.folder / f"{_PREFIX}{name}.zip"
 
 
-class Stream:
+class SavedSequence:
     """A sequence of items that is saved as it grows, so that a later run need produce only the rest.
 
     `count` is the number of finished parts of the work, of which an item may stand for several. The items added between
@@ -180,10 +182,10 @@ class Stream:
         self._slot_start = 0
         self._pending_bytes = 0
 
-    def saved(self) -> Iterator[Any]:
+    def read_saved(self) -> Iterator[Any]:
         """Yield the items that an earlier run saved. They must all be consumed before any is added."""
         while True:
-            slot = self._checkpoint.within(self.count)
+            slot = self._checkpoint.slot_for(self.count)
             names = slot.members()
             if not names:
                 break
@@ -197,7 +199,7 @@ class Stream:
         if not self._checkpoint:
             return
         # Only the offer refers to the unsaved items, so that they are freed as soon as it is written.
-        unsaved = self._checkpoint.schedule.pending.get(self._checkpoint.within(self._slot_start).name)
+        unsaved = self._checkpoint.schedule.pending.get(self._checkpoint.slot_for(self._slot_start).name)
         if unsaved is None:
             self._slot_start = self.count
             self._pending_bytes = 0
@@ -205,7 +207,7 @@ class Stream:
         self._pending_bytes += size
         members = list(unsaved()) if unsaved else []
         members.append((str(self.count), item))
-        self._checkpoint.within(self._slot_start).offer(members.copy, now=self._pending_bytes > self._backlog)
+        self._checkpoint.slot_for(self._slot_start).offer(members.copy, now=self._pending_bytes > self._backlog)
 
 
 def _write(path: "Path | UPath", members: Iterable[tuple[str, object]]) -> None:
@@ -273,7 +275,7 @@ class _RestrictedUnpickler(pickle.Unpickler):
         raise pickle.UnpicklingError(f"a checkpoint may not hold {module}.{name}")
 
 
-def digest(*values: object) -> str:
+def hash_values(*values: object) -> str:
     """Return a hash of nested dataclasses, sequences, mappings, arrays and plain values."""
     hasher = hashlib.sha256()
 

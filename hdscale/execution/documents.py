@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 import pydantic
 import yaml
 
-from hdscale.errors import InputError, listing, redacted
+from hdscale.errors import InputError, quote_some, redact_urls
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
@@ -22,13 +22,13 @@ _MAX_DEPTH = 16
 Keys = tuple[str | int, ...]
 
 
-class Strict(pydantic.BaseModel):
+class StrictModel(pydantic.BaseModel):
     """A frozen model that refuses unknown keys, infinity and NaN."""
 
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-Model = TypeVar("Model", bound=Strict)
+Model = TypeVar("Model", bound=StrictModel)
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ class Document:
     def fail(self, keys: Keys, message: object) -> NoReturn:
         """Raise InputError with the line of the value at `keys`, or else of the nearest value that encloses it."""
         line = next((self.lines[keys[:stop]] for stop in range(len(keys), 0, -1) if keys[:stop] in self.lines), 1)
-        raise InputError(redacted(f"{self.name}, line {line}: {message}")) from None
+        raise InputError(redact_urls(f"{self.name}, line {line}: {message}")) from None
 
-    def typed(self, model: type[Model], keys: Keys, values: object) -> Model:
+    def validate(self, model: type[Model], keys: Keys, values: object) -> Model:
         """Validate the `values` found at `keys`, and return them as a model. A key with no value counts as absent."""
         if not isinstance(values, dict):
             self.fail(keys, f"{keys[-1]} must hold keys and values")
@@ -72,7 +72,7 @@ def _describe_error(error: "ErrorDetails", known_keys: list[str]) -> str:
         similar = get_close_matches(str(location[-1]), known_keys, 1)
         if similar:
             return f"{message}; did you mean {similar[0]!r}?"
-        return f"{message}; the keys here are {listing(known_keys, 60)}"
+        return f"{message}; the keys here are {quote_some(known_keys, 60)}"
     if error["type"] == "missing":
         return f"the key {location[-1]!r} is missing"
     cause = error["msg"].removeprefix("Value error, ")

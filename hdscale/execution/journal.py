@@ -16,7 +16,7 @@ import scipy.sparse
 
 from hdscale.errors import Restart
 from hdscale.execution.checkpoint import Checkpoint
-from hdscale.execution.executor import Runtime
+from hdscale.execution.runtime import Runtime
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -50,7 +50,7 @@ class Resumable:
         self._calls_done = 0
         self._is_inside_call = False
 
-    def glance(self) -> dict[str, Any]:
+    def journaled_attributes(self) -> dict[str, Any]:
         """Return the small attributes to record after each journaled call, by name. They are also set on the solver."""
         return {}
 
@@ -70,14 +70,14 @@ class Resumable:
         self._is_inside_call = True
         result = call()
         self._is_inside_call = False
-        entry = Entry(name, result, self.glance())
+        entry = Entry(name, result, self.journaled_attributes())
         vars(self).update(entry.attributes)
         if self._checkpoint:
             self._journal.append(entry)
             self._calls_done += 1
             members = partial(_checkpoint_members, self._journal, self._calls_done, *self.snapshot())
             was_saved = self._checkpoint.offer(members)
-            if was_saved and self._runtime.outgrown():
+            if was_saved and self._runtime.should_rebalance():
                 raise Restart("more Dask workers have joined")
         return result
 
@@ -109,7 +109,7 @@ class Resumable:
         return type(states[0])(*map(_stack_rows, zip(*pieces, strict=True)))
 
 
-def move(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
+def journaled(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
     """Make a method journaled. A call from inside another journaled method is part of that one, and is not recorded."""
 
     @wraps(method)

@@ -24,7 +24,7 @@ _log = logging.getLogger("hdscale")
 _listener: ContextVar[Callable[[Event], None] | None] = ContextVar("listener", default=None)
 
 
-def report(stage: str, done: int, total: int | None = None, detail: str = "") -> None:
+def report_progress(stage: str, done: int, total: int | None = None, detail: str = "") -> None:
     """Log a progress event, and pass it to the listener if there is one."""
     event = Event(stage, done, total, detail)
     _log.info("%s", event)
@@ -33,7 +33,7 @@ def report(stage: str, done: int, total: int | None = None, detail: str = "") ->
 
 
 @contextmanager
-def listening(listener: Callable[[Event], None]) -> Iterator[None]:
+def listen_to_progress(listener: Callable[[Event], None]) -> Iterator[None]:
     """Send this thread's progress events to `listener` inside the block, in place of any outer listener."""
     token = _listener.set(listener)
     try:

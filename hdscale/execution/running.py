@@ -10,11 +10,11 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from hdscale.errors import NO_ROOM, HdscaleError, Restart, naming, silencing_warnings
+from hdscale.errors import NO_ROOM, HdscaleError, Restart, name_file_in_errors, silencing_warnings
 from hdscale.execution import progress
 from hdscale.execution.budget import Budget
-from hdscale.execution.checkpoint import Checkpoint, Pace
-from hdscale.execution.executor import Calls, Runtime
+from hdscale.execution.checkpoint import Checkpoint, SaveSchedule
+from hdscale.execution.runtime import Calls, Runtime
 from hdscale.execution.scratch import scratch_space
 from hdscale.execution.threads import allotted_io_threads, one_blas_thread
 
@@ -31,14 +31,14 @@ _task_memory: ContextVar[int | None] = ContextVar("task_memory", default=None)
 
 
 @contextmanager
-def running(memory_limit: int | str | None = None, checkpoint: Checkpoint | None = None) -> Iterator[Runtime]:
+def choose_runtime(memory_limit: int | str | None = None, checkpoint: Checkpoint | None = None) -> Iterator[Runtime]:
     """Give a runtime on the active Dask client's workers, or else on local threads, with one BLAS thread a task."""
     free = _task_memory.get()
     if free is not None:
         yield _CallingThread(free)
         return
     # Writes to an output name their own file, so any other that runs out of room is to a scratch file.
-    with allotted_io_threads, one_blas_thread(), naming(scratch_space(), only=NO_ROOM):
+    with allotted_io_threads, one_blas_thread(), name_file_in_errors(scratch_space(), only=NO_ROOM):
         if client := _find_active_client():
             from hdscale.execution.workers import ClusterRuntime
 
@@ -56,7 +56,7 @@ def within_task(free: int) -> Iterator[None]:
     """
     token = _task_memory.set(free)
     try:
-        with progress.listening(lambda _: None), silencing_warnings():
+        with progress.listen_to_progress(lambda _: None), silencing_warnings():
             yield
     finally:
         _task_memory.reset(token)
@@ -70,7 +70,7 @@ class _CallingThread(Runtime):
         self.checkpoint = Checkpoint()
         self.budget = Budget(free, threads=1)
 
-    def recount(self) -> None:
+    def remeasure_memory(self) -> None:
         self.budget = Budget(self.budget.free, threads=1)
 
     def return_freed_memory(self) -> None:
@@ -90,18 +90,18 @@ def _find_active_client() -> "Client | None":
     return None
 
 
-def restarting(function: Callable[P, T]) -> Callable[P, T]:
+def restart_if_cluster_changes(function: Callable[P, T]) -> Callable[P, T]:
     """Call a public function again on `Restart`, when it goes on from its checkpoint with the workers there are."""
 
     @wraps(function)
     def call(*arguments: P.args, **options: P.kwargs) -> T:
         fruitless = 0
         while True:
-            saves = Pace.saves
+            saves = SaveSchedule.saves
             try:
                 return function(*arguments, **options)
             except Restart as cause:
-                fruitless = 0 if Pace.saves > saves else fruitless + 1
+                fruitless = 0 if SaveSchedule.saves > saves else fruitless + 1
                 if fruitless == MOST_FRUITLESS:
                     raise HdscaleError(
                         f"{cause}, {fruitless} times in a row with no progress; if workers run out of memory, "

@@ -76,7 +76,7 @@ def _process_folder() -> Path:
         return _own_folder(scratch_space(), os.getpid())[0]
 
 
-def scratch_file(owner: object) -> Path:
+def make_scratch_file(owner: object) -> Path:
     """Make an empty private file, which is deleted when `owner` is garbage collected."""
     descriptor, name = tempfile.mkstemp(dir=_process_folder())
     os.close(descriptor)
@@ -84,7 +84,7 @@ def scratch_file(owner: object) -> Path:
     return Path(name)
 
 
-def scratch_folder(owner: object | None = None) -> Path:
+def make_scratch_folder(owner: object | None = None) -> Path:
     """Make an empty private folder, which is deleted with `owner`, or with no owner when the process ends."""
     folder = Path(tempfile.mkdtemp(dir=_process_folder()))
     if owner is not None:
@@ -92,11 +92,11 @@ def scratch_folder(owner: object | None = None) -> Path:
     return folder
 
 
-class Spilled(Generic[T]):
+class ValueOnDisk(Generic[T]):
     """A value kept in a scratch file to save memory. Calling this object reads it back."""
 
     def __init__(self, value: T) -> None:
-        self._path = scratch_file(self)
+        self._path = make_scratch_file(self)
         with self._path.open("wb") as file:
             pickle.dump(value, file, protocol=5)
 
@@ -106,4 +106,4 @@ class Spilled(Generic[T]):
 
     def __reduce__(self) -> tuple[type, tuple[T]]:
         # Another worker may not see this disk, so the value is pickled and not the path.
-        return Spilled, (self(),)
+        return ValueOnDisk, (self(),)

@@ -9,7 +9,7 @@ import numcodecs.blosc
 import pyarrow as pa
 from threadpoolctl import ThreadpoolController
 
-from hdscale.execution.executor import allotted_cpus, thread_pools
+from hdscale.execution.runtime import allotted_cpus, thread_pools
 
 
 class _SharedSetting:

@@ -23,9 +23,9 @@ from hdscale import __version__
 from hdscale.errors import HdscaleError, InputError, Restart
 from hdscale.execution import progress
 from hdscale.execution.blocks import map_leaves
-from hdscale.execution.budget import Budget, free_memory, resident
+from hdscale.execution.budget import Budget, free_memory, resident_bytes
 from hdscale.execution.checkpoint import Checkpoint
-from hdscale.execution.executor import Calls, Handle, Runtime
+from hdscale.execution.runtime import Calls, Handle, Runtime
 from hdscale.execution.threads import one_blas_thread
 from hdscale.jit.vectors import ALIGNMENT, LANES, aligned_zeros
 
@@ -85,14 +85,14 @@ class ClusterRuntime(Runtime):
             processes=len(workers),
         )
 
-    def recount(self) -> None:
-        self.local.recount()
+    def remeasure_memory(self) -> None:
+        self.local.remeasure_memory()
 
     @cached_property
     def local(self) -> Runtime:
         return Runtime(self._memory_limit, self.checkpoint)
 
-    def outgrown(self) -> bool:
+    def should_rebalance(self) -> bool:
         return sum(self._live_workers().values()) >= 1.5 * self.workers
 
     def share(self, value: object) -> Handle:
@@ -207,7 +207,7 @@ class ClusterRuntime(Runtime):
 def wait_for_workers(client: distributed.Client, count: int, patience: float | None = None) -> None:
     """Wait for a first worker or fail at the time-out, then wait up to `patience` seconds for `count` of them."""
     timeout = dask.config.get("hdscale.worker-timeout", WORKER_TIMEOUT)
-    progress.report("waiting for workers", 0, count)
+    progress.report_progress("waiting for workers", 0, count)
     try:
         client.wait_for_workers(1, timeout=timeout)
     except TimeoutError:
@@ -260,4 +260,4 @@ def _realign(value: object) -> object:
 
 def _worker_state(dask_worker: distributed.Worker) -> tuple[int, int | None, int, str]:
     """Return the fields of `_WorkerInfo`. Every release has this function, so a worker can report another version."""
-    return dask_worker.state.nthreads, dask_worker.memory_manager.memory_limit, resident(), __version__
+    return dask_worker.state.nthreads, dask_worker.memory_manager.memory_limit, resident_bytes(), __version__

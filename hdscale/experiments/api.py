@@ -6,7 +6,7 @@ import xarray as xr
 
 from hdscale.declarations.public import public
 from hdscale.declarations.shared import Data, Location, Result, Size
-from hdscale.execution.running import restarting
+from hdscale.execution.running import restart_if_cluster_changes
 from hdscale.experiments.destinations import check_destinations, check_experiment_destinations, save_figure
 from hdscale.experiments.options import (
     POWER,
@@ -26,7 +26,7 @@ from hdscale.store.results import write_result
 
 
 @public(REPRODUCE)
-@restarting
+@restart_if_cluster_changes
 def reproduce(
     name: str,
     *,
@@ -63,7 +63,7 @@ def reproduce(
 
 
 @public(POWER)
-@restarting
+@restart_if_cluster_changes
 def power(
     fit: Result | None = None,
     *,

@@ -3,8 +3,8 @@
 from matplotlib.figure import Figure
 
 from hdscale.declarations.shared import Data, Location
-from hdscale.reporting.files import OutputPath, check_file, replacing
-from hdscale.store.ownership import check_target
+from hdscale.reporting.files import OutputPath, check_output_file, replace_atomically
+from hdscale.store.format.ownership import check_target
 
 _FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
 
@@ -15,7 +15,7 @@ def check_destinations(
     """Refuse a place that is taken or that would destroy the input `source`. Return the figure's path, if any."""
     if out is not None:
         check_target(out, matrix=False, inputs=(source,))
-    return None if figure is None else check_file(figure, _FIGURE_SUFFIXES, overwrite, (source, out))
+    return None if figure is None else check_output_file(figure, _FIGURE_SUFFIXES, overwrite, (source, out))
 
 
 def check_experiment_destinations(
@@ -29,5 +29,5 @@ def check_experiment_destinations(
 
 def save_figure(figure: Figure, path: OutputPath) -> None:
     """Write the figure to a path that one of the checks has returned."""
-    with replacing(path) as draft:
+    with replace_atomically(path) as draft:
         figure.savefig(draft, dpi=100)

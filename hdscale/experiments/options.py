@@ -9,7 +9,7 @@ from hdscale.declarations.functions import Function
 from hdscale.declarations.options import Options, option
 from hdscale.declarations.shared import DATA, MEMORY_LIMIT, RESULT, RESULT_STORE, SEED
 from hdscale.declarations.values import Choice, Count, Flag, Number, Output
-from hdscale.errors import InputError, listing
+from hdscale.errors import InputError, quote_some
 from hdscale.experiments.result import EXPERIMENT
 from hdscale.experiments.result import POWER as POWER_RESULT
 from hdscale.graph.options import RegressionOptions
@@ -82,7 +82,7 @@ class GraphPlan(Options):
 
     def refuse_beside_fit(self) -> None:
         if self.given:
-            raise InputError(f"give a fitted graph or a planned one, not both: leave out {listing(self.given)}")
+            raise InputError(f"give a fitted graph or a planned one, not both: leave out {quote_some(self.given)}")
 
     def fill_defaults(self) -> Self:
         """The plan with its defaults, if it describes a graph."""

@@ -16,9 +16,9 @@ from numpy.typing import ArrayLike
 from hdscale.declarations.results import ResultKind
 from hdscale.errors import ConvergenceWarning, warn
 from hdscale.execution import progress
-from hdscale.execution.checkpoint import digest
-from hdscale.execution.executor import Runtime
+from hdscale.execution.checkpoint import hash_values
 from hdscale.execution.running import within_task
+from hdscale.execution.runtime import Runtime
 from hdscale.store.datasets import build_result
 
 # The values that one trial measured, by name. Under "certified" is a flag for each of its fits.
@@ -86,11 +86,13 @@ class Trials:
         ]
         shared = self.runtime.share(common)
         calls = [(trial, shared, self.seed, self._task_memory, *batch) for batch in batches]
-        checkpoint = self.runtime.checkpoint.within(trial.__module__, trial.__name__, self.seed, repr(batches), common)
+        checkpoint = self.runtime.checkpoint.slot_for(
+            trial.__module__, trial.__name__, self.seed, repr(batches), common
+        )
         rows: list[Measurements] = []
-        for batch in checkpoint.resumed(lambda done: self.runtime.map(_run_batch, calls[done:], ahead=8)):
+        for batch in checkpoint.resume_sequence(lambda done: self.runtime.map(_run_batch, calls[done:], ahead=8)):
             rows += batch
-            progress.report(self._stage, len(rows), len(cases) * len(numbers))
+            progress.report_progress(self._stage, len(rows), len(cases) * len(numbers))
         stacked = {name: np.array([row[name] for row in rows]) for name in rows[0]}
         self._certified += stacked.pop("certified").ravel().tolist()
         return {name: values.reshape(len(cases), len(numbers), *values.shape[1:]) for name, values in stacked.items()}
@@ -123,7 +125,7 @@ class Trials:
             kind,
             _as_storable(findings.variables),
             _as_storable(findings.axes) | kind.label(_as_storable(findings.settings)),
-            fingerprint=findings.fingerprint or digest(options, self.count, self.seed)[:16],
+            fingerprint=findings.fingerprint or hash_values(options, self.count, self.seed)[:16],
             notes=(),
             attributes=attributes,
         )

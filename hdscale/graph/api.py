@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from hdscale.declarations.public import public
 from hdscale.declarations.shared import Data, Location, Result, Size
-from hdscale.execution.running import restarting
+from hdscale.execution.running import restart_if_cluster_changes
 from hdscale.graph.comparison import compare_groups
 from hdscale.graph.graph_job import GraphJob
 from hdscale.graph.latent import fit_latent_graph
@@ -42,7 +42,7 @@ PenaltyMethod: TypeAlias = Literal["auto", "ebic", "cv", "stars", "theory"]
 
 
 @public(SELECT_GRAPH)
-@restarting
+@restart_if_cluster_changes
 def select_graph(
     data: Data,
     *,
@@ -98,7 +98,7 @@ def select_graph(
 
 
 @public(FIT_LATENT_GRAPH)
-@restarting
+@restart_if_cluster_changes
 def latent_graph(
     data: Data,
     *,
@@ -139,7 +139,7 @@ def latent_graph(
 
 
 @public(FIT_GRAPH_OVER_TIME)
-@restarting
+@restart_if_cluster_changes
 def graph_over_time(
     data: Data,
     *,
@@ -197,7 +197,7 @@ def graph_over_time(
 
 
 @public(COMPARE_GRAPHS)
-@restarting
+@restart_if_cluster_changes
 def compare_graphs(
     data: Data,
     groups: RowValues,
@@ -269,7 +269,7 @@ def describe_nodes(fit: Result, *, communities: int | None = None, seed: int = 0
     >>> nodes["degree"].values.tolist()
     [1, 2, 2, 1]
     """
-    return network.describe(as_result(fit, *KINDS), communities, seed)
+    return network.describe_network_nodes(as_result(fit, *KINDS), communities, seed)
 
 
 @public(TO_NETWORKX)
@@ -284,4 +284,4 @@ def to_networkx(fit: Result) -> networkx.Graph:
     >>> sorted(graph.neighbors(1))
     [0, 2]
     """
-    return network.network(as_result(fit, *KINDS))
+    return network.build_networkx_graph(as_result(fit, *KINDS))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hdscale.errors import InputError, listing
+from hdscale.errors import InputError, quote_some
 from hdscale.graph.column_statistics import ColumnStatistics
 from hdscale.graph.kernels.columns import centre_and_scale, encode_binary
 from hdscale.graph.kernels.losses import LOSSES_OF_FAMILY
@@ -77,7 +77,7 @@ def choose_coding(
     if _is_binary_only(family) and not is_binary.all():
         first = np.flatnonzero(~is_binary)[0]
         raise InputError(
-            f"family {family!r} needs two values in each column, but {listing(labels[~is_binary], 3)} hold more "
+            f"family {family!r} needs two values in each column, but {quote_some(labels[~is_binary], 3)} hold more "
             f"(from {low[first]:g} to {high[first]:g} in the first); map them with --recode, as in "
             "--recode 1=1,2=-1,9=missing, or use family 'mixed' or 'gaussian'"
         )
@@ -115,8 +115,8 @@ def _infer_family(is_binary: np.ndarray, is_estimable: np.ndarray) -> str:
 
 def _list_rarer_type(binary_labels: np.ndarray, continuous_labels: np.ndarray) -> str:
     if len(binary_labels) <= len(continuous_labels):
-        return f"the two-valued columns are {listing(binary_labels)}"
-    return f"the continuous columns are {listing(continuous_labels)}"
+        return f"the two-valued columns are {quote_some(binary_labels)}"
+    return f"the continuous columns are {quote_some(continuous_labels)}"
 
 
 def _settle_missing_values(
@@ -128,7 +128,7 @@ def _settle_missing_values(
         raise InputError("every value is missing")
     has_infinity = has_values & np.isinf([statistics.low, statistics.high]).any(axis=0)
     if has_infinity.any():
-        raise InputError(f"these columns hold infinite values: {listing(labels[has_infinity])}; use NaN for missing")
+        raise InputError(f"these columns hold infinite values: {quote_some(labels[has_infinity])}; use NaN for missing")
     low, high = np.where(has_values, statistics.low, 0), np.where(has_values, statistics.high, 0)
     settled = replace(statistics, low=low, high=high)
     notes = []

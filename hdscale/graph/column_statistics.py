@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdscale.graph.kernels.columns import add_sums_and_squares, count_values, extend_ranges
-from hdscale.store.fingerprint import block_hash
+from hdscale.store.fingerprint import hash_block
 
 
 @dataclass
@@ -76,7 +76,7 @@ def measure_columns(block: np.ndarray, row_keys: np.ndarray, column_keys: np.nda
         n_zero=n_zero,
         mean=origin + mean,
         squared_deviations=np.maximum(squares - sums * mean, 0),
-        hash=block_hash(block, row_keys, column_keys),
+        hash=hash_block(block, row_keys, column_keys),
     )
 
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hdscale.errors import InputError
-from hdscale.execution.executor import Runtime
+from hdscale.execution.runtime import Runtime
 from hdscale.graph.coding import ColumnCoding
 from hdscale.graph.correlation import Correlations
-from hdscale.store.fingerprint import axis_keys, block_hash, fingerprint
+from hdscale.store.fingerprint import format_fingerprint, hash_axes, hash_block
 from hdscale.store.matrix import Matrix
 
 
@@ -48,8 +48,10 @@ def read_covariance(
     # Published tables are rounded, which can take an eigenvalue a little below zero.
     if np.isnan(correlations).any() or np.linalg.eigvalsh(correlations)[0] < -0.01 * np.sqrt(len(correlations)):
         raise InputError(f"these {name}s have gaps or are not positive semidefinite, so no data could have them")
-    hashed = block_hash(correlations * deviations * deviations[:, None], *axis_keys(matrix))
-    return Correlations(correlations, n_samples, _code_columns(covariance, n_samples), fingerprint(hashed + n_samples))
+    hashed = hash_block(correlations * deviations * deviations[:, None], *hash_axes(matrix))
+    return Correlations(
+        correlations, n_samples, _code_columns(covariance, n_samples), format_fingerprint(hashed + n_samples)
+    )
 
 
 def _recognise(matrix: Matrix, runtime: Runtime) -> _Covariance | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from hdscale.graph.penalty_factors import PenaltyFactors
 from hdscale.graph.standardised_data import StandardisedData
-from hdscale.linalg.runs import offsets, ranges
+from hdscale.linalg.segments import concatenate_ranges, segment_offsets
 
 
 class DuplicateColumns:
@@ -20,7 +20,7 @@ class DuplicateColumns:
         self._group[penalty_factors.node] = data.shape[1] + penalty_factors.node
         self._members = np.argsort(self._group, kind="stable")
         self._sizes = np.bincount(self._group)
-        self._start = offsets(self._sizes)
+        self._start = segment_offsets(self._sizes)
 
     def choose_representatives(self, nodes: np.ndarray) -> np.ndarray:
         """Return a mask of nodes by columns that allows one column of each group.
@@ -42,7 +42,7 @@ class DuplicateColumns:
         group = self._group[neighbor]
         sizes = self._sizes[group]
         term = np.repeat(np.arange(len(node)), sizes)
-        column = self._members[ranges(self._start[group], sizes)]
+        column = self._members[concatenate_ranges(self._start[group], sizes)]
         sign = np.where(column == neighbor[term], 1, self._sign[column] * self._sign[neighbor[term]])
         share = sign / (sizes - (self._group[node] == group))[term]
         is_other = column != node[term]

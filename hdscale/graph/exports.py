@@ -10,7 +10,7 @@ import xarray as xr
 from hdscale.graph.result import GRAPH, GRAPH_DIFFERENCE, GRAPH_OVER_TIME, LATENT_GRAPH
 from hdscale.reporting import network
 from hdscale.reporting.exports import Part, make_file_writers, make_table_writers
-from hdscale.reporting.files import OutputPath, replacing
+from hdscale.reporting.files import OutputPath, replace_atomically
 
 _FORBIDDEN_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -35,20 +35,20 @@ def _add_node_measures(fit: xr.Dataset) -> xr.Dataset:
     """Communities and hubs are those of a single graph, so a result with several times or groups gets none."""
     if fit["weight"].ndim > 1:
         return fit
-    return fit.assign(network.describe(fit, None, fit.attrs["seed"]).data_vars)
+    return fit.assign(network.describe_network_nodes(fit, None, fit.attrs["seed"]).data_vars)
 
 
 def _write_graphml(fit: xr.Dataset, path: OutputPath) -> None:
     import networkx
 
-    graph = network.network(_add_node_measures(fit))
+    graph = network.build_networkx_graph(_add_node_measures(fit))
     ids = _choose_xml_ids(list(graph))
     escaped = networkx.Graph()
     escaped.add_nodes_from((ids[node], _escape_attributes(data)) for node, data in graph.nodes(data=True))
     escaped.add_edges_from(
         (ids[source], ids[target], _escape_attributes(data)) for source, target, data in graph.edges(data=True)
     )
-    with replacing(path) as draft:
+    with replace_atomically(path) as draft:
         networkx.write_graphml(escaped, draft)
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 
 from hdscale.declarations.results import ResultKind
-from hdscale.errors import listing, warn
-from hdscale.execution.executor import Runtime
+from hdscale.errors import quote_some, warn
+from hdscale.execution.runtime import Runtime
 from hdscale.graph.covariance_input import read_covariance
 from hdscale.graph.nodes import make_node_coords
 from hdscale.graph.normal_scores import to_normal_scores
@@ -20,7 +20,7 @@ from hdscale.graph.resampling import choose_by_stars
 from hdscale.graph.standardised_data import standardise_correlations, standardise_table
 from hdscale.graph.weighting import Rows
 from hdscale.store.datasets import build_result
-from hdscale.store.labels import keys, plain_values
+from hdscale.store.labels import hash_labels, to_plain_values
 from hdscale.store.matrix import Matrix
 
 _FAMILIES_OF_CORRELATIONS = ("auto", "gaussian", "mixed")
@@ -63,9 +63,11 @@ class GraphJob:
             data = standardise_table(matrix, runtime, options.family, will_weight_rows=will_weight_rows)
         else:
             data = standardise_correlations(matrix, correlations)
-        rows = Rows(keys(matrix.rows.index) if options.reweights_rows else None, weights, covariate, options.seed)
+        rows = Rows(
+            hash_labels(matrix.rows.index) if options.reweights_rows else None, weights, covariate, options.seed
+        )
         self.fitter = ParallelFitter(runtime, data, rows, penalty_factors)
-        self.labels = plain_values(matrix.columns.index)
+        self.labels = to_plain_values(matrix.columns.index)
         self.notes = [*matrix.notes, *data.coding.notes]
         self._matrix = matrix
         self._options = options
@@ -92,7 +94,7 @@ class GraphJob:
             name if name == name and name else label
             for name, label in zip(names[is_affected], self.labels[is_affected], strict=True)
         )
-        note = f"{is_affected.sum():,} node(s) {problem}: {listing(shown, 20)}"
+        note = f"{is_affected.sum():,} node(s) {problem}: {quote_some(shown, 20)}"
         self.notes.append(note)
         warn(note)
 

@@ -16,8 +16,8 @@ from hdscale.graph.kernels.imputation import impute
 from hdscale.graph.path import PathSolutions, collect_solutions
 from hdscale.graph.regression_batch import INTERCEPT, RegressionBatch
 from hdscale.graph.weighted_data import WeightedData
-from hdscale.jit.vectors import aligned_zeros, padded
-from hdscale.linalg.runs import offsets, ranges
+from hdscale.jit.vectors import aligned_zeros, round_up_to_lanes
+from hdscale.linalg.segments import concatenate_ranges, segment_offsets
 
 _MOST_EM_STEPS = 12
 _EM_TOLERANCE = 2e-3
@@ -46,7 +46,7 @@ class ImputedData(WeightedData):
         self.total_weight = data.total_weight[columns]
         self.effective_n = data.effective_n[columns]
 
-        self._precision_start = offsets((candidates.sizes + 1) ** 2)
+        self._precision_start = segment_offsets((candidates.sizes + 1) ** 2)
         self._precisions = np.zeros(self._precision_start[-1])
         self._fit_precisions()
         has_room = 4 * len(columns) * data.standardised.shape[0] < self.max_bytes
@@ -63,7 +63,7 @@ class ImputedData(WeightedData):
 
     def _impute_tiles(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         width = len(self.table_column)
-        step = padded(max(1, self.max_bytes // (16 * width)))
+        step = round_up_to_lanes(max(1, self.max_bytes // (16 * width)))
         for tile, weights in self._with_gaps.tiles():
             for first in range(0, tile.shape[1], step):
                 out = aligned_zeros((width, min(step, tile.shape[1] - first)), np.float32)
@@ -78,7 +78,9 @@ class ImputedData(WeightedData):
         stacks = []
         for width in np.unique(widths):
             members = np.flatnonzero(widths == width)
-            cells = ranges(self._precision_start[members], np.full(len(members), width**2)).reshape(-1, width, width)
+            cells = concatenate_ranges(self._precision_start[members], np.full(len(members), width**2)).reshape(
+                -1, width, width
+            )
             stacks.append((cells, np.eye(width)))
             self._precisions[cells] = np.eye(width)
         covariances = np.zeros_like(self._precisions)
@@ -146,4 +148,4 @@ def _merge_neighbors(batch: RegressionBatch, width: int) -> RegressionBatch:
     node, sizes = np.unique(pairs // (width + 1), return_counts=True)
     column = batch.column[terms]
     coef = np.where(column == INTERCEPT, batch.coef[terms], 0.0)
-    return RegressionBatch(node, offsets(sizes), column, coef, batch.penalty_factor[terms])
+    return RegressionBatch(node, segment_offsets(sizes), column, coef, batch.penalty_factor[terms])

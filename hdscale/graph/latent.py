@@ -5,8 +5,8 @@ from dataclasses import asdict
 import numpy as np
 import xarray as xr
 
-from hdscale.errors import InputError, listing, warn
-from hdscale.execution.executor import Runtime
+from hdscale.errors import InputError, quote_some, warn
+from hdscale.execution.runtime import Runtime
 from hdscale.graph.coding import ColumnCoding
 from hdscale.graph.correlation import Correlations, compute_correlations
 from hdscale.graph.covariance_input import read_covariance
@@ -18,9 +18,9 @@ from hdscale.graph.normal_scores import to_normal_scores
 from hdscale.graph.options import LatentGraphOptions
 from hdscale.graph.result import LATENT_GRAPH
 from hdscale.graph.standardised_data import measure_table
-from hdscale.linalg.bases import RandomVectors, leading_signs, thin_svd
+from hdscale.linalg.thin_matrices import RandomVectors, choose_signs, thin_svd
 from hdscale.store.datasets import build_result
-from hdscale.store.labels import keys, plain_values
+from hdscale.store.labels import hash_labels, to_plain_values
 from hdscale.store.matrix import Matrix
 
 # Each step factorises a dense p x p matrix, and about ten of them are held.
@@ -38,22 +38,22 @@ def fit_latent_graph(matrix: Matrix, runtime: Runtime, options: LatentGraphOptio
     """Fit the columns that vary. Any others stay in the result, as nodes with no edges."""
     matrix, correlations = _read_correlations(matrix, runtime, options)
     coding = correlations.coding
-    labels = plain_values(matrix.columns.index)
+    labels = to_plain_values(matrix.columns.index)
     notes = [*matrix.notes, *coding.notes]
     nodes = np.flatnonzero(coding.is_estimable)
     if len(nodes) < 2:
         raise InputError(f"a graph needs at least 2 columns that vary, not {len(nodes)}")
     if len(nodes) < len(labels):
         constant = labels[~coding.is_estimable]
-        notes.append(f"{len(constant):,} node(s) not estimable, being constant or nearly: {listing(constant, 20)}")
+        notes.append(f"{len(constant):,} node(s) not estimable, being constant or nearly: {quote_some(constant, 20)}")
         warn(notes[-1])
 
-    node_keys = keys(matrix.columns.index)[nodes]
+    node_keys = hash_labels(matrix.columns.index)[nodes]
     solver = LatentSolver(
         correlations.values[np.ix_(nodes, nodes)],
         RandomVectors(node_keys, options.seed),
         runtime.local,
-        runtime.checkpoint.within(correlations.fingerprint, node_keys, correlations.n_samples, options),
+        runtime.checkpoint.slot_for(correlations.fingerprint, node_keys, correlations.n_samples, options),
     )
     penalties = _choose_penalties(solver, correlations, options)
     gap, _ = solver.solve(penalties, options.tol, options.max_iter)
@@ -165,7 +165,7 @@ def _describe_estimate(
     overlap = np.abs(np.einsum("ij,ij->i", directions[low], directions[high]))
     is_edge = np.abs(weight) > weak_level * overlap * root_diagonal[low] * root_diagonal[high]
     loadings = np.zeros((len(labels), len(lengths)))
-    loadings[nodes] = directions * lengths * leading_signs(directions)
+    loadings[nodes] = directions * lengths * choose_signs(directions)
     diagonal = np.ones(len(labels))
     diagonal[nodes] = root_diagonal**2
     return {

@@ -21,11 +21,11 @@ from scipy.linalg import blas, lapack
 
 from hdscale.execution import progress
 from hdscale.execution.checkpoint import Checkpoint
-from hdscale.execution.executor import Runtime
-from hdscale.execution.journal import Resumable, RowStates, move
+from hdscale.execution.journal import Resumable, RowStates, journaled
+from hdscale.execution.runtime import Runtime
 from hdscale.graph.kernels.latent import compute_secant_products, take_proximal_step
-from hdscale.linalg.bases import RandomVectors
-from hdscale.linalg.krylov import refine
+from hdscale.linalg.krylov import search_eigenpairs
+from hdscale.linalg.thin_matrices import RandomVectors
 
 # How many eigenvectors are tracked beyond those whose eigenvalues are above 1.
 _SPARE_VECTORS = 6
@@ -58,7 +58,7 @@ class Estimate(NamedTuple):
 
 @dataclass
 class _WhitenedCorrelations:
-    """The matrix `R' (C - shift I) R`, as an operator whose eigenpairs `refine` can find."""
+    """The matrix `R' (C - shift I) R`, as an operator whose eigenpairs `search_eigenpairs` can find."""
 
     correlations: np.ndarray
     cholesky: np.ndarray
@@ -84,7 +84,7 @@ class LatentSolver(Resumable):
         size = len(correlations)
         self._correlations = correlations
         self._random = random
-        self._eigenvectors = random.fill(None, min(1 + _SPARE_VECTORS, size))
+        self._eigenvectors = random.extend_to_width(None, min(1 + _SPARE_VECTORS, size))
         self._eigen_tol = 0.0
         self._step_size = 0.0
         self.estimate = Estimate(
@@ -97,7 +97,7 @@ class LatentSolver(Resumable):
         self.n_factors = 0
         self.history: list[float] = []
 
-    def glance(self) -> dict[str, Any]:
+    def journaled_attributes(self) -> dict[str, Any]:
         return {"n_factors": self.estimate.loadings.shape[1]}
 
     def snapshot(self) -> tuple[Any, Callable[[], RowStates]]:
@@ -115,7 +115,9 @@ class LatentSolver(Resumable):
             objective, violation = self._take_step(penalties, to_beat=max(recent), next_is_long=iteration % 2 == 1)
             recent = [*recent, objective][-_LINE_SEARCH_MEMORY:]
             self.history.append(objective)
-            progress.report("steps", len(self.history), detail=f"{self.n_factors} factors, violation {violation:.1e}")
+            progress.report_progress(
+                "steps", len(self.history), detail=f"{self.n_factors} factors, violation {violation:.1e}"
+            )
             if violation <= violation_to_measure_at or iteration == max_iter:
                 gap, variance = self._measure_gap(penalties)
                 if gap <= tol:
@@ -123,7 +125,7 @@ class LatentSolver(Resumable):
                 violation_to_measure_at = violation * max(0.1, 0.5 * tol / gap)
         return gap, variance
 
-    @move
+    @journaled
     def _start(self, penalties: Penalties) -> float:
         self._step_size = 0.5
         self._eigen_tol = 1e-3
@@ -132,7 +134,7 @@ class LatentSolver(Resumable):
         self.estimate = estimate
         return estimate.objective
 
-    @move
+    @journaled
     def _take_step(self, penalties: Penalties, *, to_beat: float, next_is_long: bool) -> tuple[float, float]:
         """Return the objective after the step, and the KKT violation before it.
 
@@ -160,7 +162,7 @@ class LatentSolver(Resumable):
             self._step_size = float(np.clip(step_size, 1e-8, 1e4))
         return new.objective, violation
 
-    @move
+    @journaled
     def _measure_gap(self, penalties: Penalties) -> tuple[float, np.ndarray]:
         gap = max(self.estimate.objective - self._compute_dual_objective(penalties), 0) / len(self._correlations)
         return gap, self.estimate.variance
@@ -191,7 +193,7 @@ class LatentSolver(Resumable):
         tol = self._eigen_tol
         size = len(self._correlations)
         while True:
-            for ritz in islice(refine(operator, self._eigenvectors, goal=tol), _MOST_KRYLOV_PASSES):
+            for ritz in islice(search_eigenpairs(operator, self._eigenvectors, goal=tol), _MOST_KRYLOV_PASSES):
                 may_exceed_one = ritz.values + ritz.errors > 1
                 is_accurate = (ritz.errors <= tol * np.maximum(ritz.values, 1))[may_exceed_one].all()
                 # A poor estimate of the next eigenvalue could hide one that is above 1.
@@ -201,7 +203,7 @@ class LatentSolver(Resumable):
             count = int((ritz.values > 1).sum())
             needs_more_vectors = count == len(ritz.values) < size
             width = min(2 * count if needs_more_vectors else count + _SPARE_VECTORS, size)
-            self._eigenvectors = self._random.fill(ritz.vectors[:, :width], width)
+            self._eigenvectors = self._random.extend_to_width(ritz.vectors[:, :width], width)
             if not needs_more_vectors:
                 return ritz.values[:count], ritz.vectors[:, :count]
 

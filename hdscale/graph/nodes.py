@@ -4,21 +4,21 @@ from collections.abc import Iterable
 from typing import Any
 
 from hdscale.declarations.shared import Data
-from hdscale.readers.annotations import with_attributes
 from hdscale.readers.options import ReadingWithoutTime
+from hdscale.readers.side_inputs import add_column_attributes
 from hdscale.store.matrix import Matrix
-from hdscale.store.results import axis_coords
+from hdscale.store.results import make_axis_coords
 
 _DIMENSIONS = ("node", "edge", "term", "factor")
 
 
 def join_node_attributes(matrix: Matrix, nodes: Data | None, reading: ReadingWithoutTime) -> Matrix:
     """Add the table of the option `nodes`, if it was given, to the attributes of the matrix's columns."""
-    return matrix if nodes is None else with_attributes(matrix, nodes, reading.get("encoding") or "utf-8")
+    return matrix if nodes is None else add_column_attributes(matrix, nodes, reading.get("encoding") or "utf-8")
 
 
 def make_node_coords(matrix: Matrix, names_in_use: Iterable[str]) -> dict[str, Any]:
     """Return the nodes' labels and attributes. An attribute whose name the result uses gets the prefix `node_`."""
     taken = {*names_in_use, *_DIMENSIONS}
     columns = matrix.columns.rename(columns=lambda name: f"node_{name}" if name in taken else name)
-    return axis_coords(columns, "node", prefix="")
+    return make_axis_coords(columns, "node", prefix="")

@@ -8,10 +8,10 @@ from scipy.special import ndtri
 
 from hdscale.errors import InputError
 from hdscale.execution.blocks import Blocks
-from hdscale.execution.executor import Runtime
-from hdscale.store.blocks import Block, dense_loaders
+from hdscale.execution.runtime import Runtime
+from hdscale.store.blocks import Block, make_dense_loaders
 from hdscale.store.matrix import DenseMatrix, Matrix
-from hdscale.store.spool import Spool
+from hdscale.store.scratch_arrays import GrowingArray
 
 
 def to_normal_scores(matrix: Matrix, runtime: Runtime) -> DenseMatrix:
@@ -20,8 +20,8 @@ def to_normal_scores(matrix: Matrix, runtime: Runtime) -> DenseMatrix:
         raise InputError("transform 'rank' needs a dense table, and these data are sparse; leave the transform out")
     rows, budget = matrix.shape[0], runtime.budget
     budget.require(64 * rows * budget.threads, f"ranking columns of {rows:,} rows")
-    loaders = dense_loaders(matrix.T, runtime, budget.per_task, row_bytes=48 * rows)
-    spool = Spool(np.float32, budget.room // 4, (rows,))
+    loaders = make_dense_loaders(matrix.T, runtime, budget.per_task, row_bytes=48 * rows)
+    spool = GrowingArray(np.float32, budget.room_to_keep // 4, (rows,))
     for scores in Blocks(runtime, loaders, 0).stream(_score_columns, None):
         spool.append(scores)
     notes = (*matrix.notes, "columns were replaced by the normal scores of their ranks")

@@ -14,7 +14,7 @@ from hdscale.graph.result import GRAPH_OVER_TIME
 from hdscale.graph.row_inputs import Times, convert_times
 from hdscale.graph.several_graphs import fit_several_graphs
 from hdscale.graph.weighting import KERNEL_CUTOFF, TimeWindow
-from hdscale.store.arrays import storable_times
+from hdscale.store.format.stored_arrays import to_storable_times
 
 _SECONDS_PER_DAY = 86_400
 
@@ -44,7 +44,7 @@ def place_windows(times: Times, at: ArrayLike, bandwidth: float | None) -> Windo
             f"no row lies within four bandwidths ({reach:.3g}) of the {len(centers)} times asked for; "
             "give other times with --at, or a larger --bandwidth"
         )
-    labels = storable_times(np.rint(centers * _SECONDS_PER_DAY).astype("M8[s]")) if times.are_dates else centers
+    labels = to_storable_times(np.rint(centers * _SECONDS_PER_DAY).astype("M8[s]")) if times.are_dates else centers
     return Windows(centers, bandwidth, labels)
 
 

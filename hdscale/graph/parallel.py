@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hdscale.execution import progress
-from hdscale.execution.executor import Runtime
+from hdscale.execution.runtime import Runtime
 from hdscale.graph.neighborhoods import BlockFitter, NodeFits
 from hdscale.graph.options import RegressionOptions
 from hdscale.graph.penalty_factors import PenaltyFactors
@@ -39,10 +39,10 @@ class ParallelFitter:
         self.data = data
         self._runtime = runtime
         self._penalty_factors = penalty_factors
-        runtime.budget.count(rows.weights, rows.covariate)
+        runtime.budget.charge_arrays(rows.weights, rows.covariate)
         if rows.keys is not None:
             runtime.reserve_per_task(WEIGHTING_BYTES_PER_ROW * len(rows.keys), f"weighting {len(rows.keys):,} rows")
-        self._checkpoint = runtime.checkpoint.within(
+        self._checkpoint = runtime.checkpoint.slot_for(
             data.fingerprint, data.coding, data.order_hash, rows, penalty_factors
         )
         self._shared = (runtime.share(data), runtime.share(rows))
@@ -54,26 +54,26 @@ class ParallelFitter:
 
     def fit_each(self, weightings: Sequence[Weighting], options: RegressionOptions, stage: str) -> Iterator[NodeFits]:
         """Fit every node under each weighting in turn, saving finished blocks. `stage` labels the progress."""
-        checkpoint = self._checkpoint.within(options, weightings)
+        checkpoint = self._checkpoint.slot_for(options, weightings)
         n_blocks = self._count_blocks(len(weightings))
         # The budget varies a little from run to run. A resumed run keeps its blocks unless they are far too large.
         saved_n_blocks = checkpoint.load() or 0
         if saved_n_blocks >= 0.75 * n_blocks:
             n_blocks = saved_n_blocks
-        checkpoint.keep(n_blocks)
+        checkpoint.offer_value(n_blocks)
         calls = self._list_calls(weightings, options, n_blocks)
 
         # Many short tasks go out together. Long ones come back a round at a time, so that they can be saved.
         rows, width = self.data.shape
         operations_per_task = rows * (width + 2000) * math.ceil(width / n_blocks)
         ahead = int(np.clip(2**34 // operations_per_task, 1, 16))
-        results = checkpoint.within(n_blocks).resumed(
+        results = checkpoint.slot_for(n_blocks).resume_sequence(
             lambda n_saved: self._runtime.map(_fit_block, calls[n_saved:], ahead=ahead)
         )
         blocks = []
         for n_done, fits in enumerate(results, 1):
             blocks.append(fits)
-            progress.report(stage, n_done, len(calls))
+            progress.report_progress(stage, n_done, len(calls))
             if len(blocks) == n_blocks:
                 yield NodeFits.concatenate(blocks)
                 blocks = []

@@ -17,8 +17,8 @@ from hdscale.graph.kernels.screening import bound_violations, choose_working_set
 from hdscale.graph.regression_batch import INTERCEPT, RegressionBatch
 from hdscale.graph.weighted_data import WeightedData
 from hdscale.jit.vectors import aligned_zeros
-from hdscale.linalg.kernels.gram import RUN
-from hdscale.linalg.runs import offsets, parts, ranges
+from hdscale.linalg.kernels.gram import RUN_LENGTH
+from hdscale.linalg.segments import concatenate_ranges, cut_range, segment_offsets
 
 # An automatic path starts where the first neighbour enters. It falls by this ratio at each step, to a thousandth.
 _STEP_RATIO = 0.9
@@ -69,7 +69,7 @@ def collect_solutions(
 ) -> PathSolutions:
     """Take the first `count[b]` solutions of regression b, whose `penalties` begin at step `first_step[b]`."""
     b = np.repeat(np.arange(len(count)), count)
-    k = ranges(np.zeros_like(count), count)
+    k = concatenate_ranges(np.zeros_like(count), count)
     repeated = batch.take(b)
     return PathSolutions(
         batch=replace(repeated, coef=solution.coef[k[repeated.regression], batch.terms_of(b)]).drop_zeros(),
@@ -171,7 +171,7 @@ class PathSolver:
     def _fit_null_models(self, nodes: np.ndarray) -> RegressionBatch:
         """Fit each node on just its intercept and its required neighbours."""
         position, required = np.divmod(np.flatnonzero(self._penalty_factor == 0), self._penalty_factor.shape[1])
-        start = offsets(1 + np.bincount(position, minlength=len(nodes)))
+        start = segment_offsets(1 + np.bincount(position, minlength=len(nodes)))
         column = np.insert(required, np.searchsorted(position, np.arange(len(nodes))), INTERCEPT)
         coef = np.zeros(len(column))
         coef[start[:-1]] = null_intercepts(self._data.loss[nodes], self._data.center[nodes])
@@ -228,7 +228,9 @@ class PathSolver:
         penalty_factor = self._penalty_factor[np.repeat(self._unfinished, sizes), column]
         penalty_factor = np.where(column == INTERCEPT, 0.0, penalty_factor).astype(float)
         # A new term has -1 for its `old_term`, which picks the zero at the end.
-        self.batch = RegressionBatch(old.node, offsets(sizes), column, np.append(old.coef, 0)[old_term], penalty_factor)
+        self.batch = RegressionBatch(
+            old.node, segment_offsets(sizes), column, np.append(old.coef, 0)[old_term], penalty_factor
+        )
         self._anchor_coef = np.append(self._anchor_coef, 0)[old_term]
 
     def _check_other_columns(self, solution: BatchSolution, penalties: np.ndarray, count: np.ndarray) -> np.ndarray:
@@ -275,7 +277,7 @@ class PathSolver:
         gradient = np.zeros((len(batch), width), np.float32)
         inner_products = np.zeros((len(batch), len(path_coef), 2))
         scratch = batch.allocate_scratch()
-        saved = aligned_zeros((2, RUN), np.float32)
+        saved = aligned_zeros((2, RUN_LENGTH), np.float32)
         for tile, weights in data.tiles():
             residuals = np.empty((len(batch), tile.shape[1]), np.float32)
             compute_residuals(
@@ -294,7 +296,7 @@ class PathSolver:
                 inner_products=inner_products,
             )
             predictors = np.empty((min(width, _COLUMNS_AT_ONCE), tile.shape[1]), np.float32)
-            for columns in parts(width, _COLUMNS_AT_ONCE):
+            for columns in cut_range(width, _COLUMNS_AT_ONCE):
                 read_all_predictors(tile[columns], data.center[columns], data.inverse_scale[columns], predictors)
                 gradient[:, columns] += residuals @ predictors[: columns.stop - columns.start].T
         gradient /= data.total_weight[batch.node, None].astype(np.float32)

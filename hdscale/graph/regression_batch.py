@@ -12,8 +12,8 @@ from hdscale.graph.kernels.newton import BatchSolution, Objectives, initial_stat
 from hdscale.graph.kernels.regression import GRADIENT, Evaluation, add_evaluation
 from hdscale.graph.weighted_data import WeightedData
 from hdscale.jit.vectors import aligned_zeros
-from hdscale.linalg.kernels.gram import RUN, WORK_ROWS
-from hdscale.linalg.runs import offsets, ranges
+from hdscale.linalg.kernels.gram import RUN_LENGTH, WORK_ROWS
+from hdscale.linalg.segments import concatenate_ranges, segment_offsets
 
 # What `column` holds for an intercept.
 INTERCEPT = -1
@@ -51,7 +51,7 @@ class RegressionBatch:
     @cached_property
     def hessian_start(self) -> np.ndarray:
         """Where each regression's Hessian begins, when they are laid end to end."""
-        return offsets(self.sizes**2)
+        return segment_offsets(self.sizes**2)
 
     @cached_property
     def regression(self) -> np.ndarray:
@@ -69,7 +69,7 @@ class RegressionBatch:
 
     def terms_of(self, regressions: np.ndarray) -> np.ndarray:
         """The positions of all the terms of these regressions."""
-        return ranges(self.start[regressions], self.sizes[regressions])
+        return concatenate_ranges(self.start[regressions], self.sizes[regressions])
 
     def take(self, regressions: np.ndarray) -> "RegressionBatch":
         """Make a batch of these regressions, which may repeat."""
@@ -81,14 +81,16 @@ class RegressionBatch:
         return self._with_terms(self.node, self.sum_terms(is_kept), is_kept)
 
     def _with_terms(self, node: np.ndarray, sizes: np.ndarray, terms: np.ndarray) -> "RegressionBatch":
-        return RegressionBatch(node, offsets(sizes), self.column[terms], self.coef[terms], self.penalty_factor[terms])
+        return RegressionBatch(
+            node, segment_offsets(sizes), self.column[terms], self.coef[terms], self.penalty_factor[terms]
+        )
 
     @staticmethod
     def concatenate(batches: Sequence["RegressionBatch"]) -> "RegressionBatch":
         """Make one batch of the regressions of several."""
         return RegressionBatch(
             node=np.concatenate([batch.node for batch in batches]),
-            start=offsets(np.concatenate([batch.sizes for batch in batches])),
+            start=segment_offsets(np.concatenate([batch.sizes for batch in batches])),
             column=np.concatenate([batch.column for batch in batches]),
             coef=np.concatenate([batch.coef for batch in batches]),
             penalty_factor=np.concatenate([batch.penalty_factor for batch in batches]),
@@ -98,7 +100,7 @@ class RegressionBatch:
         """Make scratch arrays that are large enough for any of the regressions."""
         # The kernels handle several terms at a time, and so touch up to five rows past a regression's last.
         rows = int(self.sizes.max(initial=1)) + 5
-        space = aligned_zeros((rows + WORK_ROWS, RUN), np.float32)
+        space = aligned_zeros((rows + WORK_ROWS, RUN_LENGTH), np.float32)
         return Scratch(predictors=space[:rows], work=space[rows:])
 
     def solve(

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from hdscale.errors import InputError, listing
-from hdscale.readers.annotations import row_values
-from hdscale.readers.cells import MISSING
+from hdscale.errors import InputError, quote_some
 from hdscale.readers.options import Purpose
-from hdscale.readers.times import to_times
-from hdscale.store.labels import plain_values
+from hdscale.readers.side_inputs import read_row_values
+from hdscale.readers.tables.cells import MISSING_WORDS
+from hdscale.readers.tables.times import parse_times
+from hdscale.store.labels import to_plain_values
 from hdscale.store.matrix import Matrix
 
 # The name of a column, or a value for each row.
@@ -41,7 +41,7 @@ def read_weights(matrix: Matrix, weights: RowValues | None) -> np.ndarray | None
     """Return the rows' weights, scaled to a mean of 1."""
     if weights is None:
         return None
-    values = row_values(matrix, weights, "weights")
+    values = read_row_values(matrix, weights, "weights")
     numbers = pd.to_numeric(values, errors="coerce").to_numpy(float)
     is_invalid = ~(np.isfinite(numbers) & (numbers >= 0))
     if is_invalid.any() or not numbers.any():
@@ -52,7 +52,7 @@ def read_weights(matrix: Matrix, weights: RowValues | None) -> np.ndarray | None
 
 def read_times(matrix: Matrix, time: RowValues | None) -> Times:
     """Return the rows' times, from the option `time` or else from what the matrix holds."""
-    times = convert_times(row_values(matrix, _find_times(matrix) if time is None else time, "time"), "time")
+    times = convert_times(read_row_values(matrix, _find_times(matrix) if time is None else time, "time"), "time")
     if times.values.min() == times.values.max():
         raise InputError("every row has the same time; name a column of times that vary with --time")
     return times
@@ -61,7 +61,7 @@ def read_times(matrix: Matrix, time: RowValues | None) -> Times:
 def convert_times(values: pd.Series, option: str) -> Times:
     """Turn the numbers, dates or texts of an option into numbers."""
     is_parsed = isinstance(values.dtype, np.dtype) and values.dtype.kind in "iufM"
-    times = values.to_numpy() if is_parsed else to_times(values, lambda row: f"{option}, row {row + 1}")
+    times = values.to_numpy() if is_parsed else parse_times(values, lambda row: f"{option}, row {row + 1}")
     are_dates = times.dtype.kind == "M"
     numbers = (times - np.datetime64(0, "s")) / np.timedelta64(1, "D") if are_dates else times.astype(float, copy=False)
     if not np.isfinite(numbers).all():
@@ -79,11 +79,11 @@ def _find_times(matrix: Matrix) -> RowValues:
 
 def read_groups(matrix: Matrix, groups: RowValues) -> Groups:
     """Return the rows' groups, of which there must be two. A word for missing, other than "none", means no group."""
-    values = row_values(matrix, groups, "groups")
+    values = read_row_values(matrix, groups, "groups")
     # Only the distinct values are turned into text, which takes far more memory than a number does.
     distinct = values.drop_duplicates()
-    missing = distinct[distinct.astype(str).str.lower().isin(set(MISSING) - {"none"})]
+    missing = distinct[distinct.astype(str).str.lower().isin(set(MISSING_WORDS) - {"none"})]
     codes, names = pd.factorize(values.mask(values.isin(missing)) if len(missing) else values, sort=True)
     if len(names) != 2:
-        raise InputError(f"groups must have exactly two values, not {len(names)}: {listing(names)}")
-    return Groups(plain_values(names), codes.astype(np.int8))
+        raise InputError(f"groups must have exactly two values, not {len(names)}: {quote_some(names)}")
+    return Groups(to_plain_values(names), codes.astype(np.int8))

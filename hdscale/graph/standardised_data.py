@@ -13,15 +13,15 @@ import numpy as np
 
 from hdscale.errors import InputError
 from hdscale.execution.blocks import Blocks, Loader
-from hdscale.execution.executor import Runtime
+from hdscale.execution.runtime import Runtime
 from hdscale.graph.coding import ColumnCoding, choose_coding
 from hdscale.graph.column_statistics import ColumnStatistics, measure_columns
 from hdscale.graph.correlation import Correlations, compute_correlations
 from hdscale.graph.kernels.columns import add_signed_hashes
 from hdscale.graph.weighting import WEIGHTING_BYTES_PER_ROW
-from hdscale.jit.vectors import LANES, aligned_zeros, padded
-from hdscale.store.blocks import Block, dense_loaders
-from hdscale.store.fingerprint import axis_keys, fingerprint, order_mark
+from hdscale.jit.vectors import LANES, aligned_zeros, round_up_to_lanes
+from hdscale.store.blocks import Block, make_dense_loaders
+from hdscale.store.fingerprint import format_fingerprint, hash_axes, hash_label_order
 from hdscale.store.kernels.layout import transpose_into
 from hdscale.store.matrix import Matrix
 
@@ -82,14 +82,14 @@ def measure_table(matrix: Matrix, runtime: Runtime, family: str) -> MeasuredTabl
     budget = runtime.budget
     if rows < 2 or width < 2:
         raise InputError(f"a graph needs at least 2 samples (rows) and 2 nodes (columns), not {rows} x {width}")
-    runtime.fit_tasks(width * 64 * LANES, f"a graph on {width:,} nodes")
+    runtime.make_room_for_tasks(width * 64 * LANES, f"a graph on {width:,} nodes")
     runtime.local.budget.reserve(8 * rows, f"a graph of {rows:,} samples")
-    loaders = dense_loaders(matrix, runtime, budget.per_task)
+    loaders = make_dense_loaders(matrix, runtime, budget.per_task)
     raw_bytes = rows * width * matrix.dtype.itemsize
-    blocks = Blocks(runtime, loaders, raw_bytes if raw_bytes < budget.room // 3 else 0)
-    statistics: ColumnStatistics = blocks.sum(_measure_block, None, *axis_keys(matrix))
+    blocks = Blocks(runtime, loaders, raw_bytes if raw_bytes < budget.room_to_keep // 3 else 0)
+    statistics: ColumnStatistics = blocks.sum(_measure_block, None, *hash_axes(matrix))
     coding = choose_coding(statistics, family, labels=matrix.columns.index.to_numpy(), rows=rows, dtype=matrix.dtype)
-    return MeasuredTable(blocks, [load for _, load in loaders], coding, fingerprint(statistics.hash))
+    return MeasuredTable(blocks, [load for _, load in loaders], coding, format_fingerprint(statistics.hash))
 
 
 def standardise_table(matrix: Matrix, runtime: Runtime, family: str, *, will_weight_rows: bool) -> StandardisedData:
@@ -107,9 +107,9 @@ def standardise_table(matrix: Matrix, runtime: Runtime, family: str, *, will_wei
         and rows >= 8 * width
         and 40 * width**2 < budget.per_task
     )
-    tile_rows = min(MOST_TILE_ROWS, padded(max(1, budget.per_task_at_most // (64 * width))))
+    tile_rows = min(MOST_TILE_ROWS, round_up_to_lanes(max(1, budget.per_task_at_most // (64 * width))))
     tile_bytes = budget.processes * rows * width * np.dtype(coding.dtype).itemsize
-    has_room = tile_bytes + weight_bytes <= budget.room + budget.driver // 2
+    has_room = tile_bytes + weight_bytes <= budget.room_to_keep + budget.driver // 2
     holds_tiles = not uses_correlations and has_room and budget.keep(tile_bytes)
 
     tiles, hashes = table.blocks.sum(_code_block, None, coding, tile_rows, holds_tiles)
@@ -124,7 +124,7 @@ def standardise_table(matrix: Matrix, runtime: Runtime, family: str, *, will_wei
         duplicate_group=np.unique(identities, return_inverse=True)[1],
         duplicate_sign=np.sign(hashes),
         fingerprint=table.fingerprint,
-        order_hash=order_mark(*axis_keys(matrix)),
+        order_hash=hash_label_order(*hash_axes(matrix)),
     )
     if uses_correlations:
         data = _with_equivalent_rows(data, compute_correlations(table.blocks, coding))
@@ -144,7 +144,7 @@ def standardise_correlations(matrix: Matrix, correlations: Correlations) -> Stan
         duplicate_group=np.arange(width),
         duplicate_sign=np.ones(width),
         fingerprint=correlations.fingerprint,
-        order_hash=order_mark(*axis_keys(matrix)),
+        order_hash=hash_label_order(*hash_axes(matrix)),
     )
     return _with_equivalent_rows(without_rows, correlations.values)
 
@@ -183,13 +183,13 @@ def _code_block(
 def _cut_into_tiles(block: Block, coding: ColumnCoding, most_rows: int) -> Iterator[PlacedTile]:
     rows = len(block.values)
     count = math.ceil(rows / most_rows)
-    step = padded(math.ceil(rows / count))
+    step = round_up_to_lanes(math.ceil(rows / count))
     for first in range(0, rows, step):
         yield _make_tile(block.rows.start + first, coding.encode(block.values[first : first + step]))
 
 
 def _make_tile(first_row: int, coded: np.ndarray) -> PlacedTile:
-    tile = aligned_zeros((coded.shape[1], padded(len(coded))), coded.dtype)
+    tile = aligned_zeros((coded.shape[1], round_up_to_lanes(len(coded))), coded.dtype)
     # The padding counts as missing.
     tile[:, len(coded) :] = 0 if coded.dtype == np.int8 else np.nan
     transpose_into(coded, tile)

@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from hdscale.linalg.runs import parts
-from hdscale.store.labels import salted
+from hdscale.linalg.segments import cut_range
+from hdscale.store.labels import rehash_with_salt
 
 # The most that a task needs for each row: to make its weights, or to hold them with those of two folds.
 WEIGHTING_BYTES_PER_ROW = 10
@@ -36,18 +36,18 @@ class Rows(NamedTuple):
         keys = self.keys
         salt = 1 + number + 2**24 * self.seed
         if len(keys) <= _ROWS_AT_ONCE:
-            return np.argsort(salted(keys, salt), kind="stable")
+            return np.argsort(rehash_with_salt(keys, salt), kind="stable")
         # A hash's bucket is set by its top byte.
         bucket_of_row = np.empty(len(keys), np.uint8)
-        for part in parts(len(keys), _ROWS_AT_ONCE):
-            bucket_of_row[part] = salted(keys[part], salt) >> np.uint64(56)
+        for part in cut_range(len(keys), _ROWS_AT_ONCE):
+            bucket_of_row[part] = rehash_with_salt(keys[part], salt) >> np.uint64(56)
         bucket_width = max(1, 256 * _ROWS_AT_ONCE // len(keys))
         bucket_of_row //= np.uint8(bucket_width)
         order = np.empty(len(keys), np.min_scalar_type(len(keys)))
         filled = 0
         for bucket in range(255 // bucket_width + 1):
             rows = np.flatnonzero(bucket_of_row == bucket)
-            order[filled : filled + len(rows)] = rows[np.argsort(salted(keys[rows], salt), kind="stable")]
+            order[filled : filled + len(rows)] = rows[np.argsort(rehash_with_salt(keys[rows], salt), kind="stable")]
             filled += len(rows)
         return order
 
@@ -101,7 +101,7 @@ class Bootstrap:
         generator = np.random.default_rng([rows.seed, self.draw])
         # The chance that a row is drawn more than 255 times is under 1e-500.
         repeats = np.zeros(len(order), np.uint8)
-        for part in parts(len(order), _ROWS_AT_ONCE):
+        for part in cut_range(len(order), _ROWS_AT_ONCE):
             np.add.at(repeats, order[generator.integers(len(order), size=part.stop - part.start)], np.uint8(1))
         return rows.weights, repeats
 
@@ -116,7 +116,7 @@ class TimeWindow:
     def __call__(self, rows: Rows) -> WeightsAndRepeats:
         assert rows.covariate is not None
         weights = np.empty(len(rows.covariate), np.float32)
-        for part in parts(len(weights), _ROWS_AT_ONCE):
+        for part in cut_range(len(weights), _ROWS_AT_ONCE):
             distance = np.abs(rows.covariate[part] - self.time) / self.bandwidth
             kernel = np.where(distance < KERNEL_CUTOFF, np.exp(-(distance**2) / 2), 0)
             weights[part] = kernel if rows.weights is None else kernel * rows.weights[part]

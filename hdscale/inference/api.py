@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from hdscale.declarations.public import public
 from hdscale.declarations.shared import Data, Location, Result, Size
 from hdscale.errors import InputError
-from hdscale.execution.running import restarting
+from hdscale.execution.running import restart_if_cluster_changes
 from hdscale.inference import model_builders
 from hdscale.inference.batch import open_batch, read_states
 from hdscale.inference.chain_learning import fit_chain
@@ -19,7 +19,7 @@ from hdscale.inference.discrete import infer_discrete
 from hdscale.inference.error_rates import add_error_rates
 from hdscale.inference.evidence import NamedStates, attach_evidence, split_evidence, to_matrix_input
 from hdscale.inference.families import family_of
-from hdscale.inference.fitted import fit_joint_to_data, fit_joint_to_means
+from hdscale.inference.fitted_graphs import fit_joint_to_data, fit_joint_to_means
 from hdscale.inference.gaussian import infer_gaussian
 from hdscale.inference.loading import Parameter, load_checks, load_model, load_parameter, save_model
 from hdscale.inference.options import (
@@ -44,12 +44,12 @@ from hdscale.inference.pseudo_likelihood import score_pseudo_likelihood
 from hdscale.inference.stereo import compute_costs, write_costs
 from hdscale.jobs import as_result, finish_job, start_job
 from hdscale.readers.options import Reading
-from hdscale.store.locations import located
-from hdscale.store.ownership import check_target
+from hdscale.store.files.locations import parse_location
+from hdscale.store.format.ownership import check_target
 
 
 @public(INFER)
-@restarting
+@restart_if_cluster_changes
 def infer(
     model: Result,
     evidence: NamedStates | Data | None = None,
@@ -119,7 +119,7 @@ def read_model(
     >>> model["states"].values.tolist(), model["evidence"].values.tolist()
     ([2, 3], [1, -1])
     """
-    model = load_model(located(path))
+    model = load_model(parse_location(path))
     if evidence is not None:
         model = attach_evidence(model, evidence)
     return save_model(model, out, inputs=(path, evidence))
@@ -187,7 +187,7 @@ def chain_model(
 
 
 @public(LEARN_CHAIN)
-@restarting
+@restart_if_cluster_changes
 def learn_chain(
     data: Data,
     states: Data,
@@ -317,7 +317,7 @@ def ising_model(couplings: Parameter, *, fields: Parameter = 0.0, out: Location 
 
 
 @public(JOINT_MODEL)
-@restarting
+@restart_if_cluster_changes
 def joint_model(
     fit: Result,
     data: Data | None = None,
@@ -347,7 +347,7 @@ def joint_model(
 
 
 @public(SCORE_PSEUDO_LIKELIHOOD)
-@restarting
+@restart_if_cluster_changes
 def pseudo_likelihood(
     model: Result,
     data: Data,

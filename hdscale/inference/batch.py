@@ -14,8 +14,8 @@ import pandas as pd
 import xarray as xr
 
 from hdscale.declarations.shared import Data, Location, Size
-from hdscale.errors import InputError, listing, warn
-from hdscale.execution.executor import Runtime
+from hdscale.errors import InputError, quote_some, warn
+from hdscale.execution.runtime import Runtime
 from hdscale.inference.evidence import Evidence, NamedStates, locate_variables, to_matrix_input
 from hdscale.inference.families import GRID, family_of
 from hdscale.inference.likelihoods import CostLikelihood, Likelihood, SymbolLikelihood, likelihood_of, spins_of
@@ -24,7 +24,7 @@ from hdscale.inference.parameters import check_numbers
 from hdscale.jobs import open_runtime, start_job
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.source import as_matrix
-from hdscale.store.labels import axis, locate
+from hdscale.store.labels import find_positions, make_axis
 from hdscale.store.matrix import DenseMatrix, Matrix
 
 
@@ -88,7 +88,7 @@ def open_batch(
                 yield _match_by_shape(model, matrix, is_costs=evidence.is_costs, is_single=is_single), runtime
         return
     if reading:
-        raise InputError(f"the option {listing(reading)} does not apply without a matrix of evidence")
+        raise InputError(f"the option {quote_some(reading)} does not apply without a matrix of evidence")
     with open_runtime(out, memory_limit) as runtime:
         yield _make_blank_case(model) if family.is_discrete else _make_gaussian_case(model, evidence.named), runtime
 
@@ -112,7 +112,7 @@ def _make_blank_case(model: xr.Dataset) -> Batch:
             f"the {family.name} has no {family.size_option}; give it one, or give a matrix of evidence or costs"
         )
     variables = math.prod(shape)
-    blank = DenseMatrix(array=np.full((1, variables), -1, np.int8), rows=axis(1), columns=axis(variables))
+    blank = DenseMatrix(array=np.full((1, variables), -1, np.int8), rows=make_axis(1), columns=make_axis(variables))
     uninformative = SymbolLikelihood(table=np.zeros((1, np.max(states_of(model)))), symbol_counts=1)
     return Batch(matrix=blank, is_single=True, shape=shape, likelihood=uninformative)
 
@@ -121,9 +121,9 @@ def _make_gaussian_case(model: xr.Dataset, named: NamedStates) -> Batch:
     labels = model.indexes["variable"]
     row = np.full((1, len(labels)), np.nan)
     if named:
-        values = check_numbers(f"the values of {listing(named)}", np.array(list(named.values()), object), (None,))
+        values = check_numbers(f"the values of {quote_some(named)}", np.array(list(named.values()), object), (None,))
         row[0, locate_variables(labels, named)] = values
-    matrix = DenseMatrix(array=row, rows=axis(1), columns=axis(len(labels)))
+    matrix = DenseMatrix(array=row, rows=make_axis(1), columns=make_axis(len(labels)))
     return Batch(matrix=matrix, is_single=True, shape=(len(labels),))
 
 
@@ -140,18 +140,18 @@ def match_by_column(model: xr.Dataset, matrix: Matrix, *, is_single: bool) -> Ba
 
 
 def _find_columns(variables: pd.Index, columns: pd.Index) -> np.ndarray | None:
-    positions = locate(columns, variables)
+    positions = find_positions(columns, variables)
     if isinstance(columns, pd.RangeIndex) and len(columns) == len(variables):
         # Unlabelled columns are in the model's order, unless its own labels are those numbers.
         return None if positions.min() < 0 else positions
     if (positions >= 0).sum() < min(len(columns), len(variables)) / 2:
         raise InputError(
-            f"the columns of the evidence ({listing(columns, 3)}) are not the model's variables "
-            f"({listing(variables, 3)})"
+            f"the columns of the evidence ({quote_some(columns, 3)}) are not the model's variables "
+            f"({quote_some(variables, 3)})"
         )
     unknown = columns.delete(positions[positions >= 0])
     if len(unknown):
-        warn(f"left out {len(unknown):,} column(s) that are not among the model's variables: {listing(unknown)}")
+        warn(f"left out {len(unknown):,} column(s) that are not among the model's variables: {quote_some(unknown)}")
     return positions
 
 

@@ -10,17 +10,17 @@ import pandas as pd
 from numpy.typing import DTypeLike
 
 from hdscale.execution.blocks import Blocks
-from hdscale.execution.executor import Runtime
-from hdscale.execution.progress import report
+from hdscale.execution.progress import report_progress
+from hdscale.execution.runtime import Runtime
 from hdscale.inference.batch import Batch
-from hdscale.inference.kernels.messages import FIGURES
+from hdscale.inference.kernels.messages import STATISTIC_COUNT
 from hdscale.inference.models import Shape
 from hdscale.jit.vectors import LANES
-from hdscale.linalg.runs import parts
+from hdscale.linalg.segments import cut_range
 from hdscale.store.blocks import Block
-from hdscale.store.fingerprint import block_hash, fingerprint
-from hdscale.store.results import by_rows
-from hdscale.store.spool import FileArray
+from hdscale.store.fingerprint import format_fingerprint, hash_block
+from hdscale.store.results import make_dask_array
+from hdscale.store.scratch_arrays import FileArray
 
 # Larger blocks gain nothing.
 _MAX_BLOCK_BYTES = 2**27
@@ -53,9 +53,9 @@ def solve_in_blocks(
     answer_size = math.prod(answer_shape)
     answer_bytes = answer_size * np.dtype(dtype).itemsize
     # The result holds copies of a few of the statistics.
-    budget.reserve(8 * (FIGURES + 2) * batch.count, f"the statistics of {batch.count:,} cases")
+    budget.reserve(8 * (STATISTIC_COUNT + 2) * batch.count, f"the statistics of {batch.count:,} cases")
     slices = split_cases(batch, runtime, answer_bytes)
-    evidence_fingerprint = fingerprint(make_blocks(batch, runtime, slices).sum(hash_block, None))
+    evidence_fingerprint = format_fingerprint(make_blocks(batch, runtime, slices).sum(hash_evidence, None))
     is_in_memory = batch.is_single or budget.keep(batch.count * answer_bytes)
     table_shape = (batch.count, answer_size)
     answers = np.zeros(table_shape, dtype) if is_in_memory else FileArray(table_shape, dtype)
@@ -71,15 +71,17 @@ def solve_in_blocks(
         """Answers that were written in place take no more memory while they wait to be saved."""
         return solved[0].nbytes if shared_answers is None else 0
 
-    statistics = np.empty((batch.count, FIGURES))
-    checkpoint = runtime.checkpoint.within("infer", evidence_fingerprint, checkpoint_key, slices, batch.matrix.shape)
-    for cases, solved in zip(slices, checkpoint.resumed(solve_from, count_extra_bytes), strict=True):
+    statistics = np.empty((batch.count, STATISTIC_COUNT))
+    checkpoint = runtime.checkpoint.slot_for("infer", evidence_fingerprint, checkpoint_key, slices, batch.matrix.shape)
+    for cases, solved in zip(slices, checkpoint.resume_sequence(solve_from, count_extra_bytes), strict=True):
         answers[cases], statistics[cases] = solved
-        report("cases solved", cases.stop, batch.count)
+        report_progress("cases solved", cases.stop, batch.count)
     if isinstance(answers, np.ndarray):
         return Solution(answers.reshape(-1, *answer_shape), statistics, evidence_fingerprint)
     chunk_rows = max(1, min(2**22, budget.per_task // 32) // answer_size)
-    lazy = by_rows(partial(_read_answers, answers, answer_shape), (batch.count, *answer_shape), dtype, chunk_rows)
+    lazy = make_dask_array(
+        partial(_read_answers, answers, answer_shape), (batch.count, *answer_shape), dtype, chunk_rows
+    )
     return Solution(lazy, statistics, evidence_fingerprint)
 
 
@@ -88,7 +90,7 @@ def _solve_block(
 ) -> tuple[np.ndarray, np.ndarray]:
     cases, evidence = block
     answers = np.zeros((len(evidence), answer_size), dtype) if shared_answers is None else shared_answers[cases]
-    statistics = np.zeros((len(evidence), FIGURES))
+    statistics = np.zeros((len(evidence), STATISTIC_COUNT))
     solver(evidence, answers, statistics)
     return answers, statistics
 
@@ -111,7 +113,7 @@ def split_cases(batch: Batch, runtime: Runtime, work_bytes: int) -> list[slice]:
     # The kernels solve `LANES` cases at once, in the elements of a vector, so a multiple of that wastes nothing.
     if block_cases > LANES // 2 and max_cases >= LANES:
         block_cases = math.ceil(block_cases / LANES) * LANES
-    return list(parts(batch.count, block_cases))
+    return list(cut_range(batch.count, block_cases))
 
 
 def make_blocks(batch: Batch, runtime: Runtime, slices: list[slice], cache_bytes: int = 0) -> Blocks:
@@ -124,9 +126,9 @@ def _load_block(cases: slice, load: Callable[[], np.ndarray]) -> Block:
     return Block(cases, load())
 
 
-def hash_block(block: Block, _: None) -> int:
+def hash_evidence(block: Block, _: None) -> int:
     """Hash the entries by position and not by label, since the answers come in the order of the rows."""
     cases, values = block
     row_keys = pd.util.hash_array(np.arange(cases.start, cases.stop))
     column_keys = pd.util.hash_array(-1 - np.arange(values.shape[1]))
-    return block_hash(values, row_keys, column_keys)
+    return hash_block(values, row_keys, column_keys)

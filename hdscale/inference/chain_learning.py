@@ -11,7 +11,7 @@ import xarray as xr
 from hdscale.declarations.shared import Data
 from hdscale.errors import InputError
 from hdscale.execution.blocks import Blocks
-from hdscale.execution.executor import Runtime
+from hdscale.execution.runtime import Runtime
 from hdscale.inference.batch import Batch
 from hdscale.inference.blockwise import split_cases
 from hdscale.inference.evidence import to_matrix_input

@@ -6,19 +6,19 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from hdscale.errors import InputError, listing
-from hdscale.execution.executor import Runtime
+from hdscale.errors import InputError, quote_some
+from hdscale.execution.runtime import Runtime
 from hdscale.inference.batch import Batch
 from hdscale.inference.blockwise import solve_in_blocks
 from hdscale.inference.evidence import Evidence, collect_known_states
-from hdscale.inference.graph import clamp_states
+from hdscale.inference.factor_graph import clamp_states
 from hdscale.inference.kernels.messages import ERROR, LOWEST, SWEEPS, VALUE
 from hdscale.inference.labelling import label_solution
 from hdscale.inference.likelihoods import Likelihood
 from hdscale.inference.models import labels_of, unroll
 from hdscale.inference.options import InferenceOptions
 from hdscale.inference.plan import Plan, make_plan
-from hdscale.linalg.runs import parts
+from hdscale.linalg.segments import cut_range
 
 # Cases are turned into log likelihoods in groups of about this many numbers, so that those stay in the cache.
 _GROUP_VALUES = 2**19
@@ -71,11 +71,11 @@ def _solve_cases(
 ) -> None:
     """Run the plan's kernel on a block of cases, a group at a time."""
     work = plan.make_work_array()
-    values_per_case = max(evidence.shape[1], int(plan.layout.start[plan.layout.visible]))
+    values_per_case = max(evidence.shape[1], int(plan.layout.belief_start[plan.layout.visible]))
     # A codeword that is slow to decode leaves the kernel partly idle at the end of a group, so their groups are larger.
     group_values = 4 * _GROUP_VALUES if plan.method == "flooding" else _GROUP_VALUES
     group_cases = plan.cases_at_once * max(1, group_values // (values_per_case * plan.cases_at_once))
-    for group in parts(len(evidence), group_cases):
+    for group in cut_range(len(evidence), group_cases):
         written = answers[group]
         if answers.dtype != plan.answer_dtype:
             written = np.zeros(written.shape, plan.answer_dtype)
@@ -89,7 +89,7 @@ def _refuse_impossible_cases(log_values: np.ndarray, batch: Batch) -> None:
         return
     where = ""
     if not batch.is_single:
-        where = f" in {is_impossible.sum():,} row(s): {listing(batch.matrix.rows.index[is_impossible])}"
+        where = f" in {is_impossible.sum():,} row(s): {quote_some(batch.matrix.rows.index[is_impossible])}"
     raise InputError(f"the evidence is impossible{where}; the model gives it a probability of zero")
 
 
@@ -117,7 +117,7 @@ def _name_statistics(plan: Plan, statistics: np.ndarray) -> tuple[dict[str, np.n
     attributes |= {
         plan.error_name: error.max(),
         "iterations": iterations.max(),
-        "max_iter": plan.sweeps.most,
+        "max_iter": plan.sweeps.max_sweeps,
         "converged": has_converged.all(),
         "unconverged": (~has_converged).sum(),
         # Only a duality gap proves anything.

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from hdscale.inference.graph import Axes, FactorGraph, add_auxiliary_variables
-from hdscale.linalg.runs import offsets
+from hdscale.inference.factor_graph import Axes, FactorGraph, add_auxiliary_variables
+from hdscale.linalg.segments import segment_offsets
 
 # A variable with this many neighbours has a table that could never be stored, so its size is not worked out.
 _TOO_MANY_NEIGHBOURS = 64
@@ -142,9 +142,9 @@ def build_junction_tree(graph: FactorGraph, steps: list[EliminationStep]) -> Fac
     return replace(
         add_auxiliary_variables(graph, np.array(separator_states, np.int64)),
         edge_variable=np.fromiter(chain.from_iterable(scopes), np.int64),
-        first_edge=offsets([len(scope) for scope in scopes]),
+        first_edge=segment_offsets([len(scope) for scope in scopes]),
         log_tables=np.concatenate([np.zeros(0), *tables]),
-        table_start=offsets([len(table) for table in tables])[:-1],
+        table_start=segment_offsets([len(table) for table in tables])[:-1],
         kind="table",
         axes=tuple(axes),
     )

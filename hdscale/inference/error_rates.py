@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from hdscale.errors import InputError
-from hdscale.execution.executor import Runtime
+from hdscale.execution.runtime import Runtime
 from hdscale.inference.batch import Batch, match_by_column
 from hdscale.inference.blockwise import split_cases
 from hdscale.inference.families import family_of

@@ -13,13 +13,13 @@ import pandas as pd
 import xarray as xr
 
 from hdscale.declarations.shared import Data, Location
-from hdscale.errors import InputError, listing, warn
+from hdscale.errors import InputError, quote_some, warn
 from hdscale.inference.families import ISING, family_of
 from hdscale.inference.model_files import read_evidence_file, read_vector
 from hdscale.inference.models import labels_of, shape_of, states_of
 from hdscale.inference.result import MODEL
-from hdscale.store.labels import locate
-from hdscale.store.locations import is_place, located
+from hdscale.store.files.locations import is_location, parse_location
+from hdscale.store.labels import find_positions
 
 # The states of some variables, or their values in a Gaussian model. A label can be of any type, and None is unobserved.
 NamedStates: TypeAlias = Mapping[Any, float | None]
@@ -47,8 +47,8 @@ def split_evidence(model: xr.Dataset, evidence: NamedStates | Data | None, costs
         evidence = evidence.to_dict()
     if isinstance(evidence, Mapping) and not isinstance(evidence, xr.Dataset):
         return Evidence(_drop_missing(evidence), costs, is_costs=costs is not None)
-    if is_place(evidence) and located(evidence).suffix.lower() == ".evid":
-        return Evidence(read_evidence_file(located(evidence)), costs, is_costs=costs is not None)
+    if is_location(evidence) and parse_location(evidence).suffix.lower() == ".evid":
+        return Evidence(read_evidence_file(parse_location(evidence)), costs, is_costs=costs is not None)
     if costs is None:
         return Evidence({}, evidence, is_costs=False)
     if evidence is not None:
@@ -66,16 +66,16 @@ def attach_evidence(model: xr.Dataset, evidence: NamedStates | Location) -> xr.D
     shape = shape_of(model)
     if shape is None or not family_of(model).is_discrete:
         raise InputError("only a discrete model of a fixed size can hold evidence; give the evidence to infer")
-    named = _drop_missing(evidence) if isinstance(evidence, Mapping) else read_evidence_file(located(evidence))
+    named = _drop_missing(evidence) if isinstance(evidence, Mapping) else read_evidence_file(parse_location(evidence))
     return model.assign(MODEL.label({"evidence": collect_known_states(model, labels_of(model, shape), named)}))
 
 
 def locate_variables(labels: pd.Index, named: NamedStates) -> np.ndarray:
     """Find the position among `labels` of each variable that the evidence names."""
-    positions = locate(labels, list(named))
+    positions = find_positions(labels, list(named))
     if positions.min() < 0:
         name = list(named)[positions.argmin()]
-        raise InputError(f"the evidence names {name!r}, but the {len(labels):,} variables are {listing(labels, 4)}")
+        raise InputError(f"the evidence names {name!r}, but the {len(labels):,} variables are {quote_some(labels, 4)}")
     return positions
 
 
@@ -110,10 +110,10 @@ def _warn_if_ambiguous(model: xr.Dataset, name: Hashable, position: int, state: 
 
 def to_matrix_input(data: Data, *, allow_ragged: bool = False) -> MatrixInput:
     """Make a vector into a matrix of one row, and with `allow_ragged`, pad a list of sequences to one length."""
-    if is_place(data):
-        vector = read_vector(located(data))
+    if is_location(data):
+        vector = read_vector(parse_location(data))
         return MatrixInput(data, False) if vector is None else MatrixInput(vector[None], True)
-    if isinstance(data, list | tuple) and data and not any(map(is_place, data)):
+    if isinstance(data, list | tuple) and data and not any(map(is_location, data)):
         data = _stack_items(data, allow_ragged)
     # A Series with two levels of labels is a long table, which the readers take as it is.
     if getattr(data, "ndim", 0) != 1 or isinstance(getattr(data, "index", None), pd.MultiIndex):

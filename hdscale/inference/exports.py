@@ -10,21 +10,21 @@ from hdscale.errors import InputError
 from hdscale.inference.result import INFERENCE
 from hdscale.matrices.exports import make_array_writers
 from hdscale.reporting.exports import Part, collect_columns, make_file_writers, make_table_writers
-from hdscale.reporting.files import OutputPath, replacing
+from hdscale.reporting.files import OutputPath, replace_atomically
 
 # An inference holds one of these variables, which is its answer.
 _ANSWER_NAMES = ("marginal", "assignment", "mean")
 _VALUES_PER_CHUNK = 2**20
 
 
-def answer_of(fit: xr.Dataset) -> xr.DataArray:
+def get_answer(fit: xr.Dataset) -> xr.DataArray:
     """The marginals, the most probable states or the means, whichever the inference found."""
     return next(fit[name] for name in _ANSWER_NAMES if name in fit.data_vars)
 
 
 def _make_answer_array(fit: xr.Dataset) -> xr.DataArray:
     """The answer as a lazy array, with a grid's variables as the dimensions `y` and `x`."""
-    answer = answer_of(fit).reset_coords(drop=True)
+    answer = get_answer(fit).reset_coords(drop=True)
     answer = answer.chunk({answer.dims[0]: max(1, _VALUES_PER_CHUNK * len(answer) // answer.size)})
     grid_shape = fit.attrs["shape"]
     if len(grid_shape) == 1:
@@ -38,7 +38,7 @@ def _make_answer_array(fit: xr.Dataset) -> xr.DataArray:
 
 def _tabulate_answer(fit: xr.Dataset) -> Iterator[pa.Table]:
     """A line for each variable of each case, with its attributes, and its answer or each state's marginal."""
-    answer = answer_of(fit)
+    answer = get_answer(fit)
     is_batch = "row" in fit.dims
     cases = answer.variable if is_batch else answer.variable.set_dims(("row", *answer.dims))
     attributes = [str(name) for name, coord in fit.coords.items() if coord.dims == ("variable",) and name != "states"]
@@ -67,10 +67,10 @@ def _write_picture(fit: xr.Dataset, path: OutputPath) -> None:
     from PIL import Image
 
     _require_one_case(fit, ".png", "a grid", has_it=len(fit.attrs["shape"]) == 2)
-    values = answer_of(fit).values
+    values = get_answer(fit).values
     states = values @ np.arange(values.shape[1]) if values.ndim == 2 else values
     grey = np.rint(states.reshape(fit.attrs["shape"]) * (255 / max(1, fit.attrs["states"] - 1)))
-    with replacing(path) as draft:
+    with replace_atomically(path) as draft:
         Image.fromarray(grey.astype(np.uint8)).save(draft)
 
 
@@ -82,14 +82,14 @@ def _write_uai_marginals(fit: xr.Dataset, path: OutputPath) -> None:
         " ".join([str(count), *(f"{probability:.9g}" for probability in marginal[:count])])
         for count, marginal in zip(state_counts, marginals, strict=True)
     )
-    with replacing(path) as draft:
+    with replace_atomically(path) as draft:
         draft.write_text(f"MAR\n{len(marginals)} {' '.join(entries)}\n")
 
 
 def _write_uai_assignment(fit: xr.Dataset, path: OutputPath) -> None:
     _require_one_case(fit, ".map", "the assignment", has_it="assignment" in fit)
     states = fit["assignment"].values
-    with replacing(path) as draft:
+    with replace_atomically(path) as draft:
         draft.write_text(f"MAP\n{len(states)} {' '.join(map(str, states))}\n")
 
 

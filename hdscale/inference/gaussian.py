@@ -13,14 +13,14 @@ import scipy.sparse
 import xarray as xr
 
 from hdscale.errors import InputError
-from hdscale.execution.executor import Runtime
+from hdscale.execution.runtime import Runtime
 from hdscale.inference.batch import Batch
 from hdscale.inference.blockwise import solve_in_blocks
 from hdscale.inference.kernels.messages import ERROR, SWEEPS
 from hdscale.inference.labelling import label_solution
 from hdscale.inference.models import couplings_of
 from hdscale.inference.options import InferenceOptions
-from hdscale.linalg.runs import parts
+from hdscale.linalg.segments import cut_range
 
 # `I - W` is positive definite only if W's eigenvalues are under 1, and it is all but singular above this.
 MAX_PARTIAL_CORRELATION_EIGENVALUE = 0.99
@@ -86,7 +86,7 @@ def _solve_cases(
     answers: np.ndarray,
     statistics: np.ndarray,
 ) -> None:
-    for group in parts(len(evidence), max(1, _GROUP_VALUES // len(gaussian.mean))):
+    for group in cut_range(len(evidence), max(1, _GROUP_VALUES // len(gaussian.mean))):
         z = gaussian.standardise(evidence[group])
         solved, residuals, iterations = _run_conjugate_gradients(gaussian.partial_correlations, z.T, tol, max_iter)
         answers[group] = np.where(np.isnan(z), gaussian.mean + gaussian.spread * solved.T, evidence[group])

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse
 
-from hdscale.inference.kernels.sampling import gibbs_sweeps
+from hdscale.inference.kernels.sampling import run_gibbs_sweeps
 
 # The candidate fields lie these shares of the way from the Bethe fields to the intercepts.
 _INTERCEPT_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
@@ -34,7 +34,7 @@ def fit_fields_to_means(couplings: scipy.sparse.csr_array, mean: np.ndarray, int
     for candidate, share in enumerate(_INTERCEPT_SHARES):
         spins = start.copy()
         fields = bethe + share * (intercepts - bethe)
-        gibbs_sweeps(couplings.indptr, couplings.indices, couplings.data, spins, _GIBBS_SWEEPS, 0, fields)
+        run_gibbs_sweeps(couplings.indptr, couplings.indices, couplings.data, spins, _GIBBS_SWEEPS, 0, fields)
         # The last term makes a move away from the Bethe fields gain more than the noise of the samples.
         errors[candidate] = np.bincount(component, abs(spins.mean(axis=1) - mean)) / sizes + share * samples**-0.5
     best_share = has_cycle * np.take(_INTERCEPT_SHARES, errors.argmin(axis=0))

@@ -10,7 +10,7 @@ from hdscale.inference.blockwise import Solution
 from hdscale.inference.models import labels_of
 from hdscale.inference.result import INFERENCE
 from hdscale.store.datasets import build_result
-from hdscale.store.results import axis_coords
+from hdscale.store.results import make_axis_coords
 
 
 def label_solution(
@@ -31,7 +31,9 @@ def label_solution(
         arrays = {answer_name: solution.answers[0]}
     else:
         arrays = {answer_name: solution.answers} | {f"row_{name}": values for name, values in per_case.items()}
-        coords |= {name: coord for name, coord in axis_coords(batch.matrix.rows, "row").items() if name not in arrays}
+        coords |= {
+            name: coord for name, coord in make_axis_coords(batch.matrix.rows, "row").items() if name not in arrays
+        }
     about_model = {
         "family": model.attrs["family"],
         "shape": batch.shape,

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from hdscale.inference.graph import Axes, FactorGraph, table_sizes
+from hdscale.inference.factor_graph import Axes, FactorGraph, count_table_entries
 from hdscale.inference.kernels.loopy import HAS_EARLIER, HAS_LATER, Sweeps
 from hdscale.inference.kernels.messages import MATRIX, TRUNCATED_LINEAR, Layout
 from hdscale.inference.kernels.trees import Forest
 from hdscale.jit.exp_log import EXP_CUTOFF
-from hdscale.linalg.runs import offsets
+from hdscale.linalg.segments import segment_offsets
 
 # A block of a table is as many of its last axes as have at most this many entries together, and at least one axis.
 _MAX_BLOCK_SIZE = 256
@@ -31,7 +31,7 @@ def as_forest(graph: FactorGraph) -> Forest | None:
         and (graph.edge_variable == np.arange(1, edges + 1) // 2).all()
     ):
         return Forest(
-            trees=1, roots=np.zeros(1, np.int64), order=np.arange(factors), upward=graph.first_edge[:-1].copy()
+            tree_count=1, roots=np.zeros(1, np.int64), order=np.arange(factors), upward=graph.first_edge[:-1].copy()
         )
     from scipy.sparse.csgraph import breadth_first_order, connected_components
 
@@ -49,7 +49,7 @@ def as_forest(graph: FactorGraph) -> Forest | None:
     visited, parent = breadth_first_order(joined, extra_node, directed=False)
     order = visited[(visited >= variables) & (visited < nodes)].astype(np.int64) - variables
     parent_edges = np.flatnonzero(parent[factor_node] == graph.edge_variable)
-    return Forest(trees=len(roots), roots=roots, order=order, upward=parent_edges[order])
+    return Forest(tree_count=len(roots), roots=roots, order=order, upward=parent_edges[order])
 
 
 def as_sweeps(graph: FactorGraph, most: int, tol: float, damping: float) -> Sweeps:
@@ -64,7 +64,7 @@ def as_sweeps(graph: FactorGraph, most: int, tol: float, damping: float) -> Swee
         most,
         tol,
         damping,
-        edge_start=offsets(np.bincount(graph.edge_variable, minlength=len(graph.states))),
+        edge_start=segment_offsets(np.bincount(graph.edge_variable, minlength=len(graph.states))),
         edges=np.argsort(graph.edge_variable, kind="stable"),
         edge_factor=edge_factor,
         position=position,
@@ -77,10 +77,10 @@ def lay_out(graph: FactorGraph, stored: np.ndarray, *, cyclic: bool, summing: bo
     A message is kept for each edge in `stored`. `cyclic` says that the loopy kernels will run, which need more working
     space, and `summing` that the task is sum-product.
     """
-    belief_start = offsets(graph.states)
+    belief_start = segment_offsets(graph.states)
     max_states = int(graph.states.max())
     edge_states = graph.states[graph.edge_variable]
-    message_bounds = belief_start[-1] + offsets(edge_states[stored])
+    message_bounds = belief_start[-1] + segment_offsets(edge_states[stored])
     message_start = np.zeros(len(graph.edge_variable), np.int64)
     message_start[stored] = message_bounds[:-1]
     temporary = int(message_bounds[-1])
@@ -96,7 +96,7 @@ def lay_out(graph: FactorGraph, stored: np.ndarray, *, cyclic: bool, summing: bo
         variable_count=len(graph.states),
         visible=graph.visible,
         factor_count=len(graph.table_start),
-        start=belief_start,
+        belief_start=belief_start,
         unary_start=graph.unary_start,
         unary=graph.unary,
         first_edge=graph.first_edge,
@@ -112,7 +112,7 @@ def lay_out(graph: FactorGraph, stored: np.ndarray, *, cyclic: bool, summing: bo
         temporary=temporary,
         max_states=max_states,
         joint=joint,
-        source=np.zeros(np.diff(graph.first_edge).max(initial=1), np.int64),
+        incoming=np.zeros(np.diff(graph.first_edge).max(initial=1), np.int64),
     )
     # The joint table is followed by one sum for each state, and in the loopy kernels by two numbers for each variable.
     size = joint + int(tables.table_size[is_general].max(initial=0)) + max_states
@@ -147,7 +147,7 @@ def _index_tables(graph: FactorGraph) -> _TableIndex:
         table_size = np.zeros(factors)
         general_factors = list(range(factors))
     else:
-        table_size = table_sizes(graph.states, graph.first_edge, graph.edge_variable)
+        table_size = count_table_entries(graph.states, graph.first_edge, graph.edge_variable)
         general_factors = np.flatnonzero(np.diff(graph.first_edge) > 2).tolist()
     edge_states = graph.states[graph.edge_variable]
     shared: dict[Axes, tuple[int, list[int]]] = {}

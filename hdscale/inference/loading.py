@@ -6,14 +6,14 @@ import numpy as np
 import xarray as xr
 
 from hdscale.declarations.shared import Data, Location, Result
-from hdscale.inference.fitted import as_joint
+from hdscale.inference.fitted_graphs import as_model
 from hdscale.inference.model_files import is_model_file, read_model_file, read_vector
 from hdscale.inference.parameters import DenseOrSparse
 from hdscale.inference.result import MODEL
 from hdscale.jobs import start_job
-from hdscale.store.folder import kind_of
-from hdscale.store.locations import is_place, located
-from hdscale.store.ownership import check_target
+from hdscale.store.files.locations import is_location, parse_location
+from hdscale.store.format.opening import read_kind
+from hdscale.store.format.ownership import check_target
 from hdscale.store.results import write_result
 
 # A number, an array, or the path of an array.
@@ -22,18 +22,18 @@ Parameter: TypeAlias = float | Data
 
 def load_model(source: Result) -> xr.Dataset:
     """Return a model, given a model or a fitted graph, the store of either, or a UAI or alist file."""
-    if not is_place(source):
-        return as_joint(source)
-    path = located(source)
-    is_store = kind_of(path) or path.suffix == ".zarr"
-    return as_joint(path) if is_store else read_model_file(path)
+    if not is_location(source):
+        return as_model(source)
+    path = parse_location(source)
+    is_store = read_kind(path) or path.suffix == ".zarr"
+    return as_model(path) if is_store else read_model_file(path)
 
 
 def load_parameter(source: Parameter | None) -> DenseOrSparse:
     """Read the array if `source` is a path, and return anything else as it is."""
-    if not is_place(source):
+    if not is_location(source):
         return source
-    path = located(source)
+    path = parse_location(source)
     vector = read_vector(path)
     if vector is not None:
         return vector
@@ -45,10 +45,10 @@ def load_checks(source: Data) -> DenseOrSparse | xr.Dataset:
     """Return parity checks as a model if they are one already, and otherwise as a matrix."""
     if isinstance(source, xr.Dataset):
         return load_model(source)
-    if not is_place(source):
+    if not is_location(source):
         return source
-    path = located(source)
-    if is_model_file(path) or kind_of(path) == MODEL.name:
+    path = parse_location(source)
+    if is_model_file(path) or read_kind(path) == MODEL.name:
         return load_model(path)
     # The entries that a sparse file lacks are read as missing, and here they are zeros.
     return np.nan_to_num(load_parameter(path))

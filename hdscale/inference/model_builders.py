@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from hdscale.declarations.values import Count
 from hdscale.errors import InputError
+from hdscale.inference.factor_graph import flatten_factors
 from hdscale.inference.families import CHAIN, CODE, GRID, ISING, family_of
-from hdscale.inference.graph import flatten_factors
 from hdscale.inference.models import make_code_model, make_coupled_model, make_model, make_table_model
 from hdscale.inference.options import ChannelOptions, GridOptions
 from hdscale.inference.parameters import (
@@ -23,7 +23,7 @@ from hdscale.inference.parameters import (
     check_state_by_feature,
     repeat_if_scalar,
 )
-from hdscale.store.labels import axis
+from hdscale.store.labels import make_axis
 
 # A binary feature's probability is kept this far from 0 and 1, so that its logarithm can be multiplied by zero.
 _MIN_PROBABILITY = 1e-15
@@ -160,5 +160,5 @@ def build_ising(couplings: DenseOrSparse, fields: ArrayLike) -> xr.Dataset:
     }
     model = make_coupled_model(ISING, upper.row, upper.col, upper.data, node_arrays)
     if isinstance(couplings, pd.DataFrame):
-        return model.assign_coords(variable=axis(couplings.columns).index.values)
+        return model.assign_coords(variable=make_axis(couplings.columns).index.values)
     return model

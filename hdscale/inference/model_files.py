@@ -7,10 +7,10 @@ import numpy as np
 import xarray as xr
 
 from hdscale.errors import InputError
-from hdscale.inference.graph import table_sizes
+from hdscale.inference.factor_graph import count_table_entries
 from hdscale.inference.models import check_scopes, make_code_model, make_table_model
-from hdscale.linalg.runs import offsets, ranges
-from hdscale.store.locations import reaching
+from hdscale.linalg.segments import concatenate_ranges, segment_offsets
+from hdscale.store.files.locations import translate_storage_errors
 
 # Reading holds the text and its numbers, which take up to about eight times the file's size.
 _MAX_FILE_BYTES = 2**28
@@ -97,7 +97,7 @@ def _check_integers(values: np.ndarray, what: str) -> np.ndarray:
 
 def _read_text(path: Path) -> str:
     """Read the file without its comments, which run from # to the end of the line."""
-    with reaching(path):
+    with translate_storage_errors(path):
         if not path.is_file():
             raise InputError("it is not a file" if path.exists() else "it does not exist")
         size = path.stat().st_size
@@ -117,7 +117,7 @@ def is_model_file(path: Path) -> bool:
     """
     if path.suffix.lower() in (".uai", ".alist"):
         return True
-    with reaching(path):
+    with translate_storage_errors(path):
         if not path.is_file():
             return False
         with path.open("rb") as file:
@@ -150,7 +150,7 @@ def _read_uai(reader: _NumberReader) -> xr.Dataset:
     states = reader.take_integers(variables, "the variables' numbers of states")
     degrees, scopes = _read_uai_scopes(reader)
     check_scopes(states, degrees, scopes)
-    potentials = _read_uai_tables(reader, table_sizes(states, offsets(degrees), scopes))
+    potentials = _read_uai_tables(reader, count_table_entries(states, segment_offsets(degrees), scopes))
     return make_table_model(states, degrees, scopes, potentials)
 
 
@@ -169,7 +169,9 @@ def _read_uai_scopes(reader: _NumberReader) -> tuple[np.ndarray, np.ndarray]:
             reader.require(degree, f"the variables of factor {factor}")
         reader.position += 1 + int(degree)
     degrees = reader.values[degree_positions].astype(np.int64)
-    return degrees, _check_integers(reader.values[ranges(degree_positions + 1, degrees)], "the factors' variables")
+    return degrees, _check_integers(
+        reader.values[concatenate_ranges(degree_positions + 1, degrees)], "the factors' variables"
+    )
 
 
 def _read_uai_tables(reader: _NumberReader, sizes: np.ndarray) -> np.ndarray:
@@ -188,7 +190,7 @@ def _read_uai_tables(reader: _NumberReader, sizes: np.ndarray) -> np.ndarray:
     reader.require(sizes.sum() + len(sizes), "the tables")
     reader.position += int(sizes.sum()) + len(sizes)
     reader.require_end("the last table")
-    return reader.values[ranges(size_positions.astype(np.int64) + 1, sizes.astype(np.int64))]
+    return reader.values[concatenate_ranges(size_positions.astype(np.int64) + 1, sizes.astype(np.int64))]
 
 
 def _read_alist(reader: _NumberReader) -> xr.Dataset:

@@ -13,12 +13,18 @@ import scipy.sparse
 import xarray as xr
 
 from hdscale.errors import InputError
-from hdscale.execution.checkpoint import digest
+from hdscale.execution.checkpoint import hash_values
+from hdscale.inference.factor_graph import (
+    FactorGraph,
+    add_table_factors,
+    count_table_entries,
+    make_unconnected_graph,
+    set_pair_factors,
+)
 from hdscale.inference.families import CHAIN, CODE, GRID, ISING, TABLES, Family, family_of
-from hdscale.inference.graph import FactorGraph, add_table_factors, table_sizes, unconnected, with_pairs
 from hdscale.inference.likelihoods import log_of
 from hdscale.inference.result import MODEL
-from hdscale.linalg.runs import offsets
+from hdscale.linalg.segments import segment_offsets
 from hdscale.store.datasets import build_result
 
 # Every variable's marginal is padded to the largest number of states.
@@ -40,7 +46,7 @@ def make_model(
         MODEL,
         arrays,
         {},
-        fingerprint=digest(family.name, dict(arrays), attributes)[:16],
+        fingerprint=hash_values(family.name, dict(arrays), attributes)[:16],
         notes=notes,
         attributes={"family": family.name, **attributes},
     )
@@ -52,7 +58,7 @@ def make_table_model(states: np.ndarray, degrees: np.ndarray, scopes: np.ndarray
     is_invalid = ~(np.isfinite(potentials) & (potentials >= 0))
     if is_invalid.any():
         entry = np.argmax(is_invalid)
-        table_ends = np.cumsum(table_sizes(states, offsets(degrees), scopes))
+        table_ends = np.cumsum(count_table_entries(states, segment_offsets(degrees), scopes))
         raise InputError(
             f"factor {np.searchsorted(table_ends, entry, 'right')} has the entry {potentials[entry]:g}; entries must "
             "be finite and not negative, so give potentials and not their logarithms"
@@ -138,7 +144,7 @@ def couplings_of(model: xr.Dataset) -> scipy.sparse.csr_array:
 
 def unroll(model: xr.Dataset, shape: Shape) -> FactorGraph:
     """Write a discrete model out as a factor graph, with its variables arranged in `shape`."""
-    graph = unconnected(np.broadcast_to(states_of(model), math.prod(shape)))
+    graph = make_unconnected_graph(np.broadcast_to(states_of(model), math.prod(shape)))
     return _FACTOR_ADDERS[family_of(model)](model, graph, shape)
 
 
@@ -150,7 +156,7 @@ def _add_parity_checks(model: xr.Dataset, graph: FactorGraph, _: Shape) -> Facto
     degrees = model["degree"].values
     return replace(
         graph,
-        first_edge=offsets(degrees),
+        first_edge=segment_offsets(degrees),
         edge_variable=model["scope"].values,
         table_start=np.zeros_like(degrees),
         kind="parity",
@@ -160,9 +166,9 @@ def _add_parity_checks(model: xr.Dataset, graph: FactorGraph, _: Shape) -> Facto
 def _add_transitions(model: xr.Dataset, graph: FactorGraph, shape: Shape) -> FactorGraph:
     steps = np.arange(shape[0])
     log_transition = log_of(model["transition"].values)
-    # `with_pairs` would move the table's maximum into the graph's constant once for every step, which is wrong for a
-    # sequence that ends early. So it is given zeros, and the table is put in afterwards at its own scale.
-    graph = with_pairs(graph, np.column_stack([steps[:-1], steps[1:]]), np.zeros_like(log_transition))
+    # `set_pair_factors` would move the table's maximum into the graph's constant once for every step, which is wrong
+    # for a sequence that ends early. So it is given zeros, and the table is put in afterwards at its own scale.
+    graph = set_pair_factors(graph, np.column_stack([steps[:-1], steps[1:]]), np.zeros_like(log_transition))
     return replace(
         graph,
         log_tables=log_transition.reshape(-1),
@@ -176,7 +182,7 @@ def _add_neighbour_costs(model: xr.Dataset, graph: FactorGraph, shape: Shape) ->
     pixel = np.arange(math.prod(shape)).reshape(shape)
     neighbours = (pixel[:, :-1], pixel[:, 1:]), (pixel[:-1], pixel[1:])
     pairs = np.vstack([np.column_stack([first.ravel(), second.ravel()]) for first, second in neighbours])
-    graph = with_pairs(graph, pairs[np.argsort(pairs[:, 0], kind="stable")], -costs)
+    graph = set_pair_factors(graph, pairs[np.argsort(pairs[:, 0], kind="stable")], -costs)
     return replace(graph, kind="ramp" if _is_truncated_linear(costs) else "table", min_treewidth=min(shape))
 
 

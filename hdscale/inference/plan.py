@@ -18,7 +18,7 @@ import numpy as np
 from hdscale.errors import InputError
 from hdscale.execution.budget import Budget
 from hdscale.inference.elimination import build_junction_tree, find_elimination_order
-from hdscale.inference.graph import FactorGraph, condition_on_known_states, convert_checks_to_tables
+from hdscale.inference.factor_graph import FactorGraph, condition_on_known_states, convert_checks_to_tables
 from hdscale.inference.kernels import loopy, parity, trees
 from hdscale.inference.kernels.messages import ERROR, SWEEPS, Answers, Cases, Layout
 from hdscale.inference.layout import as_forest, as_sweeps, lay_out
@@ -43,11 +43,11 @@ _MIN_CASES_TO_VECTORISE = 5
 _KERNELS: dict[tuple[str, str], Callable[..., None]] = {
     ("marginals", "tree"): trees.tree_marginals,
     ("marginals", "elimination"): trees.tree_marginals,
-    ("marginals", "flooding"): parity.flood,
+    ("marginals", "flooding"): parity.propagate_parity,
     ("marginals", "loopy"): loopy.loopy_marginals,
     ("map", "tree"): trees.tree_map,
     ("map", "elimination"): trees.tree_map,
-    ("map", "flooding"): parity.flood,
+    ("map", "flooding"): parity.propagate_parity,
     ("map", "loopy"): loopy.loopy_map,
 }
 
@@ -118,7 +118,7 @@ class Plan:
         """How many numbers there are in one variable's answer."""
         if self.task == "map":
             return 1
-        return int(np.diff(self.layout.start[: self.layout.visible + 1]).max())
+        return int(np.diff(self.layout.belief_start[: self.layout.visible + 1]).max())
 
     @property
     def answer_dtype(self) -> type:
@@ -141,7 +141,7 @@ class Plan:
     def run_kernel(self, cases: Cases, answers: np.ndarray, statistics: np.ndarray, work: np.ndarray) -> None:
         """Fill in the answers and the statistics of these cases."""
         # The kernel writes to this array of the layout, so threads must not share it.
-        layout = self.layout._replace(source=self.layout.source.copy())
+        layout = self.layout._replace(incoming=self.layout.incoming.copy())
         kernel = _KERNELS[self.task, self.method]
         kernel(layout, self.schedule, cases, Answers(answers, self.answer_width, statistics), work)
 
@@ -226,7 +226,7 @@ def _plan_iterative(graph: FactorGraph, options: InferenceOptions) -> Plan:
         graph, np.arange(len(graph.edge_variable)), cyclic=True, summing=options.wants_marginals
     )
     if method == "flooding":
-        work_size = parity.buffer_size(graph.visible, len(graph.edge_variable), len(layout.source))
+        work_size = parity.buffer_size(graph.visible, len(graph.edge_variable), len(layout.incoming))
     defaults = _ITERATIONS[options.task, method]
     damping = defaults.damping if options.damping is None else options.damping
     sweeps = as_sweeps(graph, options.max_iter or defaults.max_iter, options.tol or defaults.tol, damping)

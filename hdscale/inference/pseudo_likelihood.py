@@ -13,9 +13,9 @@ import xarray as xr
 
 from hdscale.errors import InputError
 from hdscale.execution.blocks import Blocks
-from hdscale.execution.executor import Runtime
+from hdscale.execution.runtime import Runtime
 from hdscale.inference.batch import match_by_column
-from hdscale.inference.blockwise import hash_block, make_blocks, split_cases
+from hdscale.inference.blockwise import hash_evidence, make_blocks, split_cases
 from hdscale.inference.families import family_of
 from hdscale.inference.gaussian import GaussianParameters
 from hdscale.inference.likelihoods import SpinLikelihood, spins_of
@@ -23,7 +23,7 @@ from hdscale.inference.models import couplings_of
 from hdscale.inference.result import PSEUDO_LIKELIHOOD
 from hdscale.store.blocks import Block
 from hdscale.store.datasets import build_result
-from hdscale.store.fingerprint import fingerprint
+from hdscale.store.fingerprint import format_fingerprint
 from hdscale.store.matrix import Matrix
 
 # A ridge penalty keeps the field of a node finite when its neighbours predict it without fail.
@@ -66,7 +66,7 @@ def score_pseudo_likelihood(model: xr.Dataset, matrix: Matrix, runtime: Runtime)
         PSEUDO_LIKELIHOOD,
         {"log_likelihood": total / np.maximum(count, 1), "count": count},
         {str(name): coord.variable for name, coord in model.coords.items()},
-        fingerprint=fingerprint(data_hash),
+        fingerprint=format_fingerprint(data_hash),
         notes=matrix.notes,
         attributes={
             "pseudo_likelihood": total.sum() / count.sum(),
@@ -93,7 +93,7 @@ def _sum_by_node(
     block: Block, _: None, log_likelihoods: Callable[[np.ndarray], np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray, int]:
     terms = log_likelihoods(block.values)
-    return np.nansum(terms, axis=0), (~np.isnan(terms)).sum(axis=0), hash_block(block, None)
+    return np.nansum(terms, axis=0), (~np.isnan(terms)).sum(axis=0), hash_evidence(block, None)
 
 
 def fit_fields_to_data(model: xr.Dataset, matrix: Matrix, runtime: Runtime) -> np.ndarray:

@@ -14,7 +14,7 @@ from hdscale.matrices.api import open_matrix
 from hdscale.readers.options import ReadOptions
 from hdscale.store.matrix import Matrix
 from hdscale.store.replacing import write_derived
-from hdscale.store.results import by_rows
+from hdscale.store.results import make_dask_array
 
 
 def compute_costs(pair: Matrix, options: StereoOptions) -> xr.DataArray:
@@ -24,7 +24,7 @@ def compute_costs(pair: Matrix, options: StereoOptions) -> xr.DataArray:
         raise InputError(f"a stereo pair is 2 views x height x width, not {shape}")
     height, width = shape[1:3]
     views = pair.dense(slice(0, 2))().astype(np.float32).reshape(2, height, width, -1)
-    costs = by_rows(partial(_match_rows, views, options), (height, width, options.disparities), np.float32)
+    costs = make_dask_array(partial(_match_rows, views, options), (height, width, options.disparities), np.float32)
     return xr.DataArray(costs, dims=("y", "x", "state"), attrs={"notes": []})
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from hdscale.inference.exports import answer_of
+from hdscale.inference.exports import get_answer
 from hdscale.inference.families import GRID, family_of
 from hdscale.inference.result import INFERENCE, MODEL, PSEUDO_LIKELIHOOD
 from hdscale.reporting.summary import Summary
@@ -47,7 +47,7 @@ def _describe_model(model: xr.Dataset) -> list[str]:
 def _describe_inference(result: xr.Dataset) -> list[str]:
     attrs = result.attrs
     is_batch = "row" in result.dims
-    found = f"Found the {_ANSWERS[str(answer_of(result).name)]} of {_describe_family_and_size(result)}"
+    found = f"Found the {_ANSWERS[str(get_answer(result).name)]} of {_describe_family_and_size(result)}"
     if is_batch:
         found += f", for {result.sizes['row']:,} cases"
     if attrs.get("observed"):
@@ -68,7 +68,7 @@ def _describe_inference(result: xr.Dataset) -> list[str]:
 
 
 def _list_first_answers(result: xr.Dataset) -> list[str]:
-    answer = answer_of(result)[:_SHOWN_VARIABLES]
+    answer = get_answer(result)[:_SHOWN_VARIABLES]
     labels = answer["name" if "name" in answer.coords else "variable"].values
     lines = []
     for label, values in zip(labels, answer.values, strict=True):

@@ -29,7 +29,7 @@ LANES = 16
 ALIGNMENT = 8 * LANES
 
 
-def padded(size: int) -> int:
+def round_up_to_lanes(size: int) -> int:
     """Round `size` up to a multiple of the number of lanes."""
     return -(-size // LANES) * LANES
 
@@ -42,9 +42,9 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def in_lanes(matrix: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+def copy_padded(matrix: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     """Return an aligned copy of `matrix` whose rows are padded with zeros to a whole number of vectors."""
-    copy = aligned_zeros((matrix.shape[0], padded(matrix.shape[1])), dtype)
+    copy = aligned_zeros((matrix.shape[0], round_up_to_lanes(matrix.shape[1])), dtype)
     copy[:, : matrix.shape[1]] = matrix
     return copy
 
@@ -140,7 +140,7 @@ def splat(_: object, like: types.Type, value: types.Type) -> Definition:
 
 
 @intrinsic
-def total(_: object, vector: Vector) -> Definition:
+def sum_lanes(_: object, vector: Vector) -> Definition:
     """Return the sum of the lanes."""
 
     def emit(context: Context, builder: Builder, signature: Signature, args: Values) -> ir.Value:

@@ -12,8 +12,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
-from hdscale.jit.vectors import LANES, padded
-from hdscale.linalg.bases import orthonormal
+from hdscale.jit.vectors import LANES, round_up_to_lanes
+from hdscale.linalg.thin_matrices import orthonormalise
 
 # With this few columns it is cheaper to multiply by the identity once, which gives the exact answer.
 _MAX_COLUMNS_TO_SOLVE_EXACTLY = 96
@@ -31,7 +31,7 @@ class GramOperator(Protocol):
         """Return `A.T @ A @ right`."""
 
 
-class Ritz(NamedTuple):
+class RitzPairs(NamedTuple):
     """Estimates of the leading eigenpairs of `A'A`, largest first.
 
     The `values` are estimates from below. `errors` are the residuals' norms: a true eigenvalue lies that near to each.
@@ -46,14 +46,14 @@ class Ritz(NamedTuple):
         return np.sqrt(np.maximum(self.values, 0))
 
 
-def refine(
+def search_eigenpairs(
     operator: GramOperator,
     start: np.ndarray,
     *,
     width: int | None = None,
     goal: float = 0.0,
     outside: np.ndarray | None = None,
-) -> Iterator[Ritz]:
+) -> Iterator[RitzPairs]:
     """Yield better estimates after each pass, of as many eigenpairs as `start` has columns, until none can improve.
 
     A pass adds up to `width` residuals to the space. It prefers pairs whose relative error is above `goal`, and among
@@ -62,9 +62,9 @@ def refine(
     size, wanted = start.shape
     excluded = () if outside is None else (outside,)
     is_small = size <= max(_MAX_COLUMNS_TO_SOLVE_EXACTLY, 2 * wanted)
-    block = orthonormal(np.eye(size) if is_small else start, *excluded)
+    block = orthonormalise(np.eye(size) if is_small else start, *excluded)
     if not block.shape[1]:
-        yield Ritz(np.zeros(0), block, np.zeros(0))
+        yield RitzPairs(np.zeros(0), block, np.zeros(0))
         return
 
     # Only the first `used` columns are in use. `image` is `A'A basis`, and `projected` is `basis' image`.
@@ -89,12 +89,12 @@ def refine(
         residuals = image[:, :used] @ rotation[:, :wanted]
         residuals -= vectors * leading
         errors = np.sqrt(np.einsum("ij,ij->j", residuals, residuals))
-        yield Ritz(leading, vectors, errors)
+        yield RitzPairs(leading, vectors, errors)
 
         has_converged = errors <= np.maximum(goal * leading, relative_rounding_error(operator) * leading[0])
-        count = min(width or wanted, padded(int((~has_converged).sum())), size - used)
+        count = min(width or wanted, round_up_to_lanes(int((~has_converged).sum())), size - used)
         chosen = np.lexsort((-(leading + errors), has_converged))[:count]
-        block = orthonormal(residuals[:, chosen], *excluded, basis[:, :used])
+        block = orthonormalise(residuals[:, chosen], *excluded, basis[:, :used])
         del residuals
         if used + block.shape[1] > capacity:
             kept = min(capacity - block.shape[1], 2 * wanted)
@@ -104,14 +104,16 @@ def refine(
             used = kept
 
 
-def spectral_norm(operator: GramOperator, start: np.ndarray, level: float, least: float) -> tuple[float, Ritz]:
+def bound_spectral_norm(
+    operator: GramOperator, start: np.ndarray, level: float, least: float
+) -> tuple[float, RitzPairs]:
     """Estimate the largest singular value from above, for a dual bound. The last Ritz pairs are returned too.
 
     Near an optimum, many singular values crowd at the penalty, `level`, and the usual estimate from below would
     understate the duality gap. The search ends when the uncertainty is a twentieth of the excess over `level`, or
     `least` times `level`.
     """
-    for ritz in islice(refine(operator, start, width=LANES), _MAX_NORM_PASSES):
+    for ritz in islice(search_eigenpairs(operator, start, width=LANES), _MAX_NORM_PASSES):
         lower = ritz.singular_values[0]
         upper = np.sqrt(max((ritz.values + ritz.errors).max(), 0))
         if upper - max(lower, level) <= max(0.05 * (lower - level), least * level):
@@ -124,7 +126,7 @@ def relative_rounding_error(operator: GramOperator) -> float:
     return 8 * float(np.finfo(np.dtype(operator.dtype).name).eps)
 
 
-def column_bytes(wanted: int) -> int:
+def search_bytes_per_column(wanted: int) -> int:
     """The most that a search for `wanted` pairs allocates for each column of A: its space, and one pass's vectors."""
     return 8 * (2 * _space_capacity(wanted) + 7 * wanted)
 

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
-from hdscale.execution.blocks import Blocks, State
-from hdscale.jit.vectors import aligned_zeros, in_lanes
+from hdscale.execution.blocks import Blocks, BlockStates
+from hdscale.jit.vectors import aligned_zeros, copy_padded
 from hdscale.linalg.kernels import dense, sparse
 from hdscale.store.matrix import Csr
 
 
 class Tile(Protocol):
-    """Some rows of a matrix. The thin matrices that it takes and returns are padded as by `in_lanes`."""
+    """Some rows of a matrix. The thin matrices that it takes and returns are padded as by `copy_padded`."""
 
     def dot(self, right: np.ndarray) -> np.ndarray:
         """Return `tile @ right`."""
@@ -45,7 +45,7 @@ class DenseTile(NamedTuple):
         dense.add_product(self.values.reshape(-1), 1, self.values.shape[1], left, out)
 
 
-class SparsePiece(NamedTuple):
+class SparseTile(NamedTuple):
     """A tile held as compressed rows, each of which is multiplied by its `scale` if there is one."""
 
     rows: Csr
@@ -62,7 +62,7 @@ class SparsePiece(NamedTuple):
         sparse.multiply_transposed(*self.rows, left if self.scale is None else left * self.scale[:, None], out)
 
 
-class PlusLowRank(NamedTuple):
+class TilePlusLowRank(NamedTuple):
     """The tile `tile + left @ right.T`, which is never formed."""
 
     tile: Tile
@@ -85,27 +85,27 @@ class Operator:
     """
 
     blocks: Blocks
-    view: TileMaker
+    make_tiles: TileMaker
     dtype: DTypeLike
-    state: State | None = None
+    state: BlockStates | None = None
     arguments: tuple[Any, ...] = ()
     column_scale: np.ndarray | None = None
 
     def gram(self, right: np.ndarray) -> np.ndarray:
         """Return `A.T @ A @ right`. It takes one pass, in which nothing as long as A's columns leaves a worker."""
-        product = self.blocks.sum(_multiply_by_gram, self.state, self.view, self._prepare(right), self.arguments)
+        product = self.blocks.sum(_multiply_by_gram, self.state, self.make_tiles, self._prepare(right), self.arguments)
         return self._scale(product[:, : right.shape[1]].astype(float))
 
     def multiply_by_blocks(self, right: np.ndarray) -> Iterator[np.ndarray]:
         """Yield each block's rows of `A @ right`, in order."""
-        products = self.blocks.stream(_multiply, self.state, self.view, self._prepare(right), self.arguments)
+        products = self.blocks.stream(_multiply, self.state, self.make_tiles, self._prepare(right), self.arguments)
         return (product[:, : right.shape[1]] for product in products)
 
     def _scale(self, vectors: np.ndarray) -> np.ndarray:
         return vectors if self.column_scale is None else vectors * self.column_scale[:, None]
 
     def _prepare(self, right: np.ndarray) -> np.ndarray:
-        return in_lanes(self._scale(right), self.dtype)
+        return copy_padded(self._scale(right), self.dtype)
 
 
 def choose_tile_height(width: int) -> int:

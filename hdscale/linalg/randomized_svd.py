@@ -15,13 +15,13 @@ from numpy.typing import DTypeLike
 from hdscale.errors import InputError
 from hdscale.execution import progress
 from hdscale.execution.checkpoint import Checkpoint
-from hdscale.execution.executor import Runtime
-from hdscale.jit.vectors import padded
-from hdscale.linalg.bases import RandomVectors
-from hdscale.linalg.krylov import Ritz, column_bytes, refine, relative_rounding_error
-from hdscale.linalg.operators import DenseTile, Operator, PlusLowRank, SparsePiece, Tile, choose_tile_height
-from hdscale.linalg.runs import parts
+from hdscale.execution.runtime import Runtime
+from hdscale.jit.vectors import round_up_to_lanes
+from hdscale.linalg.krylov import RitzPairs, relative_rounding_error, search_bytes_per_column, search_eigenpairs
+from hdscale.linalg.operators import DenseTile, Operator, SparseTile, Tile, TilePlusLowRank, choose_tile_height
+from hdscale.linalg.segments import cut_range
 from hdscale.linalg.setup import SolverSetup
+from hdscale.linalg.thin_matrices import RandomVectors
 from hdscale.store.blocks import Block
 from hdscale.store.matrix import Csr, DenseMatrix, Matrix
 
@@ -58,14 +58,14 @@ def find_singular_triplets(
     setup = SolverSetup(matrix, runtime, transpose=_should_transpose(matrix))
     rows, columns = setup.matrix.shape
     # A few vectors beyond the k that are wanted make those converge sooner.
-    width = min(padded(k + max(4, k // 8)), columns)
+    width = min(round_up_to_lanes(k + max(4, k // 8)), columns)
     purpose = f"an SVD of rank {k}"
     float32_u_bytes = 4 * k * rows
     has_room_for_float64 = setup.reserve_memory(
         purpose,
         "lower k",
         # The driver holds the hashes of the rows' labels, the left vectors and the Krylov space.
-        driver_bytes=8 * rows + float32_u_bytes + columns * column_bytes(width),
+        driver_bytes=8 * rows + float32_u_bytes + columns * search_bytes_per_column(width),
         optional_bytes=float32_u_bytes,
         # A task holds its sum so far, a block's product, and the sum of those.
         task_bytes=12 * columns * width,
@@ -76,8 +76,8 @@ def find_singular_triplets(
     plus = setup.orient(*plus) if plus else None
     operator = Operator(first_pass.blocks, _make_tiles, dtype, arguments=(plus,))
     given_vectors = setup.orient(*start)[1][:, :width] if start else None
-    guess = RandomVectors(first_pass.column_hashes, seed).fill(given_vectors, width)
-    checkpoint = first_pass.checkpoint.within(k, tol, plus, guess)
+    guess = RandomVectors(first_pass.column_hashes, seed).extend_to_width(given_vectors, width)
+    checkpoint = first_pass.checkpoint.slot_for(k, tol, plus, guess)
     # Only the best vectors so far are saved. They are a small part of the Krylov space, and nearly as good a start.
     guess, history = checkpoint.load() or (guess, [])
     search = _Search(k, tol, max_iter, checkpoint, history[: max_iter - 1])
@@ -110,13 +110,13 @@ class _Search:
     def is_finished(self) -> bool:
         return self.history[-1] <= self.tol or len(self.history) >= self.max_iter
 
-    def run(self, operator: Operator, guess: np.ndarray) -> Ritz:
+    def run(self, operator: Operator, guess: np.ndarray) -> RitzPairs:
         """Search until it is finished, or until the operator's precision allows no more progress."""
         last = self.k - 1
-        for ritz in refine(operator, guess, goal=self.tol):
+        for ritz in search_eigenpairs(operator, guess, goal=self.tol):
             self.history.append(float(_relative_residuals(ritz, self.k).max()))
-            self.checkpoint.keep((ritz.vectors, self.history.copy()))
-            progress.report("SVD passes", len(self.history), detail=f"residual {self.history[-1]:.1e}")
+            self.checkpoint.offer_value((ritz.vectors, self.history.copy()))
+            progress.report_progress("SVD passes", len(self.history), detail=f"residual {self.history[-1]:.1e}")
             # The rounding of the products does not show in the residuals, so it is checked separately.
             rounding_error = relative_rounding_error(operator) * ritz.values[0]
             needs_float64 = operator.dtype == np.float32 and rounding_error > 4 * self.tol * ritz.values[last]
@@ -162,7 +162,7 @@ def _find_left_vectors(operator: Operator, v: np.ndarray, rows: int, purpose: st
     return u, s
 
 
-def _relative_residuals(ritz: Ritz, k: int) -> np.ndarray:
+def _relative_residuals(ritz: RitzPairs, k: int) -> np.ndarray:
     # A singular value under 1e-5 of the first is resolved only relative to that size.
     return ritz.errors[:k] / np.maximum(ritz.values[:k], max(1e-10 * ritz.values[0], 1e-300))
 
@@ -179,6 +179,6 @@ def _make_tiles(block: Block, _: None, dtype: DTypeLike, plus: FactorPair | None
     if plus:
         left = plus[0][block.rows].astype(dtype)
         right = plus[1].astype(dtype)
-    for rows in parts(row_count, height):
-        tile: Tile = SparsePiece(values) if isinstance(values, Csr) else DenseTile(np.asarray(values[rows], dtype))
-        yield PlusLowRank(tile, left[rows], right) if plus else tile
+    for rows in cut_range(row_count, height):
+        tile: Tile = SparseTile(values) if isinstance(values, Csr) else DenseTile(np.asarray(values[rows], dtype))
+        yield TilePlusLowRank(tile, left[rows], right) if plus else tile

@@ -17,15 +17,15 @@ import numpy as np
 
 from hdscale.execution.blocks import Blocks
 from hdscale.execution.checkpoint import Checkpoint
-from hdscale.execution.executor import Runtime
-from hdscale.linalg.bases import leading_signs
-from hdscale.linalg.runs import row_parts
-from hdscale.store.blocks import Block, row_blocks
-from hdscale.store.entries import transposed
-from hdscale.store.fingerprint import axis_keys, block_hash, fingerprint, order_mark
+from hdscale.execution.runtime import Runtime
+from hdscale.linalg.segments import cut_rows
+from hdscale.linalg.thin_matrices import choose_signs
+from hdscale.store.blocks import Block, make_row_blocks
+from hdscale.store.external_sort import transpose_sparse
+from hdscale.store.fingerprint import format_fingerprint, hash_axes, hash_block, hash_label_order
 from hdscale.store.matrix import Csr, DenseMatrix, Matrix, SparseMatrix
-from hdscale.store.results import axis_coords
-from hdscale.store.spool import FileArray
+from hdscale.store.results import make_axis_coords
+from hdscale.store.scratch_arrays import FileArray
 
 MatrixType = TypeVar("MatrixType", DenseMatrix, SparseMatrix, Matrix)
 Side = TypeVar("Side")
@@ -40,7 +40,7 @@ class LabelHashes(NamedTuple):
 
     def hash_block(self, rows: slice, values: np.ndarray | Csr) -> int:
         """The share of the fingerprint that comes from the `values` of these rows."""
-        return block_hash(values, self.rows[rows], self.columns)
+        return hash_block(values, self.rows[rows], self.columns)
 
 
 class FirstPass(NamedTuple):
@@ -81,20 +81,20 @@ class SolverSetup(Generic[MatrixType]):
 
     def read_blocks(self, summarise: Callable[[Block], Any], *, row_bytes: int) -> FirstPass:
         """Cut the matrix into blocks for tasks that need `row_bytes` for each row, and make the first pass."""
-        blocks = row_blocks(self.matrix, self.runtime, row_bytes)
+        blocks = make_row_blocks(self.matrix, self.runtime, row_bytes)
         return self.make_first_pass(blocks, self.hash_labels(), summarise)
 
     def hash_labels(self) -> LabelHashes:
         """Hash the labels in such a way that the fingerprint does not depend on the orientation."""
-        return LabelHashes(*axis_keys(self.matrix, self.is_transposed))
+        return LabelHashes(*hash_axes(self.matrix, self.is_transposed))
 
     def make_first_pass(
         self, blocks: Blocks, hashes: LabelHashes, summarise: Callable[..., Any], *arguments: Any
     ) -> FirstPass:
         """Add up `summarise(block, *arguments)` and the fingerprint, over blocks that have `rows` and `values`."""
         totals, hash_sum = blocks.sum(_summarise_and_hash, None, hashes, summarise, *arguments)
-        data_fingerprint = fingerprint(hash_sum)
-        checkpoint = self.runtime.checkpoint.within(data_fingerprint, order_mark(*hashes))
+        data_fingerprint = format_fingerprint(hash_sum)
+        checkpoint = self.runtime.checkpoint.slot_for(data_fingerprint, hash_label_order(*hashes))
         return FirstPass(blocks, totals, data_fingerprint, checkpoint, hashes.columns)
 
     def orient(self, along_rows: Side, along_columns: Side) -> tuple[Side, Side]:
@@ -107,20 +107,20 @@ class SolverSetup(Generic[MatrixType]):
         Each component's sign is fixed in place, so that it does not depend on the orientation or the start.
         """
         u, v = self.orient(left, right)
-        signs = leading_signs(v)
+        signs = choose_signs(v)
         for vectors in (u, v):
-            for rows in row_parts(vectors.shape):
+            for rows in cut_rows(vectors.shape):
                 vectors[rows] *= signs
         return u, v
 
 
 def label_axes(data: Matrix) -> dict[str, Any]:
     """The coordinates of a result along the dimensions "row" and "column"."""
-    return axis_coords(data.rows, "row") | axis_coords(data.columns, "column")
+    return make_axis_coords(data.rows, "row") | make_axis_coords(data.columns, "column")
 
 
 def _transpose(data: Matrix, runtime: Runtime) -> Matrix:
-    return data.T if isinstance(data, DenseMatrix) else transposed(data, runtime.local)
+    return data.T if isinstance(data, DenseMatrix) else transpose_sparse(data, runtime.local)
 
 
 def _summarise_and_hash(

@@ -13,10 +13,10 @@ from hdscale.jobs import open_runtime
 from hdscale.matrices.ingestion import append_files, replace_store
 from hdscale.matrices.options import INGEST, OPEN_MATRIX
 from hdscale.readers.options import Reading, ReadOptions
+from hdscale.store.appended.merging import open_stored_matrix
+from hdscale.store.dataarrays import as_dataarray, as_sparse_chunks
+from hdscale.store.format.ownership import check_target
 from hdscale.store.matrix import DenseMatrix
-from hdscale.store.merging import open_stored
-from hdscale.store.ownership import check_target
-from hdscale.store.views import as_dataarray, as_sparse_chunks
 
 if TYPE_CHECKING:
     import dask.array
@@ -85,7 +85,7 @@ def open_matrix(path: Location, *, sparse: bool = False) -> xr.DataArray | dask.
     >>> hdscale.open_matrix("table.zarr").mean("row").values.tolist()
     [1.5, 2.5, 3.5]
     """
-    matrix = open_stored(path, labels=not sparse)
+    matrix = open_stored_matrix(path, labels=not sparse)
     if not sparse:
         return as_dataarray(matrix)
     if isinstance(matrix, DenseMatrix):

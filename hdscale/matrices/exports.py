@@ -9,8 +9,8 @@ from hdscale.declarations.shared import Location
 from hdscale.errors import OutputExists
 from hdscale.reporting.array_files import ARRAY_FILE_SUFFIXES, write_array_file
 from hdscale.reporting.exports import Destination, Part, Writer
-from hdscale.reporting.files import check_file, check_suffix
-from hdscale.store.ownership import check_target
+from hdscale.reporting.files import check_output_file, check_suffix
+from hdscale.store.format.ownership import check_target
 
 _ARRAY_SUFFIXES = (".zarr", *ARRAY_FILE_SUFFIXES)
 
@@ -18,7 +18,7 @@ _ARRAY_SUFFIXES = (".zarr", *ARRAY_FILE_SUFFIXES)
 def export_array(array: xr.DataArray, out: Location, overwrite: bool, inputs: tuple[object, ...]) -> None:
     """Write a lazy array in the format that the suffix names. The output must lie apart from the `inputs`."""
     if check_suffix(out, _ARRAY_SUFFIXES) != ".zarr":
-        write_array_file(array, check_file(out, ARRAY_FILE_SUFFIXES, overwrite, inputs))
+        write_array_file(array, check_output_file(out, ARRAY_FILE_SUFFIXES, overwrite, inputs))
         return
     # The readers are slow to import, and only a store needs them.
     from hdscale.matrices.api import ingest

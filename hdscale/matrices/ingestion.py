@@ -5,30 +5,30 @@ from contextlib import contextmanager
 from typing import Any
 
 from hdscale.declarations.shared import Size
-from hdscale.errors import InputError, OutputExists, listing
-from hdscale.execution.executor import Runtime
+from hdscale.errors import InputError, OutputExists, quote_some
+from hdscale.execution.runtime import Runtime
 from hdscale.jobs import open_runtime, read_input
 from hdscale.readers.options import Purpose, ReadOptions
-from hdscale.readers.provenance import Recorded, check_unchanged, new_files, recording
+from hdscale.readers.provenance import RecordedFile, check_unchanged, find_new_files, record_files
 from hdscale.readers.source import list_files
-from hdscale.store.appending import Appender
-from hdscale.store.contents import Contents, Withdrawal
-from hdscale.store.folder import kind_of
-from hdscale.store.listing import InputFile, names_file
-from hdscale.store.locations import is_place
+from hdscale.store.appended.appending import Appender
+from hdscale.store.appended.contents import Contents, Withdrawal
+from hdscale.store.appended.withdrawing import ENTRIES_STORE, display_relative_name, from_relative_name, restore
+from hdscale.store.files.input_files import InputFile, is_single_file
+from hdscale.store.files.locations import is_location
+from hdscale.store.files.workspace import lock_output
+from hdscale.store.format.matrix_store import write_matrix
+from hdscale.store.format.opening import read_kind
+from hdscale.store.format.ownership import check_target
 from hdscale.store.matrix import SparseMatrix
-from hdscale.store.matrix_store import write_matrix
-from hdscale.store.ownership import check_target
-from hdscale.store.replacing import loses_nothing
-from hdscale.store.withdrawing import ENTRIES, place_beside, restore, shown_beside
-from hdscale.store.workspace import claimed
+from hdscale.store.replacing import can_replace_without_loss
 
 
 @contextmanager
 def lock_for_appending(out: Any, memory_limit: Size | None = None) -> Iterator[tuple[Appender, Runtime]]:
     """Lock a sparse store, which need not exist yet, to add parts to it or take them out."""
     check_target(out, matrix=True, replacing=False)
-    with claimed(out) as workspace, open_runtime(out, memory_limit) as runtime:
+    with lock_output(out) as workspace, open_runtime(out, memory_limit) as runtime:
         yield Appender(workspace, runtime.local), runtime.local
 
 
@@ -43,17 +43,17 @@ def options_for_append(contents: Contents, out: Any, reading: Mapping[str, Any])
 
 def find_untaken(
     files: Sequence[InputFile], contents: Contents, path: Any, options: ReadOptions, to_retry: Sequence[Withdrawal] = ()
-) -> list[Recorded]:
+) -> list[RecordedFile]:
     """The files that the store neither holds nor has set aside, but for those of the withdrawals `to_retry`."""
     set_aside = [withdrawal for withdrawal in contents.withdrawn if withdrawal not in to_retry]
-    return new_files(
+    return find_new_files(
         files, [*contents.files, *(file for withdrawal in set_aside for file in withdrawal.files)], path, options
     )
 
 
 def append_files(source: Any, path: Any, reading: Mapping[str, Any], runtime: Runtime) -> list[str]:
     """Add the source's new files to the store at `path`, and return notes on what was added and what was left out."""
-    with claimed(path) as workspace:
+    with lock_output(path) as workspace:
         store = Appender(workspace, runtime.local)
     options = options_for_append(store.contents, path, reading)
     listed = list_files(source)
@@ -61,7 +61,7 @@ def append_files(source: Any, path: Any, reading: Mapping[str, Any], runtime: Ru
     notes = restore(store, set(copies.values()), pending=True)
     files = [file for file in listed if file not in copies]
     # Where the copy has been deleted, naming the file itself is the way to take it back.
-    is_named = len(listed) == 1 and is_place(source) and names_file(source, listed[0])
+    is_named = len(listed) == 1 and is_location(source) and is_single_file(source, listed[0])
     without_copy = [
         withdrawal
         for withdrawal in store.contents.withdrawn
@@ -74,7 +74,7 @@ def append_files(source: Any, path: Any, reading: Mapping[str, Any], runtime: Ru
         matrix = read_input(taken or source, options, runtime)
         records = [record for _, record in new]
         check_unchanged(taken)
-        if kind_of(path):
+        if read_kind(path):
             store.append(matrix, records)
             store.commit()
         else:
@@ -87,11 +87,15 @@ def _find_set_aside_copies(
     files: list[InputFile], contents: Contents, path: Any, options: ReadOptions
 ) -> dict[InputFile, str]:
     """Those of the files that the store itself set aside and that are unchanged, each with the id of its part."""
-    withdrawal_by_folder = {place_beside(path, withdrawal.folder): withdrawal for withdrawal in contents.withdrawn}
+    withdrawal_by_folder = {
+        from_relative_name(path, withdrawal.folder): withdrawal for withdrawal in contents.withdrawn
+    }
     copies = {}
     for file in files:
         withdrawal = withdrawal_by_folder.get(getattr(file.place, "parent", None))
-        if withdrawal and (file.place.name == ENTRIES or not new_files([file], withdrawal.files, path, options)):
+        if withdrawal and (
+            file.place.name == ENTRIES_STORE or not find_new_files([file], withdrawal.files, path, options)
+        ):
             copies[file] = withdrawal.id
     return copies
 
@@ -101,13 +105,13 @@ def _describe_left_out(files: set[InputFile], contents: Contents, path: Any, opt
     folder_by_digest = {
         file.digest: withdrawal.folder for withdrawal in contents.withdrawn for file in withdrawal.files
     }
-    for file, record in new_files(files, contents.files, path, options) if folder_by_digest else ():
+    for file, record in find_new_files(files, contents.files, path, options) if folder_by_digest else ():
         if record.digest in folder_by_digest:
             files = files - {file}
-            folder = shown_beside(path, folder_by_digest[record.digest])
+            folder = display_relative_name(path, folder_by_digest[record.digest])
             notes.append(f"{file} was left out, because it was set aside; to take it back, append its copy in {folder}")
     if files:
-        names = listing(sorted(str(file)[-40:] for file in files))
+        names = quote_some(sorted(str(file)[-40:] for file in files))
         notes.append(f"{len(files):,} file(s) were left out, because the store holds their content already: {names}")
     return notes
 
@@ -115,9 +119,9 @@ def _describe_left_out(files: set[InputFile], contents: Contents, path: Any, opt
 def replace_store(source: Any, out: Any, path: Any, options: ReadOptions, overwrite: bool, runtime: Runtime) -> None:
     """Write the source as the store at `path`. Without `overwrite`, a store there must lose nothing by that."""
     files = list_files(source)
-    with recording(files, path, options) as recorded:
+    with record_files(files, path, options) as recorded:
         matrix = read_input(files or source, options, runtime)
         records = recorded(isinstance(matrix, SparseMatrix))
-    if kind_of(path) and not overwrite and not loses_nothing(path, matrix, records, runtime.local):
+    if read_kind(path) and not overwrite and not can_replace_without_loss(path, matrix, records, runtime.local):
         raise OutputExists(f"{out} holds other data; add to it with --append")
     write_matrix(matrix, path, runtime.local.budget, records)

@@ -18,8 +18,8 @@ from hdscale.pipeline.record import Record, StepRecord, status_after
 from hdscale.pipeline.rolling_back import roll_back
 from hdscale.pipeline.run import Run
 from hdscale.pipeline.state import State
-from hdscale.store.locations import located, make_folder, reaching
-from hdscale.store.locks import locked
+from hdscale.store.files.locations import make_folder, parse_location, translate_storage_errors
+from hdscale.store.files.locks import hold_lock
 
 
 @public(RUN_PIPELINE)
@@ -60,12 +60,12 @@ def run_pipeline(
     pipeline = read_pipeline(path, parameters or {}, _as_date(date), cluster, memory_limit)
     if pipeline.cluster:
         read_config(pipeline.cluster)
-    folder = located(pipeline.state)
+    folder = parse_location(pipeline.state)
     if dry_run:
         return {"pipeline": pipeline.name, "steps": list(plan_steps(pipeline, State(folder), force))}
-    with reaching(folder):
+    with translate_storage_errors(folder):
         make_folder(folder)
-    with locked(folder / "hdscale.lock", f"the outputs of {path}"):
+    with hold_lock(folder / "hdscale.lock", f"the outputs of {path}"):
         record = Record(pipeline, folder)
         record.save(status="running")
         try:

@@ -12,12 +12,12 @@ from hdscale.matrices.ingestion import find_untaken, lock_for_appending, options
 from hdscale.pipeline.dated_paths import DatedPath
 from hdscale.pipeline.definition import Step
 from hdscale.readers.options import ReadOptions
-from hdscale.readers.provenance import Recorded, check_unchanged, original, record_of
-from hdscale.store.contents import Contents, Withdrawal, read_contents
-from hdscale.store.folder import kind_of
-from hdscale.store.listing import InputFile, input_files, names_file
-from hdscale.store.locations import is_web, resolved
-from hdscale.store.withdrawing import described, shown_beside, withdraw
+from hdscale.readers.provenance import RecordedFile, check_unchanged, find_original, make_record
+from hdscale.store.appended.contents import Contents, Withdrawal, read_contents
+from hdscale.store.appended.withdrawing import describe_withdrawal, display_relative_name, withdraw
+from hdscale.store.files.input_files import InputFile, is_single_file, list_source
+from hdscale.store.files.locations import is_web, resolve_location
+from hdscale.store.format.opening import read_kind
 
 # A web server cannot be listed, so it is asked for the files of this many days.
 _WEB_DAYS = 14
@@ -47,14 +47,14 @@ class AppendStep:
     def __init__(self, step: Step) -> None:
         self.step = step
         self.out = step.options["out"]
-        self._path = resolved(self.out)
+        self._path = resolve_location(self.out)
         self._memory_limit = step.options.get("memory_limit")
         self._reading = {key: value for key, value in step.options.items() if key not in step.function.options}
 
     def read_contents(self) -> Contents:
-        return read_contents(self._path) if kind_of(self._path) else Contents("")
+        return read_contents(self._path) if read_kind(self._path) else Contents("")
 
-    def find_waiting(self) -> list[tuple[Delivery, list[Recorded]]]:
+    def find_waiting(self) -> list[tuple[Delivery, list[RecordedFile]]]:
         """The deliveries with files that the store has yet to take, in order, each with those files."""
         contents = self.read_contents()
         options = options_for_append(contents, self.out, self._reading)
@@ -102,7 +102,7 @@ class AppendStep:
                 summary.append(f"Took {names}: " + "; ".join(store.contents.notes) + ".")
                 has_changed = True
             # A run that was killed may have left parts hidden.
-            if kind_of(self._path) and (unreadable or self.read_contents().hidden):
+            if read_kind(self._path) and (unreadable or self.read_contents().hidden):
                 store.commit(unreadable=(*store.contents.unreadable, *unreadable))
         return AppendOutcome(summary, errors, has_changed)
 
@@ -131,10 +131,10 @@ class AppendStep:
     def set_aside(self, part: str) -> list[str]:
         """Take a part out of the store, and say where it went."""
         with lock_for_appending(self.out, self._memory_limit) as (store, runtime):
-            withdrawn = withdraw(store, [part], "gate", runtime.budget, partial(original, store=self._path))
-        messages = [described(one, self.out) for one in withdrawn]
+            withdrawn = withdraw(store, [part], "gate", runtime.budget, partial(find_original, store=self._path))
+        messages = [describe_withdrawal(one, self.out) for one in withdrawn]
         if (failures := store.contents.failures) > 1:
-            copies = shown_beside(self._path, f"{self._path.name}.set-aside")
+            copies = display_relative_name(self._path, f"{self._path.name}.set-aside")
             messages.append(
                 f"the last {failures} additions have all failed, so the gate or the older data may be at fault; "
                 f"if so mend that, and append what is in {copies} again"
@@ -149,7 +149,7 @@ class AppendStep:
         to_retry: list[Withdrawal],
         *,
         only_named: bool,
-    ) -> list[tuple[Delivery, list[Recorded]]]:
+    ) -> list[tuple[Delivery, list[RecordedFile]]]:
         """Files that were set aside are passed over, unless they are `to_retry` and their delivery may be retried."""
         found = []
         seen = set()
@@ -168,10 +168,10 @@ class AppendStep:
         text = source.path_on(source.today)
         if source.is_dated:
             for day in self._days_to_check(source, contents, options):
-                yield Delivery(input_files(source.path_on(day)), source.date_named_on(day), day == source.today)
+                yield Delivery(list_source(source.path_on(day)), source.date_named_on(day), day == source.today)
             return
-        files = input_files(text)
-        is_named = len(files) == 1 and names_file(text, files[0])
+        files = list_source(text)
+        is_named = len(files) == 1 and is_single_file(text, files[0])
         yield from (Delivery([file], None, is_named) for file in self._drop_unchanged(files, contents, options))
 
     def _days_to_check(self, source: DatedPath, contents: Contents, options: ReadOptions) -> list[datetime.date]:
@@ -190,19 +190,19 @@ class AppendStep:
             )
             return [*served, source.today]
         new = self._drop_unchanged(
-            [file for pattern in source.patterns_for_any_day for file in input_files(pattern)], contents, options
+            [file for pattern in source.patterns_for_any_day for file in list_source(pattern)], contents, options
         )
         return sorted({day for file in new if (day := source.day_of(str(file.place)))} | {source.today})
 
     def _drop_unchanged(self, files: list[InputFile], contents: Contents, options: ReadOptions) -> list[InputFile]:
         """Leave out the files that the store holds and that are untouched since. On most nights that is nearly all."""
         held_stamps = {file.stamp for file in contents.files}
-        return [file for file in files if record_of(file, self._path, options, read=False).stamp not in held_stamps]
+        return [file for file in files if make_record(file, self._path, options, read=False).stamp not in held_stamps]
 
 
 def _list_served_files(url: str) -> list[InputFile]:
     """A server may answer for a file that it lacks with a refusal, as it does if the URL is signed for another."""
     try:
-        return input_files(url)
+        return list_source(url)
     except InputError:
         return []

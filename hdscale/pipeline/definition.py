@@ -11,15 +11,15 @@ from typing import Any
 from hdscale.declarations.functions import Function
 from hdscale.declarations.shared import Location, Size
 from hdscale.declarations.values import EarlierResult, Input, Output
-from hdscale.errors import InputError, listing
-from hdscale.execution.documents import Document, Strict, read_document
+from hdscale.errors import InputError, quote_some
+from hdscale.execution.documents import Document, StrictModel, read_document
 from hdscale.pipeline.dated_paths import DatedPath
 from hdscale.pipeline.options import PUBLISH
 from hdscale.pipeline.steps import STEPS, keys_model, keys_of
 from hdscale.pipeline.substitution import Substitutions
 
 
-class _PipelineFile(Strict):
+class _PipelineFile(StrictModel):
     parameters: dict[str, Any] = {}  # noqa: RUF012
     state: str | None = None
     cluster: str | None = None
@@ -108,9 +108,11 @@ def read_pipeline(
 ) -> Pipeline:
     """Read and check a file. `overrides`, `cluster` and `memory_limit` take the place of the file's own values."""
     document = read_document(str(path))
-    file = document.typed(_PipelineFile, (), document.content)
+    file = document.validate(_PipelineFile, (), document.content)
     if unknown := set(overrides) - set(file.parameters):
-        raise InputError(f"{path} has no parameter {listing(sorted(unknown))}; it has {listing(file.parameters, 30)}")
+        raise InputError(
+            f"{path} has no parameter {quote_some(sorted(unknown))}; it has {quote_some(file.parameters, 30)}"
+        )
     names = _define_parameters(document, file.parameters, overrides, date)
     undated = _define_parameters(document, file.parameters, overrides, None)
     parameters = {name: names.values[name] for name in file.parameters}
@@ -122,7 +124,7 @@ def read_pipeline(
     for name, values in file.steps.items():
         step = _read_step(document, name, names.fill(("steps", name), values), memory_limit or settings["memory_limit"])
         if shared := set(step.outputs) & {output for earlier in steps for output in earlier.outputs}:
-            document.fail(("steps", name, "out"), f"an earlier step also writes {listing(shared)}")
+            document.fail(("steps", name, "out"), f"an earlier step also writes {quote_some(shared)}")
         if step.is_append:
             undated.values = names.values | undated.values
             templates = texts_in(undated.fill(("steps", name, "source"), values["source"]))
@@ -152,12 +154,12 @@ def _read_step(document: Document, name: str, values: Any, memory_limit: Size | 
     keys = ("steps", name)
     kind = values.get("run") if isinstance(values, dict) else None
     if not isinstance(kind, str) or kind not in STEPS:
-        document.fail((*keys, "run"), f"run must be one of {listing(STEPS, len(STEPS))}, not {kind!r}")
+        document.fail((*keys, "run"), f"run must be one of {quote_some(STEPS, len(STEPS))}, not {kind!r}")
     declared = keys_of(kind)
     values = {key: value for key, value in values.items() if key != "run"}
     if "memory_limit" in declared:
         values["memory_limit"] = values.get("memory_limit") or memory_limit
-    document.typed(keys_model(kind), keys, values)
+    document.validate(keys_model(kind), keys, values)
 
     options = {key: declared[key].type.parse(value) for key, value in values.items() if value is not None}
     for key, value in options.items():

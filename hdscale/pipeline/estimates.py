@@ -11,7 +11,7 @@ from hdscale.declarations.sizes import DataSize, Footprint
 from hdscale.execution.budget import MIB, free_memory
 from hdscale.pipeline.definition import Step
 from hdscale.pipeline.input_sizes import measure_input
-from hdscale.store.folder import kind_of
+from hdscale.store.format.opening import read_kind
 
 # The interpreter, the libraries and the compiled kernels.
 _BASE_BYTES = 350 * MIB
@@ -31,7 +31,7 @@ def estimate_data_size(step: Step, output_sizes: Mapping[str, DataSize | None]) 
     if size_of_output := look_up_function(step.function, "estimates", "OUTPUT_SIZES"):
         return size_of_output(_with_defaults(step))
     paths = step.texts(("source", "data")) or step.texts(("fit",))
-    if step.is_append and kind_of(step.options["out"]):
+    if step.is_append and read_kind(step.options["out"]):
         paths.append(step.options["out"])
     sizes = [output_sizes[path] if path in output_sizes else measure_input(path) for path in paths]
     known = [size for size in sizes if size]

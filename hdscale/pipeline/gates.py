@@ -7,10 +7,10 @@ import xarray as xr
 
 from hdscale.completion.api import evaluate
 from hdscale.declarations.shared import Data, Result
-from hdscale.errors import GateFailed, InputError, listing
+from hdscale.errors import GateFailed, InputError, quote_some
 from hdscale.jobs import as_result
 from hdscale.readers.options import Reading
-from hdscale.reporting.summary import verdict
+from hdscale.reporting.summary import describe_convergence
 
 
 class _Bound(NamedTuple):
@@ -65,7 +65,7 @@ def gate(
 def require_converged(result: xr.Dataset, name: object, certified: bool = False) -> None:
     """Raise `GateFailed` for a fit that did not converge. A result that is no fit passes."""
     if not result.attrs.get("certified" if certified else "converged", True):
-        raise GateFailed(f"{name}: {verdict(result)}")
+        raise GateFailed(f"{name}: {describe_convergence(result)}")
 
 
 def _collect_figures(result: xr.Dataset, data: Data | None, reading: Reading) -> dict[Hashable, float]:
@@ -80,5 +80,5 @@ def _collect_figures(result: xr.Dataset, data: Data | None, reading: Reading) ->
 def _pick_figure(figures: Mapping[Hashable, float], name: str, fit: Result) -> float:
     if name not in figures:
         hint = "; give held-out data, or leave the penalty automatic" if name.endswith(("rmse", "mae")) else ""
-        raise InputError(f"{fit} has no figure {name!r}, only {listing(figures, 40)}{hint}")
+        raise InputError(f"{fit} has no figure {name!r}, only {quote_some(figures, 40)}{hint}")
     return figures[name]

@@ -8,12 +8,12 @@ import numpy as np
 
 from hdscale.declarations.sizes import DataSize
 from hdscale.errors import HdscaleError
+from hdscale.readers.formats.video import FRAME_SUFFIXES, open_video
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.source import open_table
-from hdscale.readers.video import FRAME_SUFFIXES, open_video
-from hdscale.store.folder import Folder, kind_of
-from hdscale.store.listing import listed_files, stamps_under
-from hdscale.store.locations import is_url
+from hdscale.store.files.input_files import list_sources, stamp_files_under
+from hdscale.store.files.locations import is_url
+from hdscale.store.format.opening import Store, read_kind
 
 # These are typical of ratings.
 _COMPRESSION_RATIO = 4
@@ -23,11 +23,11 @@ _COMPRESSED_SUFFIXES = (".gz", ".zip", ".bz2", ".xz", ".zst", ".parquet", ".xlsx
 
 
 def measure_input(path: str) -> DataSize:
-    if kind_of(path):
-        return _measure_store(Folder(path))
-    files = listed_files([path])
+    if read_kind(path):
+        return _measure_store(Store(path))
+    files = list_sources([path])
     largest = max(files, key=lambda file: file.size or 0)
-    parts = stamps_under(largest.place).values() if largest.is_store else files
+    parts = stamp_files_under(largest.place).values() if largest.is_store else files
     file_bytes = sum(part.size or 0 for part in parts)
     if not is_url(path):
         # A file that cannot be sampled is sized as a long table; the run itself will say what is wrong with it.
@@ -40,7 +40,7 @@ def _uncompressed_bytes(name: str, file_bytes: int) -> int:
     return file_bytes * _COMPRESSION_RATIO if name.lower().endswith(_COMPRESSED_SUFFIXES) else file_bytes
 
 
-def _measure_store(folder: Folder) -> DataSize:
+def _measure_store(folder: Store) -> DataSize:
     sizes = {dim: size for array in folder.arrays.values() for dim, size in zip(array.dims, array.shape, strict=True)}
     rows, columns = (sizes.get(dim, sizes.get("node", 1)) for dim in ("row", "column"))
     if "X" in folder.arrays:

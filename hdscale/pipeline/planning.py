@@ -10,9 +10,9 @@ from hdscale.pipeline.definition import Pipeline, Step
 from hdscale.pipeline.estimates import estimate_data_size, estimate_needs
 from hdscale.pipeline.record import StepRecord
 from hdscale.pipeline.state import State, hash_step
-from hdscale.store.identity import identity
-from hdscale.store.listing import absence
-from hdscale.store.locations import CURRENT, located
+from hdscale.store.files.input_files import describe_empty_source
+from hdscale.store.files.locations import CURRENT_RELEASE, parse_location
+from hdscale.store.identity import identify_data
 
 
 def find_missing_inputs(pipeline: Pipeline, step: Step) -> list[str]:
@@ -23,11 +23,11 @@ def find_missing_inputs(pipeline: Pipeline, step: Step) -> list[str]:
     messages = []
     for path in step.inputs + earlier_results:
         try:
-            if path in made_earlier or identity(path) is not None:
+            if path in made_earlier or identify_data(path) is not None:
                 continue
             # An append can do without today's file if it has those of earlier dates to take.
             if not (path in todays_files and AppendStep(step).has_work()):
-                messages.append(absence(path))
+                messages.append(describe_empty_source(path))
         except HdscaleError as error:
             messages.append(str(error))
     return messages
@@ -37,10 +37,10 @@ def is_yet_to_be_made(pipeline: Pipeline, path: str) -> bool:
     """Whether this names something of the pipeline's own that its first run has yet to make."""
     for step in pipeline.steps:
         if step.is_publish:
-            link = located(step.options["to"]) / CURRENT
-            if str(located(path)).startswith(f"{link}/"):
+            link = parse_location(step.options["to"]) / CURRENT_RELEASE
+            if str(parse_location(path)).startswith(f"{link}/"):
                 return not link.exists()
-    return any(path in step.outputs for step in pipeline.steps) and identity(path) is None
+    return any(path in step.outputs for step in pipeline.steps) and identify_data(path) is None
 
 
 def plan_steps(pipeline: Pipeline, state: State, force: bool) -> Iterator[StepRecord]:

@@ -9,10 +9,16 @@ import xarray as xr
 from hdscale.errors import Busy, InputError
 from hdscale.pipeline.gates import require_converged
 from hdscale.pipeline.releases import INVENTORY, MANIFEST, Manifest, Releases, lock_releases
-from hdscale.store.contents import read_contents
-from hdscale.store.folder import attributes_of
-from hdscale.store.identity import whole_identity
-from hdscale.store.locations import CURRENT, located, make_folder, reaching, resolved
+from hdscale.store.appended.contents import read_contents
+from hdscale.store.files.locations import (
+    CURRENT_RELEASE,
+    make_folder,
+    parse_location,
+    resolve_location,
+    translate_storage_errors,
+)
+from hdscale.store.format.opening import read_attributes
+from hdscale.store.identity import identify_all_files
 
 
 class Provenance(NamedTuple):
@@ -29,16 +35,16 @@ class Provenance(NamedTuple):
 def publish(provenance: Provenance, /, outputs: str | list[str], to: str, *, keep: int = 3) -> xr.Dataset:
     """Copy files and stores into a new release, and make it current. The options are declared in `PUBLISH`."""
     paths = [outputs] if isinstance(outputs, str) else outputs
-    sources = {resolved(path).name: resolved(path) for path in paths}
+    sources = {resolve_location(path).name: resolve_location(path) for path in paths}
     if len(sources) < len(paths) or not paths or {MANIFEST, INVENTORY} & set(sources):
         raise InputError(f"outputs must be one or more paths whose names differ, and none may be named {MANIFEST}")
-    identities = {name: whole_identity(source) for name, source in sources.items()}
+    identities = {name: identify_all_files(source) for name, source in sources.items()}
     for name, source in sources.items():
         if identities[name] is None:
             raise InputError(f"{source} does not exist")
-        require_converged(xr.Dataset(attrs=attributes_of(source)), source)
-    with reaching(to):
-        folder = located(to)
+        require_converged(xr.Dataset(attrs=read_attributes(source)), source)
+    with translate_storage_errors(to):
+        folder = parse_location(to)
         make_folder(folder)
 
     with lock_releases(folder) as releases:
@@ -60,9 +66,9 @@ def publish(provenance: Provenance, /, outputs: str | list[str], to: str, *, kee
         releases.keep_last(keep)
 
     if releases.current != previous:
-        summary = f"Published release {number} as {folder / CURRENT}."
+        summary = f"Published release {number} as {folder / CURRENT_RELEASE}."
     else:
-        summary = f"Release {number} holds these; {previous} stays {folder / CURRENT}."
+        summary = f"Release {number} holds these; {previous} stays {folder / CURRENT_RELEASE}."
     return xr.Dataset(attrs={"summary": [summary], "release": number})
 
 

@@ -11,10 +11,10 @@ from typing import Any
 
 from hdscale import __version__
 from hdscale.declarations.functions import Function
-from hdscale.errors import exit_status, redacted
+from hdscale.errors import exit_status, redact_urls
 from hdscale.pipeline.definition import Pipeline
 from hdscale.reporting.summary import summarise
-from hdscale.store.locations import make_folder, write_file
+from hdscale.store.files.locations import make_folder, write_file
 
 _LIBRARIES = ("numpy", "scipy", "numba", "dask", "distributed", "zarr", "xarray", "pandas", "pyarrow")
 _STATUS_OF_EXIT = {0: "done", 2: "bad input", 3: "gate failed", 4: "busy", 130: "interrupted", 143: "interrupted"}
@@ -61,7 +61,7 @@ class Record:
             return list(map(self.sanitise, value))
         if value is None or isinstance(value, int | float):
             return value if value is None or math.isfinite(value) else None
-        text = redacted(value)
+        text = redact_urls(value)
         for secret in self._secrets:
             if text == secret or len(secret) >= _SHORTEST_SECRET_MASKED_IN_TEXT:
                 text = text.replace(secret, "***")

@@ -10,26 +10,26 @@ from pathlib import Path
 from typing import Any
 
 from hdscale.errors import InputError, StoreError
-from hdscale.store.folder import attributes_of, is_sealed, verify
-from hdscale.store.locations import (
-    CURRENT,
+from hdscale.store.appended.withdrawing import from_relative_name, to_relative_name
+from hdscale.store.files.locations import (
+    CURRENT_RELEASE,
     copy_file,
     copy_files,
-    files_under,
+    list_files_under,
     make_folder,
-    reaching,
     read_file,
     remove,
     remove_files,
-    resolved,
+    resolve_location,
     sync,
     sync_entry,
+    translate_storage_errors,
     write_file,
 )
-from hdscale.store.locks import locked
-from hdscale.store.ownership import own_files
-from hdscale.store.withdrawing import name_beside, place_beside
-from hdscale.store.workspace import ROOT
+from hdscale.store.files.locks import hold_lock
+from hdscale.store.files.workspace import METADATA_FILE
+from hdscale.store.format.opening import is_sealed, read_attributes, verify_store
+from hdscale.store.format.ownership import select_own_files
 
 RELEASES = "releases"
 MANIFEST = "release.json"
@@ -70,11 +70,11 @@ class Releases:
 
     def name_store(self, store: str) -> str:
         """The name under which a manifest lists a store: its path from the published folder, so that both can move."""
-        return name_beside(resolved(self.folder) / RELEASES, resolved(store))
+        return to_relative_name(resolve_location(self.folder) / RELEASES, resolve_location(store))
 
     def locate_store(self, name: str) -> Any:
         """The inverse of `name_store`."""
-        return place_beside(resolved(self.folder) / RELEASES, name)
+        return from_relative_name(resolve_location(self.folder) / RELEASES, name)
 
     def predecessor_of(self, name: str) -> str | None:
         """The release that was current when this one was published, if it is still kept."""
@@ -92,7 +92,7 @@ class Releases:
         while f"{number:06d}" in self._numbered:
             number += 1
         name = f"{number:06d}"
-        folders = {output: files_under(source) for output, source in sources.items() if source.is_dir()}
+        folders = {output: list_files_under(source) for output, source in sources.items() if source.is_dir()}
         planned = [f"{output}/{file}" for output, files in folders.items() for file in files]
         planned += [path for output in sources if output not in folders for path in (output, f".{output}")]
         make_folder(self.path / name)
@@ -118,15 +118,15 @@ class Releases:
             output = self.path / name / output_name
             if not output.exists():
                 raise StoreError(f"{output} is missing, so the release cannot be made current")
-            if is_sealed(attributes_of(output)):
-                verify(output, read=True)
+            if is_sealed(read_attributes(output)):
+                verify_store(output, read=True)
 
     def make_current(self, name: str) -> None:
         """Point `current` at a release in one step. It is a symbolic link on a disk, and a small file elsewhere."""
         self._check_lock()
-        link = self.folder / CURRENT
+        link = self.folder / CURRENT_RELEASE
         if isinstance(link, Path):
-            draft = self.path / f".{CURRENT}"
+            draft = self.path / f".{CURRENT_RELEASE}"
             draft.unlink(missing_ok=True)
             draft.symlink_to(Path(RELEASES, name))
             draft.replace(link)
@@ -154,7 +154,7 @@ class Releases:
         self.manifests.pop(name, None)
         remove(release / MANIFEST)
         listed = {*_parse_json(release / INVENTORY, inventory), f".{MANIFEST}.draft"}
-        remove_files(release, listed.intersection(files_under(release)))
+        remove_files(release, listed.intersection(list_files_under(release)))
         remove_files(release, [INVENTORY])
 
     def _read_manifest(self, name: str) -> Manifest | None:
@@ -167,7 +167,7 @@ class Releases:
         return Manifest(**fields) if is_ours and isinstance(fields["outputs"], dict) else None
 
     def _read_current(self) -> str | None:
-        link = self.folder / CURRENT
+        link = self.folder / CURRENT_RELEASE
         target = ""
         if isinstance(link, Path) and link.is_symlink():
             target = os.path.relpath(os.path.realpath(link), os.path.realpath(self.folder))
@@ -187,7 +187,7 @@ class Releases:
 @contextmanager
 def lock_releases(folder: Any) -> Iterator[Releases]:
     """Open a published folder's releases, which no other run can change meanwhile."""
-    with reaching(folder), locked(folder / "hdscale.lock", folder) as check:
+    with translate_storage_errors(folder), hold_lock(folder / "hdscale.lock", folder) as check:
         yield Releases(folder, check)
 
 
@@ -213,10 +213,10 @@ def _copy(source: Any, target: Any, files: list[str] | None) -> None:
         target.mkdir(source.stat().st_mode & 0o777 | 0o700)
     # A store opens only once it has its root document.
     for is_root in (False, True):
-        copy_files(source, target, [file for file in files if (file == ROOT) == is_root])
-    if is_sealed(attributes_of(source)):
+        copy_files(source, target, [file for file in files if (file == METADATA_FILE) == is_root])
+    if is_sealed(read_attributes(source)):
         try:
-            verify(target, read=True)
+            verify_store(target, read=True)
         except StoreError as error:
             raise StoreError(str(error).replace(str(target.resolve() if is_local else target), str(source))) from None
 
@@ -225,7 +225,10 @@ def _list_files_without_inventory(release: Any, manifest: Manifest) -> list[str]
     """What hdscale 0.1.0, which kept no inventory, put into a release."""
     names = []
     for output in manifest.outputs:
-        inside = files_under(release / output)
-        attributes = attributes_of(release / output)
-        names += [output, *(f"{output}/{name}" for name in (own_files(inside, attributes) if attributes else inside))]
+        inside = list_files_under(release / output)
+        attributes = read_attributes(release / output)
+        names += [
+            output,
+            *(f"{output}/{name}" for name in (select_own_files(inside, attributes) if attributes else inside)),
+        ]
     return names

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 from hdscale.errors import ConvergenceWarning, GateFailed, HdscaleError, InputError, OutputExists, StoreError
-from hdscale.execution.checkpoint import digest
-from hdscale.execution.clusters import connected
+from hdscale.execution.checkpoint import hash_values
+from hdscale.execution.clusters import connect_to_cluster
 from hdscale.pipeline.appending import AppendStep
 from hdscale.pipeline.definition import Pipeline, Step
 from hdscale.pipeline.gates import require_converged
@@ -15,8 +15,8 @@ from hdscale.pipeline.planning import find_missing_inputs, is_yet_to_be_made
 from hdscale.pipeline.publishing import Provenance, publish
 from hdscale.pipeline.record import Record, StepRecord, describe_outcome, status_after
 from hdscale.pipeline.state import State, hash_step
-from hdscale.store.identity import whole_identity
-from hdscale.store.views import described_matrix
+from hdscale.store.dataarrays import open_view_lazily
+from hdscale.store.identity import identify_all_files
 
 
 class Run:
@@ -102,7 +102,7 @@ class Run:
         """Run the steps with some parts of the stores hidden, and return the failure, if there is one."""
         for append in self._visible_parts:
             append.hide(hidden_parts)
-            self._visible_parts[append] = [part.id for part in append.read_contents().shown]
+            self._visible_parts[append] = [part.id for part in append.read_contents().visible_parts]
         try:
             for step in steps:
                 self._run_step(step)
@@ -145,7 +145,7 @@ class Run:
         if not self._visible_parts[append]:
             raise InputError("; ".join(outcome.errors or outcome.summary) or f"there is no new file for {append.out}")
         self._read_errors += [f"step {step.name}: {error}" for error in outcome.errors]
-        entry |= describe_outcome(step.function, described_matrix(append.out))
+        entry |= describe_outcome(step.function, open_view_lazily(append.out))
         entry["summary"] = [*outcome.summary, entry["summary"][0]]
         entry["status"] = "done" if outcome.has_changed else "skipped"
 
@@ -155,9 +155,9 @@ class Run:
         ancestors = self._pipeline.ancestors_of(step)
         made_here = {output for ancestor in ancestors for output in ancestor.outputs}
         step_hashes = [hash_step(one, ignored=made_here) for one in (*ancestors, step) if not one.is_append]
-        other_inputs = [whole_identity(path) for path in step.inputs if path not in made_here]
+        other_inputs = [identify_all_files(path) for path in step.inputs if path not in made_here]
         provenance = Provenance(
-            origin=digest(step_hashes, other_inputs, list(parts.values())),
+            origin=hash_values(step_hashes, other_inputs, list(parts.values())),
             parts={append.out: ids for append, ids in parts.items()},
             is_forced=self._force,
         )
@@ -179,7 +179,7 @@ class Run:
             entry |= outcome | {"status": "skipped"}
             return
         if self._cluster_to_start and step.function.uses_cluster:
-            self._cleanup.enter_context(connected(self._cluster_to_start))
+            self._cleanup.enter_context(connect_to_cluster(self._cluster_to_start))
             self._cluster_to_start = None
         may_replace = self._state.claim_outputs(step)
         unmade = [key for key, path in step.earlier_results.items() if is_yet_to_be_made(self._pipeline, path)]

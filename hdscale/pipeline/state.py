@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from hdscale import __version__
-from hdscale.errors import StoreError, redacted
-from hdscale.execution.checkpoint import digest
+from hdscale.errors import StoreError, redact_urls
+from hdscale.execution.checkpoint import hash_values
 from hdscale.pipeline.definition import Step
 from hdscale.pipeline.record import StepRecord
-from hdscale.readers.rollcalls import list_companion_files
-from hdscale.store.folder import attributes_of, is_appended, is_sealed, verify
-from hdscale.store.identity import identity
-from hdscale.store.locations import is_url, read_file, resolved, write_file
-from hdscale.store.withdrawing import name_beside
+from hdscale.readers.layouts.rollcalls import list_companion_files
+from hdscale.store.appended.withdrawing import to_relative_name
+from hdscale.store.files.locations import is_url, read_file, resolve_location, write_file
+from hdscale.store.format.opening import is_appended, is_sealed, read_attributes, verify_store
+from hdscale.store.identity import identify_data
 
 _FILE_NAME = "steps.json"
 _MOST_ENTRIES = 2000
@@ -29,14 +29,14 @@ def hash_step(step: Step, ignored: Collection[str] = ()) -> str:
     local = [Path(text).expanduser() for text in files if not is_url(text)]
     files += [str(path) for file in local for path in list_companion_files(file)]
     # A signed URL changes from run to run while its file does not.
-    options = {key: redacted(step.options[key]) for key in keys}
-    return digest(__version__, step.kind, options, list(map(identity, files)))
+    options = {key: redact_urls(step.options[key]) for key in keys}
+    return hash_values(__version__, step.kind, options, list(map(identify_data, files)))
 
 
 def _is_whole(output: str) -> bool:
     try:
-        if is_sealed(attributes_of(output)):
-            verify(output, read=False)
+        if is_sealed(read_attributes(output)):
+            verify_store(output, read=False)
     except StoreError:
         return False
     return True
@@ -59,7 +59,7 @@ class State:
     def earlier_outcome(self, step: Step, step_hash: str) -> StepRecord | None:
         """The step's last outcome, if it need not run again: nothing has changed, and its outputs are whole."""
         entry = self._entries.get(self._key(step), {})
-        if entry.get("signature") != step_hash or entry["outputs"] != list(map(identity, step.outputs)):
+        if entry.get("signature") != step_hash or entry["outputs"] != list(map(identify_data, step.outputs)):
             return None
         return entry["report"] if all(map(_is_whole, step.outputs)) else None
 
@@ -70,14 +70,14 @@ class State:
         """
         key = self._key(step)
         # hdscale 0.1.0 keyed its entries by absolute paths.
-        absolute_key = digest(step.name, [str(resolved(output)) for output in step.outputs])
-        is_ours = key in self._entries or absolute_key in self._entries or not any(map(identity, step.outputs))
+        absolute_key = hash_values(step.name, [str(resolve_location(output)) for output in step.outputs])
+        is_ours = key in self._entries or absolute_key in self._entries or not any(map(identify_data, step.outputs))
         if is_ours and key not in self._entries:
             self._save(key, {})
-        return is_ours and not any(is_appended(attributes_of(output)) for output in step.outputs)
+        return is_ours and not any(is_appended(read_attributes(output)) for output in step.outputs)
 
     def finish(self, step: Step, step_hash: str, outcome: StepRecord) -> None:
-        outputs = list(map(identity, step.outputs))
+        outputs = list(map(identify_data, step.outputs))
         self._save(self._key(step), {"outputs": outputs, "signature": step_hash, "report": outcome})
 
     def forget(self, step: Step) -> None:
@@ -87,7 +87,10 @@ class State:
 
     def _key(self, step: Step) -> str:
         """The outputs' paths are taken relative to the state's folder, so that the two can be moved together."""
-        return digest(step.name, [name_beside(resolved(self._folder), resolved(output)) for output in step.outputs])
+        return hash_values(
+            step.name,
+            [to_relative_name(resolve_location(self._folder), resolve_location(output)) for output in step.outputs],
+        )
 
     def _save(self, key: str, entry: dict[str, Any]) -> None:
         others = [pair for pair in self._entries.items() if pair[0] != key]

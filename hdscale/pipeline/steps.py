@@ -7,7 +7,7 @@ from pydantic import create_model
 
 from hdscale.catalogue import all_functions
 from hdscale.declarations.options import Option
-from hdscale.execution.documents import Strict
+from hdscale.execution.documents import StrictModel
 from hdscale.readers.options import ReadOptions
 
 # The function behind each name that a step's `run` can have.
@@ -21,7 +21,7 @@ def keys_of(kind: str) -> dict[str, Option]:
 
 
 @cache
-def keys_model(kind: str) -> type[Strict]:
+def keys_model(kind: str) -> type[StrictModel]:
     """A model that refuses an unknown key and a missing one. The values are checked by their declarations."""
     fields: dict[str, Any] = {name: (Any, ... if STEPS[kind].requires(name) else None) for name in keys_of(kind)}
-    return create_model("Keys", __base__=Strict, **fields)
+    return create_model("Keys", __base__=StrictModel, **fields)

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from hdscale.errors import listing
+from hdscale.errors import quote_some
 from hdscale.execution.documents import Document, Keys
 from hdscale.pipeline.dated_paths import date_marker
 
@@ -69,7 +69,7 @@ class Substitutions:
 
     def _look_up(self, keys: Keys, name: str) -> Any:
         if name not in self.values:
-            known = listing(["date", *(key for key in self.values if "." not in key)], 30)
+            known = quote_some(["date", *(key for key in self.values if "." not in key)], 30)
             self._document.fail(keys, f"${{{name}}} is neither a parameter nor an earlier step; there are {known}")
         if self.values[name] is None:
             self._document.fail(keys, f"the step {name} has no out")

@@ -8,12 +8,12 @@ import pandas as pd
 import scipy.sparse
 import xarray as xr
 
-from hdscale.errors import InputError, listing
-from hdscale.execution.executor import Runtime
-from hdscale.linalg.runs import offsets
+from hdscale.errors import InputError, quote_some
+from hdscale.execution.runtime import Runtime
+from hdscale.linalg.segments import segment_offsets
 from hdscale.readers.options import ReadOptions
-from hdscale.store.entries import BATCH, Batch, Entries
-from hdscale.store.labels import attribute_name, axis, plain_values
+from hdscale.store.external_sort import BATCH_ENTRIES, Batch, EntrySorter
+from hdscale.store.labels import make_axis, to_attribute_name, to_plain_values
 from hdscale.store.matrix import DIMS, DenseMatrix, SparseMatrix
 
 # A SciPy sparse array or matrix, or a Dask array of them. Neither library has types.
@@ -32,7 +32,9 @@ def check_array(shape: tuple[int, ...], dtype: np.dtype) -> None:
         raise InputError(f"a matrix may have up to {2**31 - 1:,} rows and as many columns, not {shape}")
 
 
-def dense_matrix(array: Any, dims: tuple[str, ...] | None = None, shape: tuple[int, ...] | None = None) -> DenseMatrix:
+def make_dense_matrix(
+    array: Any, dims: tuple[str, ...] | None = None, shape: tuple[int, ...] | None = None
+) -> DenseMatrix:
     """Make the first dimension of an array the rows, and flatten the rest into columns. Masked cells are missing.
 
     `shape` is the original shape of an array that has been flattened already.
@@ -54,7 +56,7 @@ def dense_matrix(array: Any, dims: tuple[str, ...] | None = None, shape: tuple[i
             .reshape(shape[0], -1)
         )
     dims = dims or (DIMS if len(shape) == 2 else ("row", *(f"dim_{number}" for number in range(1, len(shape)))))
-    rows, columns = (axis(int(size)) for size in array.shape)
+    rows, columns = (make_axis(int(size)) for size in array.shape)
     return DenseMatrix(
         array=array, rows=rows, columns=columns, dims=dims, row_shape=shape[1:] if len(shape) > 2 else ()
     )
@@ -64,7 +66,7 @@ def choose_variable(data: xr.Dataset, options: ReadOptions) -> xr.DataArray:
     """The array that `value` names, or else the only one that could be a matrix."""
     names = [name for name in data.data_vars if name == options.value or (not options.value and data[name].ndim > 1)]
     if len(names) != 1:
-        raise InputError(f"name the array to use with --value: there are {listing(data.data_vars)}")
+        raise InputError(f"name the array to use with --value: there are {quote_some(data.data_vars)}")
     return data[names[0]]
 
 
@@ -76,24 +78,26 @@ def read_xarray(data: xr.DataArray | xr.Dataset, options: ReadOptions) -> DenseM
         by_number = {str(number): data.dims[number] for number in range(-data.ndim, data.ndim)}
         sample_dim = options.sample_dim if options.sample_dim in data.dims else by_number.get(str(options.sample_dim))
         if sample_dim is None:
-            raise InputError(f"--sample-dim names {options.sample_dim!r}, but the dimensions are {listing(data.dims)}")
+            raise InputError(
+                f"--sample-dim names {options.sample_dim!r}, but the dimensions are {quote_some(data.dims)}"
+            )
         data = data.transpose(sample_dim, ...)
-    matrix = dense_matrix(data.data, tuple(map(str, data.dims)))
+    matrix = make_dense_matrix(data.data, tuple(map(str, data.dims)))
     # Columns that were flattened from several dimensions have no labels.
     labelled_dims = data.dims if data.ndim == 2 else data.dims[:1]
     for frame, dim in zip((matrix.rows, matrix.columns), labelled_dims, strict=False):
         if dim in data.indexes:
-            frame.index = axis(data.indexes[dim]).index
+            frame.index = make_axis(data.indexes[dim]).index
         for name, coord in data.coords.items():
             if coord.dims == (dim,) and name != dim:
-                frame[attribute_name(name)] = plain_values(pd.Series(coord.values))
+                frame[to_attribute_name(name)] = to_plain_values(pd.Series(coord.values))
     return matrix
 
 
 def read_array(data: Any, options: ReadOptions) -> DenseMatrix:
     """Make a matrix of a NumPy, Dask or Zarr array, with `sample_dim` as its rows."""
     if options.sample_dim is None:
-        return dense_matrix(data)
+        return make_dense_matrix(data)
     import dask.array
 
     names = getattr(getattr(data, "metadata", None), "dimension_names", None)
@@ -108,7 +112,7 @@ def make_numbered_axes(shape: tuple[int, ...], runtime: Runtime) -> tuple[pd.Dat
     if len(shape) > 2:
         raise InputError(f"a sparse array must have two dimensions, not the shape {shape}")
     runtime.budget.require(13 * int(shape[0]) + 16 * int(shape[1]), f"a matrix of {shape[0]:,} x {shape[1]:,}")
-    return axis(int(shape[0])), axis(int(shape[1]))
+    return make_axis(int(shape[0])), make_axis(int(shape[1]))
 
 
 def resolve_absent(options: ReadOptions, all_ones: bool) -> str:
@@ -128,7 +132,7 @@ def _has_only_ones(array: SparseArray) -> bool:
     return bool((values == 1).all())
 
 
-def sparse_matrix(array: SparseArray, options: ReadOptions, runtime: Runtime) -> SparseMatrix:
+def make_sparse_matrix(array: SparseArray, options: ReadOptions, runtime: Runtime) -> SparseMatrix:
     """Make a matrix whose entries are those that a sparse array stores, zeros included."""
     check_array(array.shape, array.dtype)
     rows, columns = make_numbered_axes(array.shape, runtime)
@@ -147,23 +151,23 @@ def sparse_matrix(array: SparseArray, options: ReadOptions, runtime: Runtime) ->
                 data=array.data,
                 absent=absent,
             )
-    entries = Entries(runtime)
+    entries = EntrySorter(runtime)
     for batch in _iterate_entries(array, absent):
         entries.add(batch)
-    return entries.matrix(rows, columns, absent, repeats=options.repeats)
+    return entries.sort_into_matrix(rows, columns, absent, repeats=options.repeats)
 
 
 def _iterate_entries(array: SparseArray, absent: str) -> Iterator[Batch]:
     """Where absent means zero, repeated entries add up, as in SciPy. Otherwise a NaN is no entry."""
     is_dask = hasattr(array, "dask")
-    row_starts, column_starts = (offsets(sizes)[:-1] for sizes in (array.chunks if is_dask else ([0], [0])))
+    row_starts, column_starts = (segment_offsets(sizes)[:-1] for sizes in (array.chunks if is_dask else ([0], [0])))
     for i, j in np.ndindex(len(row_starts), len(column_starts)):
         block = (array.blocks[i, j].compute() if is_dask else array).tocoo(copy=absent == "zero")
         if absent == "zero":
             block = block.astype(np.result_type(block.dtype, np.float32))
             block.sum_duplicates()
-        for start in range(0, block.nnz, BATCH):
-            run = slice(start, start + BATCH)
+        for start in range(0, block.nnz, BATCH_ENTRIES):
+            run = slice(start, start + BATCH_ENTRIES)
             kept = ~np.isnan(block.data[run]) | (absent == "zero")
             rows = (block.row[run][kept] + row_starts[i]).astype(np.int32)
             columns = (block.col[run][kept] + column_starts[j]).astype(np.int32)

@@ -14,15 +14,15 @@ import pandas as pd
 import pyarrow as pa
 
 from hdscale.errors import InputError
-from hdscale.execution.executor import Runtime
-from hdscale.readers.arrays import dense_matrix
+from hdscale.execution.runtime import Runtime
+from hdscale.readers.arrays import make_dense_matrix
 from hdscale.readers.filtering import apply_filters
 from hdscale.readers.layouts.choice import infer_layout, read_tables
 from hdscale.readers.layouts.long_roles import has_ids_in_index
 from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
-from hdscale.readers.table import HEAD_ROWS, SAVED_INDEX, PartLoader, Table, frame_table, normalize_name
 from hdscale.readers.tables.column_names import is_id_name, is_label_name
-from hdscale.store.labels import as_labels, axis
+from hdscale.readers.tables.table import HEAD_ROWS, SAVED_INDEX, PartLoader, Table, normalize_name, open_dataframe
+from hdscale.store.labels import as_labels, make_axis
 from hdscale.store.matrix import Matrix
 
 # A frame with this many columns is not searched for the ids of a long table.
@@ -63,9 +63,11 @@ def read_dataframe(frame: Any, options: ReadOptions, runtime: Runtime) -> Matrix
         raise InputError(f"the table is empty: its shape is {frame.shape}")
     if _is_plain_array(frame, options):
         options.refuse(TABLE_OPTIONS, "a wide table")
-        dense = dense_matrix(frame.to_numpy(np.result_type(*set(frame.dtypes))))
-        return apply_filters(replace(dense, rows=axis(frame.index), columns=axis(frame.columns)), options, runtime)
-    table = frame_table(frame)
+        dense = make_dense_matrix(frame.to_numpy(np.result_type(*set(frame.dtypes))))
+        return apply_filters(
+            replace(dense, rows=make_axis(frame.index), columns=make_axis(frame.columns)), options, runtime
+        )
+    table = open_dataframe(frame)
     layout = infer_layout(table, options)
     matrix = read_tables([table], replace(options, layout=layout), runtime)
     return _restore_labels(frame, matrix) if layout == "wide" else matrix
@@ -123,7 +125,7 @@ def _is_plain_array(frame: pd.DataFrame, options: ReadOptions) -> bool:
         return False
     if frame.shape[1] >= _CERTAINLY_WIDE and options.layout == "auto" and not (options.column or options.value):
         return True
-    return infer_layout(frame_table(frame), options) == "wide"
+    return infer_layout(open_dataframe(frame), options) == "wide"
 
 
 def _restore_labels(frame: pd.DataFrame, matrix: Matrix) -> Matrix:
@@ -149,7 +151,7 @@ def _open_partitions(partitions: Iterator[pd.DataFrame], known_divisions: bool, 
     # Partitions read from files each count their rows from 0, which labels nothing.
     is_only_count = index.names == [None] and index.dtype.kind == "i" and not known_divisions
     with_ids = _move_ids_to_columns(start, options)
-    has_labels = with_ids is start and not is_only_count and infer_layout(frame_table(start), options) == "wide"
+    has_labels = with_ids is start and not is_only_count and infer_layout(open_dataframe(start), options) == "wide"
 
     def move_index_to_columns(part: pd.DataFrame) -> pd.DataFrame:
         part = _move_ids_to_columns(part, options)
@@ -159,8 +161,8 @@ def _open_partitions(partitions: Iterator[pd.DataFrame], known_divisions: bool, 
         # Each of the first partitions is freed once it has been read.
         computed = (first.pop(0) for _ in range(len(first)))
         for number, part in enumerate(chain(computed, partitions)):
-            yield from frame_table(move_index_to_columns(part), f"the table's partition {number}").loaders(positions)
+            yield from open_dataframe(move_index_to_columns(part), f"the table's partition {number}").loaders(positions)
 
     return replace(
-        frame_table(move_index_to_columns(start)), loaders=loaders, has_header=frame_table(with_ids).has_header
+        open_dataframe(move_index_to_columns(start)), loaders=loaders, has_header=open_dataframe(with_ids).has_header
     )

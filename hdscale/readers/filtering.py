@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from hdscale.errors import InputError, listing
-from hdscale.execution.executor import Runtime
+from hdscale.errors import InputError, quote_some
+from hdscale.execution.runtime import Runtime
 from hdscale.readers.options import ReadOptions
-from hdscale.readers.table import match_labels
-from hdscale.store.entries import BATCH, Batch, Entries, batches
+from hdscale.readers.tables.table import match_labels
+from hdscale.store.external_sort import BATCH_ENTRIES, Batch, EntrySorter, iter_batches
 from hdscale.store.matrix import DenseMatrix, Matrix, SparseMatrix
-from hdscale.store.spool import Spool
+from hdscale.store.scratch_arrays import GrowingArray
 
 
 def apply_filters(matrix: Matrix, options: ReadOptions, runtime: Runtime) -> Matrix:
@@ -22,12 +22,14 @@ def apply_filters(matrix: Matrix, options: ReadOptions, runtime: Runtime) -> Mat
     try:
         codes = np.array([float(code) for code in options.missing])
     except (ValueError, TypeError):
-        raise InputError(f"the codes for missing in an array must be numbers, not {listing(options.missing)}") from None
+        raise InputError(
+            f"the codes for missing in an array must be numbers, not {quote_some(options.missing)}"
+        ) from None
     if isinstance(matrix, DenseMatrix):
         matrix, count = _mask_dense(matrix, codes, runtime)
     else:
         matrix, count = _mask_sparse(matrix, codes, runtime)
-    return replace(matrix, notes=(*matrix.notes, f"{count:,} values of {listing(options.missing)} are missing"))
+    return replace(matrix, notes=(*matrix.notes, f"{count:,} values of {quote_some(options.missing)} are missing"))
 
 
 def select_columns(matrix: Matrix, names: Sequence[object], runtime: Runtime) -> Matrix:
@@ -38,14 +40,16 @@ def select_columns(matrix: Matrix, names: Sequence[object], runtime: Runtime) ->
     kept[match_labels(list(matrix.columns.index.astype(str)), names, "select", "the matrix")] = True
     notes = (*matrix.notes, f"{kept.sum():,} of {len(kept):,} columns were selected")
     if isinstance(matrix, SparseMatrix):
-        entries = Entries(runtime)
+        entries = EntrySorter(runtime)
         new_positions = np.cumsum(kept, dtype=np.int32) - 1
-        for batch in batches(matrix):
+        for batch in iter_batches(matrix):
             entries.add(filter_entries(batch._replace(columns=new_positions[batch.columns]), kept[batch.columns]))
-        return replace(entries.matrix(matrix.rows, matrix.columns[kept], matrix.absent, repeats="all"), notes=notes)
-    spool = Spool(matrix.array.dtype, runtime.budget.room // 4, (int(kept.sum()),))
+        return replace(
+            entries.sort_into_matrix(matrix.rows, matrix.columns[kept], matrix.absent, repeats="all"), notes=notes
+        )
+    spool = GrowingArray(matrix.array.dtype, runtime.budget.room_to_keep // 4, (int(kept.sum()),))
     for span in _plan_row_spans(matrix, runtime):
-        spool.append(matrix.raw().dense(span)()[:, kept])
+        spool.append(matrix.keep_missing_code().dense(span)()[:, kept])
     return DenseMatrix(
         array=spool.finish(),
         rows=matrix.rows,
@@ -56,7 +60,7 @@ def select_columns(matrix: Matrix, names: Sequence[object], runtime: Runtime) ->
 
 
 def _plan_row_spans(matrix: DenseMatrix, runtime: Runtime) -> list[slice]:
-    return matrix.dense_spans(min(runtime.budget.per_task // 32, 16 * BATCH), BATCH, 1)
+    return matrix.dense_spans(min(runtime.budget.per_task // 32, 16 * BATCH_ENTRIES), BATCH_ENTRIES, 1)
 
 
 def _match_codes(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -66,7 +70,7 @@ def _match_codes(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
 
 
 def _mask_dense(matrix: DenseMatrix, codes: np.ndarray, runtime: Runtime) -> tuple[Matrix, int]:
-    spool = Spool(np.result_type(matrix.dtype, np.float32), runtime.budget.room // 4, matrix.shape[1:])
+    spool = GrowingArray(np.result_type(matrix.dtype, np.float32), runtime.budget.room_to_keep // 4, matrix.shape[1:])
     count = 0
     for span in _plan_row_spans(matrix, runtime):
         block = matrix.dense(span)()
@@ -79,10 +83,10 @@ def _mask_dense(matrix: DenseMatrix, codes: np.ndarray, runtime: Runtime) -> tup
 def _mask_sparse(matrix: SparseMatrix, codes: np.ndarray, runtime: Runtime) -> tuple[Matrix, int]:
     if matrix.absent == "zero":
         raise InputError("where an absent entry is zero no entry can be missing; leave out --missing")
-    entries = Entries(runtime)
-    for batch in batches(matrix):
+    entries = EntrySorter(runtime)
+    for batch in iter_batches(matrix):
         entries.add(filter_entries(batch, ~_match_codes(batch.values, codes)))
-    rest = entries.matrix(matrix.rows, matrix.columns, matrix.absent, repeats="all")
+    rest = entries.sort_into_matrix(matrix.rows, matrix.columns, matrix.absent, repeats="all")
     return replace(rest, notes=matrix.notes), matrix.entries - rest.entries
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypedDict
 from hdscale.declarations.options import Options, option
 from hdscale.declarations.shared import Data
 from hdscale.declarations.values import Choice, Count, Flag, Input, Number, Pairs, Several, Value
-from hdscale.errors import InputError, listing
+from hdscale.errors import InputError, quote_some
 
 _COLUMN = Value("a column's name", "NAME")
 _NAME_OR_NUMBER = Value("a name or a number", "NAME")
@@ -150,7 +150,7 @@ class ReadOptions(MatrixOptions):
         """Check a public function's `**reading`. An option that is None counts as not given."""
         if unknown := set(given) - set(cls.declared):
             hint = "; in Python, work runs on the active dask.distributed.Client" if "cluster" in unknown else ""
-            raise InputError(f"unknown option {listing(sorted(unknown))}{hint}")
+            raise InputError(f"unknown option {quote_some(sorted(unknown))}{hint}")
         checked = {name: cls.declared[name].check(name, value) for name, value in given.items() if value is not None}
         options = cls(**checked, purpose=purpose)
         if not purpose.allows_repeats:
@@ -160,7 +160,7 @@ class ReadOptions(MatrixOptions):
     def refuse(self, names: Sequence[str], what: str, but: str = "") -> None:
         """Raise if any of these options, other than `but`, was given, since `what` is read without it."""
         if given := [name for name in names if name != but and self._is_given(name)]:
-            raise InputError(f"the option {listing(given)} does not apply to {what}")
+            raise InputError(f"the option {quote_some(given)} does not apply to {what}")
 
     def _is_given(self, name: str) -> bool:
         value, default = getattr(self, name), self.declared[name].default

@@ -20,10 +20,10 @@ import xarray as xr
 from hdscale.declarations.shared import Data
 from hdscale.errors import InputError
 from hdscale.execution.budget import Budget
-from hdscale.execution.checkpoint import Checkpoint, digest
-from hdscale.execution.executor import Runtime
-from hdscale.execution.progress import report
-from hdscale.readers.arrays import read_array, read_xarray, sparse_matrix
+from hdscale.execution.checkpoint import Checkpoint, hash_values
+from hdscale.execution.progress import report_progress
+from hdscale.execution.runtime import Runtime
+from hdscale.readers.arrays import make_sparse_matrix, read_array, read_xarray
 from hdscale.readers.dataframes import is_dataframe, read_dataframe
 from hdscale.readers.filtering import apply_filters
 from hdscale.readers.formats.compression import COMPRESSED_SUFFIXES, find_inner_name, is_binary
@@ -33,20 +33,20 @@ from hdscale.readers.formats.matrix_market import read_matrix_market
 from hdscale.readers.formats.netcdf import read_netcdf
 from hdscale.readers.formats.numpy_files import read_npy, read_npz
 from hdscale.readers.formats.parquet import open_parquet
+from hdscale.readers.formats.video import FRAME_SUFFIXES, read_frames
 from hdscale.readers.formats.zarr_stores import read_zarr
 from hdscale.readers.layouts.choice import read_tables
 from hdscale.readers.layouts.partitions import add_id_keys, read_partitioned
+from hdscale.readers.layouts.rollcalls import read_ord
 from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
-from hdscale.readers.rollcalls import read_ord
-from hdscale.readers.table import Table
-from hdscale.readers.video import FRAME_SUFFIXES, read_frames
-from hdscale.store.entries import transposed
-from hdscale.store.identity import files_identity
-from hdscale.store.labels import all_distinct, axis
-from hdscale.store.listing import InputFile, listed_files, named_as_given
-from hdscale.store.locations import is_place, is_url
+from hdscale.readers.tables.table import Table
+from hdscale.store.dataarrays import get_viewed_matrix
+from hdscale.store.external_sort import transpose_sparse
+from hdscale.store.files.input_files import InputFile, list_sources, use_given_names_in_errors
+from hdscale.store.files.locations import is_location, is_url
+from hdscale.store.identity import identify_files
+from hdscale.store.labels import are_distinct, make_axis
 from hdscale.store.matrix import DenseMatrix, Matrix, SparseMatrix
-from hdscale.store.views import matrix_behind
 
 # Files that hold a table, of which several can be read as one.
 TABLE_OPENERS: dict[str, Callable[[Path, ReadOptions, Budget | None], Table]] = {
@@ -89,18 +89,18 @@ def as_matrix(data: Data | Sequence[InputFile], options: ReadOptions, runtime: R
     Reading is done in this process, even on a cluster. If the runtime has a checkpoint, tables resume from it.
     """
     files = list_files(data)
-    origin = digest(files_identity(files), options) if files and runtime.checkpoint else None
+    origin = hash_values(identify_files(files), options) if files and runtime.checkpoint else None
     local = copy(runtime.local)
-    local.checkpoint = runtime.checkpoint.within(origin) if origin else Checkpoint()
-    with named_as_given(files):
+    local.checkpoint = runtime.checkpoint.slot_for(origin) if origin else Checkpoint()
+    with use_given_names_in_errors(files):
         matrix = _read_files(files, options, local) if files else _read_in_memory(data, options, local)
     if notes := dict.fromkeys(note for file in files for note in file.notes):
         matrix = replace(matrix, notes=(*matrix.notes, *notes))
     if isinstance(matrix, SparseMatrix) and options.absent:
         matrix = replace(matrix, absent=options.absent)
     if options.transpose:
-        matrix = matrix.T if isinstance(matrix, DenseMatrix) else transposed(matrix, runtime.local)
-    if not all_distinct(matrix.columns.index):
+        matrix = matrix.T if isinstance(matrix, DenseMatrix) else transpose_sparse(matrix, runtime.local)
+    if not are_distinct(matrix.columns.index):
         matrix = _number_repeated_columns(matrix)
     return replace(matrix, origin=origin)
 
@@ -108,8 +108,8 @@ def as_matrix(data: Data | Sequence[InputFile], options: ReadOptions, runtime: R
 def list_files(data: object) -> list[InputFile]:
     """The files of a source, or of a list of sources and `InputFile`s. Data in memory have none."""
     sources: Sequence[Any] = data if isinstance(data, list | tuple) else [data]
-    if all(is_place(source) or isinstance(source, InputFile) for source in sources):
-        return listed_files(sources)
+    if all(is_location(source) or isinstance(source, InputFile) for source in sources):
+        return list_sources(sources)
     return []
 
 
@@ -117,7 +117,7 @@ def open_table(file: InputFile | Path, options: ReadOptions, budget: Budget | No
     """Open one file as a table. With a `budget`, a file that must be held whole and would not fit is refused."""
     if isinstance(file, Path):
         return _open_as(_find_format(file), file, options, budget)
-    table = _open_as(_find_format(file.local(), file.is_store), file.local(), options, budget)
+    table = _open_as(_find_format(file.fetch_local(), file.is_store), file.fetch_local(), options, budget)
     return add_id_keys(table, file.partition, options) if file.partition else table
 
 
@@ -169,7 +169,7 @@ def _read_any_array(data: Any, options: ReadOptions, runtime: Runtime) -> Matrix
         options.refuse(TABLE_OPTIONS, "an xarray object", but="value")
         if isinstance(data, xr.DataArray) and options.sample_dim is None:
             # An unchanged view of one of hdscale's stores is read from the store itself.
-            stored = matrix_behind(data, runtime)
+            stored = get_viewed_matrix(data, runtime)
             if stored:
                 return stored
         matrix = read_xarray(data, options)
@@ -177,21 +177,21 @@ def _read_any_array(data: Any, options: ReadOptions, runtime: Runtime) -> Matrix
     options.refuse(TABLE_OPTIONS, "an array")
     # A Dask array keeps an example of its chunks in `_meta`.
     if scipy.sparse.issparse(getattr(data, "_meta", data)):
-        return sparse_matrix(data, options, runtime)
+        return make_sparse_matrix(data, options, runtime)
     return read_array(data, options)
 
 
 def _read_files(files: list[InputFile], options: ReadOptions, runtime: Runtime) -> Matrix:
     remote = [file for file in files if is_url(file.place) and not file.is_store]
     for done, file in enumerate(remote, 1):
-        file.local()
-        report("files downloaded", done, len(remote))
-    paths = [file.local() for file in files]
+        file.fetch_local()
+        report_progress("files downloaded", done, len(remote))
+    paths = [file.fetch_local() for file in files]
     suffix = _find_format(paths[0], files[0].is_store)
     if suffix in FRAME_SUFFIXES:
         return apply_filters(read_frames(paths, options, runtime), options, runtime)
     if suffix not in MATRIX_READERS:
-        suffixes = chain([suffix], (_find_format(file.local(), file.is_store) for file in files[1:]))
+        suffixes = chain([suffix], (_find_format(file.fetch_local(), file.is_store) for file in files[1:]))
         tables = map(partial(_open_as, options=options, budget=runtime.budget), suffixes, paths)
         if any(file.partition for file in files):
             return read_partitioned(tables, [file.partition for file in files], options, runtime)
@@ -207,4 +207,4 @@ def _number_repeated_columns(matrix: Matrix) -> Matrix:
     renamed = [f"{label}#{count + 1}" if count else str(label) for label, count in zip(labels, earlier, strict=True)]
     is_repeat = earlier > 0
     note = f"{is_repeat.sum():,} repeated column labels were numbered, as in {renamed[int(is_repeat.argmax())]!r}"
-    return replace(matrix, columns=matrix.columns.set_axis(axis(renamed).index), notes=(*matrix.notes, note))
+    return replace(matrix, columns=matrix.columns.set_axis(make_axis(renamed).index), notes=(*matrix.notes, note))

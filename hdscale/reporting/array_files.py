@@ -8,8 +8,8 @@ import pyarrow as pa
 import xarray as xr
 
 from hdscale.errors import InputError
-from hdscale.execution.progress import report
-from hdscale.reporting.files import TABLE_SUFFIXES, OutputPath, replacing, write_tables
+from hdscale.execution.progress import report_progress
+from hdscale.reporting.files import TABLE_SUFFIXES, OutputPath, replace_atomically, write_tables
 from hdscale.reporting.video_files import VIDEO_CODECS, write_video
 
 ARRAY_FILE_SUFFIXES = (".npy", *TABLE_SUFFIXES, *VIDEO_CODECS)
@@ -29,7 +29,7 @@ def write_array_file(array: xr.DataArray, path: OutputPath) -> None:
 
 def _write_npy(array: xr.DataArray, path: OutputPath) -> None:
     header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
-    with replacing(path) as draft, draft.open("wb") as file:
+    with replace_atomically(path) as draft, draft.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
         for chunk in _compute_chunks(array):
             file.write(np.ascontiguousarray(chunk.values).data)
@@ -47,4 +47,4 @@ def _write_table(array: xr.DataArray, path: OutputPath) -> None:
 def _compute_chunks(array: xr.DataArray) -> Iterator[xr.DataArray]:
     for start, stop in pairwise(np.cumsum((0, *array.data.chunks[0]))):
         yield array[start:stop].compute(scheduler="synchronous")
-        report("rows written", int(stop), len(array))
+        report_progress("rows written", int(stop), len(array))

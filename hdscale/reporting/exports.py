@@ -10,8 +10,8 @@ import xarray as xr
 
 from hdscale.catalogue import look_up
 from hdscale.declarations.shared import Location
-from hdscale.errors import InputError, listing
-from hdscale.reporting.files import TABLE_SUFFIXES, OutputPath, check_file, check_suffix, write_tables
+from hdscale.errors import InputError, quote_some
+from hdscale.reporting.files import TABLE_SUFFIXES, OutputPath, check_output_file, check_suffix, write_tables
 
 
 class Destination(NamedTuple):
@@ -61,7 +61,7 @@ def find_part(fit: xr.Dataset, name: str | None) -> Part:
         if not name or name == part.name or name in part.aliases:
             return part
     raise InputError(
-        f"part must be one of {listing((part.name for part in parts), 12)} for this {kind} result, not {name!r}"
+        f"part must be one of {quote_some((part.name for part in parts), 12)} for this {kind} result, not {name!r}"
     )
 
 
@@ -71,7 +71,7 @@ def make_file_writers(
     """The writers that call `write`, once the destination is known to be a file that may be written."""
 
     def check_and_write(fit: xr.Dataset, destination: Destination) -> None:
-        write(fit, check_file(destination.out, suffixes, destination.overwrite, destination.inputs))
+        write(fit, check_output_file(destination.out, suffixes, destination.overwrite, destination.inputs))
 
     return dict.fromkeys(suffixes, check_and_write)
 

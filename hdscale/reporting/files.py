@@ -11,17 +11,17 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from hdscale.declarations.shared import Location
-from hdscale.errors import InputError, OutputExists, listing, naming
-from hdscale.execution.scratch import scratch_folder
-from hdscale.store.locations import located, reaching, remove, sync
-from hdscale.store.ownership import check_apart
-from hdscale.store.permissions import copy_permissions
-from hdscale.store.workspace import claimed
+from hdscale.errors import InputError, OutputExists, name_file_in_errors, quote_some
+from hdscale.execution.scratch import make_scratch_folder
+from hdscale.store.files.locations import parse_location, remove, sync, translate_storage_errors
+from hdscale.store.files.permissions import copy_permissions
+from hdscale.store.files.workspace import lock_output
+from hdscale.store.format.ownership import check_not_an_input
 
 if TYPE_CHECKING:
     from upath import UPath
 
-# A local file or an object in remote storage, as `check_file` returns it.
+# A local file or an object in remote storage, as `check_output_file` returns it.
 OutputPath: TypeAlias = Union[Path, "UPath"]
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
@@ -29,20 +29,20 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 
 def check_suffix(out: Location, suffixes: Collection[str]) -> str:
     """Return the output's suffix in lower case, which must be one of these."""
-    path = located(out)
+    path = parse_location(out)
     if path.suffix.lower() not in suffixes:
-        raise InputError(f"the output must end in {listing(suffixes, 12)}, not {path.name!r}")
+        raise InputError(f"the output must end in {quote_some(suffixes, 12)}, not {path.name!r}")
     return path.suffix.lower()
 
 
-def check_file(
+def check_output_file(
     out: Location, suffixes: Collection[str], overwrite: bool, inputs: tuple[object, ...] = ()
 ) -> OutputPath:
     """Return the path of a file to write, if it has one of the suffixes and would destroy nothing unasked."""
     check_suffix(out, suffixes)
-    check_apart(out, inputs)
-    path = located(out)
-    with reaching(path):
+    check_not_an_input(out, inputs)
+    path = parse_location(out)
+    with translate_storage_errors(path):
         if path.is_dir():
             raise InputError(f"{out} exists and is a folder; choose another path")
         if path.exists() and not overwrite:
@@ -51,21 +51,21 @@ def check_file(
 
 
 @contextmanager
-def replacing(path: OutputPath) -> Iterator[Path]:
+def replace_atomically(path: OutputPath) -> Iterator[Path]:
     """Give a temporary local path to write to, which takes the place of `path` if the block succeeds."""
-    with claimed(path) as workspace, ExitStack() as stack:
-        folder = workspace.draft if isinstance(path, Path) else scratch_folder(stack)
+    with lock_output(path) as workspace, ExitStack() as stack:
+        folder = workspace.draft if isinstance(path, Path) else make_scratch_folder(stack)
         stack.callback(remove, folder)
         folder.mkdir(exist_ok=True)
         draft = folder / path.name
-        with naming(path if isinstance(path, Path) else draft):
+        with name_file_in_errors(path if isinstance(path, Path) else draft):
             yield draft
         if isinstance(path, Path):
             sync(draft)
             copy_permissions(workspace.target, draft)
             draft.replace(workspace.target)
         else:
-            with reaching(path):
+            with translate_storage_errors(path):
                 workspace.check_lock()
                 # Object storage shows an upload only once it is whole.
                 path.fs.put_file(str(draft), path.path)
@@ -77,7 +77,7 @@ def write_tables(tables: Iterable[pa.Table], path: OutputPath) -> int:
     tables = iter(tables) if suffix == ".parquet" else map(_escape_formulas, tables)
     first = next(tables)
     row_count = 0
-    with replacing(path) as draft, _open_table_writer(draft, suffix, first.schema) as writer:
+    with replace_atomically(path) as draft, _open_table_writer(draft, suffix, first.schema) as writer:
         for table in chain([first], tables):
             writer.write_table(table)
             row_count += len(table)

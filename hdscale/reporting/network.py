@@ -43,7 +43,7 @@ def _tabulate(fit: xr.Dataset, dim: str, first: Iterable[str]) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def network(fit: xr.Dataset) -> networkx.Graph:
+def build_networkx_graph(fit: xr.Dataset) -> networkx.Graph:
     """The networkx graph whose nodes and edges have the columns of their tables as attributes."""
     import networkx
 
@@ -53,7 +53,7 @@ def network(fit: xr.Dataset) -> networkx.Graph:
     return graph
 
 
-def describe(fit: xr.Dataset, communities: int | None, seed: int) -> xr.Dataset:
+def describe_network_nodes(fit: xr.Dataset, communities: int | None, seed: int) -> xr.Dataset:
     """Each node's degree, strength and community, and whether it is a hub. There are at most so many `communities`."""
     if fit["weight"].dims != ("edge",):
         raise InputError("select one time or group first, as in fit.isel(time=0)")

@@ -49,7 +49,7 @@ def summarise(item: xr.Dataset | xr.DataArray) -> list[str]:
     return ["".join(char if char.isprintable() else " " for char in line) for line in lines]
 
 
-def verdict(fit: xr.Dataset) -> str:
+def describe_convergence(fit: xr.Dataset) -> str:
     """The line of the summary that says whether the fit converged."""
     summary = _require_summary(fit)
     return summary.verdict(fit) if summary.verdict else " ".join(summary.findings(fit))

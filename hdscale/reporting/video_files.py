@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from hdscale.errors import InputError, optional
-from hdscale.reporting.files import OutputPath, replacing
+from hdscale.errors import InputError, import_optional
+from hdscale.reporting.files import OutputPath, replace_atomically
 
 # MP4 is for watching; the others keep every pixel.
 VIDEO_CODECS = {".mp4": "libx264", ".mkv": "ffv1", ".avi": "ffv1"}
@@ -20,10 +20,10 @@ def write_video(chunks: Iterable[np.ndarray], shape: tuple[int, ...], white: flo
     is_grey = len(shape) == 3
     if not is_grey and shape[3:] != (3,):
         raise InputError(f"a video needs frames of height x width, or height x width x 3, not the shape {shape[1:]}")
-    av = optional("av", "video", "writing video")
+    av = import_optional("av", "video", "writing video")
     codec = VIDEO_CODECS[path.suffix.lower()]
     height, width = shape[1:3]
-    with replacing(path) as draft, av.open(str(draft), "w") as container:
+    with replace_atomically(path) as draft, av.open(str(draft), "w") as container:
         stream = container.add_stream(codec, rate=_FRAME_RATE)
         stream.codec_context.height = height
         stream.codec_context.width = width

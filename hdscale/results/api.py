@@ -35,7 +35,7 @@ def info(path: Location) -> xr.DataArray | xr.Dataset:
     >>> hdscale.info("table.zarr").shape
     (5, 3)
     """
-    return stores.info(path)
+    return stores.open_store_lazily(path)
 
 
 @public(OPEN_RESULT)

@@ -14,27 +14,27 @@ import pandas as pd
 import xarray as xr
 
 from hdscale.declarations.shared import Data, Location, Size
-from hdscale.errors import InputError, listing
-from hdscale.execution.executor import Runtime
+from hdscale.errors import InputError, quote_some
+from hdscale.execution.runtime import Runtime
 from hdscale.jobs import as_result, start_job
 from hdscale.matrices.api import open_matrix
 from hdscale.matrices.result import MATRIX
-from hdscale.readers.annotations import with_attributes
+from hdscale.readers.side_inputs import add_column_attributes
 from hdscale.reporting.figures.figure_sets import FigureSet, find_figure_set
 from hdscale.reporting.figures.images import is_colour_frame
 from hdscale.reporting.figures.names import attribute_table, guess_name_column
 from hdscale.reporting.figures.plots import Plot
 from hdscale.reporting.figures.rendering import render_plot
 from hdscale.reporting.figures.request import FigureRequest
-from hdscale.reporting.files import check_file, replacing
+from hdscale.reporting.files import check_output_file, replace_atomically
 from hdscale.reporting.options import FigureOptions
 from hdscale.reporting.page import render_page
 from hdscale.results.options import Drawable
 from hdscale.results.stores import holds_matrix
-from hdscale.store.locations import is_place
+from hdscale.store.dataarrays import get_viewed_matrix, is_matrix_view
+from hdscale.store.files.locations import is_location
 from hdscale.store.matrix import DenseMatrix, Matrix
 from hdscale.store.results import read_result
-from hdscale.store.views import matrix_behind, shows_matrix
 
 _SUFFIXES = (".html", ".png", ".svg", ".pdf")
 
@@ -53,7 +53,7 @@ def write_report(
     fit: Drawable, out: Location, *, overwrite: bool, figure: str | None, options: FigureOptions, extras: ExtraInputs
 ) -> None:
     """Write the page, or one figure of it, as the suffix of `out` says."""
-    path = check_file(out, _SUFFIXES, overwrite, (fit, extras.data, extras.names))
+    path = check_output_file(out, _SUFFIXES, overwrite, (fit, extras.data, extras.names))
     file_format = path.suffix.lower().removeprefix(".")
     if file_format != "html":
         contents = render_plot(build_plot(fit, figure, options, extras), file_format)
@@ -61,7 +61,7 @@ def write_report(
         contents = _build_page(fit, options, extras).encode()
     else:
         raise InputError(f"a page has every figure; to get only {figure!r}, write .png, .svg or .pdf")
-    with replacing(path) as draft:
+    with replace_atomically(path) as draft:
         draft.write_bytes(contents)
 
 
@@ -79,7 +79,7 @@ def list_figures(fit: Drawable) -> list[str]:
 
 def _build_page(fit: Drawable, options: FigureOptions, extras: ExtraInputs) -> str:
     item = _open_drawable(fit)
-    name = os.path.basename(str(fit).rstrip("/\\")) if is_place(fit) else ""
+    name = os.path.basename(str(fit).rstrip("/\\")) if is_location(fit) else ""
     with _open_request(item, options, extras) as (figures, request):
         if figures.check_page:
             figures.check_page(request.fit)
@@ -88,9 +88,9 @@ def _build_page(fit: Drawable, options: FigureOptions, extras: ExtraInputs) -> s
 
 def _open_drawable(fit: Drawable) -> xr.Dataset | xr.DataArray:
     item: object = fit
-    if not isinstance(fit, xr.Dataset | xr.DataArray) and is_place(fit):
+    if not isinstance(fit, xr.Dataset | xr.DataArray) and is_location(fit):
         item = open_matrix(fit) if holds_matrix(fit) else read_result(fit)
-    if isinstance(item, xr.DataArray) and shows_matrix(item):
+    if isinstance(item, xr.DataArray) and is_matrix_view(item):
         return item
     if isinstance(item, xr.Dataset) and "kind" in item.attrs:
         return as_result(item)
@@ -106,7 +106,7 @@ def _open_request(
     """Give the item's figures and what to build them from. The user's data can be read only inside the block."""
     if isinstance(item, xr.DataArray):
         fit = xr.Dataset(attrs={"kind": MATRIX.name, **item.attrs})
-        matrix = matrix_behind(item, Runtime(extras.memory_limit))
+        matrix = get_viewed_matrix(item, Runtime(extras.memory_limit))
     else:
         fit = item
         matrix = None
@@ -131,17 +131,17 @@ def _refuse_unused_options(fit: xr.Dataset, figures: FigureSet, options: FigureO
     values |= {"names": extras.names, "data": extras.data}
     refused = [name for name, value in values.items() if value is not None and not figures.accepts(name)]
     if refused:
-        raise InputError(f"the option {listing(refused)} does not apply to a {fit.attrs['kind']}; leave it out")
+        raise InputError(f"the option {quote_some(refused)} does not apply to a {fit.attrs['kind']}; leave it out")
     # The encoding is also that of the table of names.
     unused = sorted(set(extras.reading) - {"encoding"})
     if unused and extras.data is None:
-        raise InputError(f"the option {listing(unused)} is unknown, or says how to read data, which was not given")
+        raise InputError(f"the option {quote_some(unused)} is unknown, or says how to read data, which was not given")
 
 
 def _join_names(attributes: pd.DataFrame, names: Data, encoding: str) -> pd.DataFrame:
     # The readers join a table to the columns of a matrix, so the attributes pose as those of a matrix with no rows.
     empty = DenseMatrix(array=np.empty((0, len(attributes))), rows=pd.DataFrame(), columns=attributes)
-    return guess_name_column(with_attributes(empty, names, encoding).columns)
+    return guess_name_column(add_column_attributes(empty, names, encoding).columns)
 
 
 @contextmanager

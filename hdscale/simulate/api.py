@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from hdscale.declarations.public import public
 from hdscale.declarations.shared import Location, Result, Size
-from hdscale.inference.fitted import as_joint
+from hdscale.inference.fitted_graphs import as_model
 from hdscale.inference.models import shape_of
 from hdscale.simulate.graphs import simulate_gaussian, simulate_ising, simulate_ising_model
 from hdscale.simulate.hidden_states import make_codeword_drawer, make_path_drawer, open_model, simulate_evidence
@@ -64,7 +64,7 @@ def ising(
     outputs = Outputs(data=out, truth=truth)
     if model is None:
         return simulate_ising(options, sweeps or GRAPH_SWEEPS, outputs, memory_limit)
-    return simulate_ising_model(as_joint(model), options, sweeps or MODEL_SWEEPS, outputs, memory_limit)
+    return simulate_ising_model(as_model(model), options, sweeps or MODEL_SWEEPS, outputs, memory_limit)
 
 
 @public(GAUSSIAN)

@@ -7,7 +7,7 @@ import xarray as xr
 from hdscale.declarations.shared import Size
 from hdscale.errors import InputError
 from hdscale.execution.budget import require_memory
-from hdscale.execution.executor import allotted_cpus
+from hdscale.execution.runtime import allotted_cpus
 from hdscale.inference.gaussian import MAX_PARTIAL_CORRELATION_EIGENVALUE
 from hdscale.simulate.options import GraphOptions
 from hdscale.simulate.output import MIN_BLOCK_ROWS, Outputs, RowDrawer, Simulation, deliver_truth, draw_dense_matrix

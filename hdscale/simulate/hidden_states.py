@@ -5,8 +5,8 @@ import xarray as xr
 
 from hdscale.declarations.shared import Result, Size
 from hdscale.errors import InputError
-from hdscale.inference.fitted import as_joint
-from hdscale.linalg.runs import offsets
+from hdscale.inference.fitted_graphs import as_model
+from hdscale.linalg.segments import segment_offsets
 from hdscale.simulate.output import Outputs, RowDrawer, Simulation, draw_dense_matrix, label_states
 
 # Encoding solves the parity checks as a dense matrix, in time cubic in its side.
@@ -16,7 +16,7 @@ _CHECKS_PER_PRODUCT = 256
 
 def open_model(given: Result, family: str) -> xr.Dataset:
     """The model in a Dataset or a store, which must be of this family."""
-    model = as_joint(given)
+    model = as_model(given)
     if model.attrs["family"] != family:
         raise InputError(f"expected a {family} model, not one of the family {model.attrs['family']!r}")
     return model
@@ -106,7 +106,7 @@ def _reduce_checks(code: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
     if bits * checks > _MAX_CHECK_CELLS:
         raise InputError(f"codewords can be drawn for up to {_MAX_CHECK_CELLS:,} bits x checks, not {bits * checks:,}")
     scope = code["scope"].values
-    check = np.searchsorted(offsets(code["degree"].values), np.arange(len(scope)), "right") - 1
+    check = np.searchsorted(segment_offsets(code["degree"].values), np.arange(len(scope)), "right") - 1
     # Each byte holds eight bits of a check.
     packed = np.zeros((checks, -(-bits // 8)), np.uint8)
     np.bitwise_or.at(packed, (check, scope // 8), (128 >> scope % 8).astype(np.uint8))

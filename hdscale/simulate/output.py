@@ -11,17 +11,17 @@ from numpy.typing import DTypeLike
 
 from hdscale.declarations.shared import Location, Size
 from hdscale.execution.budget import Budget
-from hdscale.execution.progress import report
-from hdscale.execution.running import running
+from hdscale.execution.progress import report_progress
+from hdscale.execution.running import choose_runtime
 from hdscale.simulate.result import TRUTH
-from hdscale.store.labels import axis
+from hdscale.store.dataarrays import as_dataarray
+from hdscale.store.format.matrix_store import read_matrix
+from hdscale.store.format.ownership import check_target
+from hdscale.store.labels import make_axis
 from hdscale.store.matrix import DenseMatrix, Matrix
-from hdscale.store.matrix_store import read_matrix
-from hdscale.store.ownership import check_target
 from hdscale.store.replacing import write_derived
 from hdscale.store.results import write_result
-from hdscale.store.spool import Spool
-from hdscale.store.views import as_dataarray
+from hdscale.store.scratch_arrays import GrowingArray
 
 # Given a slice of rows, this draws those rows of a matrix.
 RowDrawer = Callable[[slice], np.ndarray]
@@ -102,11 +102,11 @@ def draw_dense_matrix(
     rows, columns = shape
     step = max(MIN_BLOCK_ROWS, _BLOCK_VALUES // columns)
     spans = [slice(first, min(first + step, rows)) for first in range(0, rows, step)]
-    with running(memory_limit) as runtime:
-        spool = Spool(dtype, runtime.budget.room // 4, (columns,))
+    with choose_runtime(memory_limit) as runtime:
+        spool = GrowingArray(dtype, runtime.budget.room_to_keep // 4, (columns,))
         for span, block in zip(spans, runtime.local.map(draw_rows, [(span,) for span in spans]), strict=True):
             spool.append(block)
-            report("rows simulated", span.stop, rows)
-        column_axis = axis(columns if column_labels is None else column_labels)
-        matrix = DenseMatrix(array=spool.finish(), rows=axis(rows), columns=column_axis)
+            report_progress("rows simulated", span.stop, rows)
+        column_axis = make_axis(columns if column_labels is None else column_labels)
+        matrix = DenseMatrix(array=spool.finish(), rows=make_axis(rows), columns=column_axis)
         return deliver_matrix(matrix, out, runtime.budget)

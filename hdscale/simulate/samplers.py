@@ -8,8 +8,8 @@ import scipy.sparse
 import xarray as xr
 
 from hdscale.errors import InputError
-from hdscale.inference.graph import unconnected, with_pairs
-from hdscale.inference.kernels.sampling import gibbs_sweeps, tree_draws
+from hdscale.inference.factor_graph import make_unconnected_graph, set_pair_factors
+from hdscale.inference.kernels.sampling import draw_from_forest, run_gibbs_sweeps
 from hdscale.inference.layout import as_forest
 from hdscale.inference.models import shape_of, unroll
 
@@ -53,13 +53,13 @@ def make_ising_sampler(couplings: scipy.sparse.csr_array, fields: np.ndarray, sw
     """
     upper = scipy.sparse.triu(couplings).tocoo()
     ends = np.column_stack([upper.row, upper.col]).astype(np.int64)
-    forest = as_forest(with_pairs(unconnected(np.full(len(fields), 2)), ends, np.zeros((2, 2))))
+    forest = as_forest(set_pair_factors(make_unconnected_graph(np.full(len(fields), 2)), ends, np.zeros((2, 2))))
     if forest is None:
         return partial(_draw_by_gibbs, couplings, fields, sweeps)
     # A root counts as its own parent, joined by an edge of no weight. Flipping the last bit gives an edge's other end.
     nodes = np.append(forest.roots, ends.ravel()[forest.upward ^ 1])
     parents = np.append(forest.roots, ends.ravel()[forest.upward])
-    weights = np.append(np.zeros(forest.trees), upper.data[forest.order])
+    weights = np.append(np.zeros(forest.tree_count), upper.data[forest.order])
     return partial(_draw_from_forest, nodes, parents, weights, fields)
 
 
@@ -68,7 +68,7 @@ def _draw_by_gibbs(
 ) -> np.ndarray:
     spins = 2 * generator.integers(2, size=(len(fields), count), dtype=np.int8) - 1
     seed = int(generator.integers(2**62))
-    gibbs_sweeps(couplings.indptr, couplings.indices, couplings.data, spins, sweeps, seed, fields)
+    run_gibbs_sweeps(couplings.indptr, couplings.indices, couplings.data, spins, sweeps, seed, fields)
     return spins
 
 
@@ -81,7 +81,7 @@ def _draw_from_forest(
     count: int,
 ) -> np.ndarray:
     spins = np.ones((len(fields), count), np.int8)
-    tree_draws(nodes, parents, weights, fields.copy(), spins, int(generator.integers(2**62)))
+    draw_from_forest(nodes, parents, weights, fields.copy(), spins, int(generator.integers(2**62)))
     return spins
 
 

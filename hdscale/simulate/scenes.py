@@ -4,10 +4,10 @@ import numpy as np
 
 from hdscale.declarations.shared import Size
 from hdscale.execution.budget import require_memory
-from hdscale.execution.running import running
+from hdscale.execution.running import choose_runtime
 from hdscale.simulate.options import StereoOptions
 from hdscale.simulate.output import Outputs, Simulation, deliver_matrix, draw_dense_matrix, label_states
-from hdscale.store.labels import axis
+from hdscale.store.labels import make_axis
 from hdscale.store.matrix import DenseMatrix
 
 _PICTURE_PIXEL_BYTES = 13
@@ -31,13 +31,13 @@ def simulate_stereo(options: StereoOptions, outputs: Outputs, memory_limit: Size
     views, disparity = _draw_views(options)
     pair = DenseMatrix(
         array=views.reshape(2, -1),
-        rows=axis(["left", "right"]),
-        columns=axis(height * width),
+        rows=make_axis(["left", "right"]),
+        columns=make_axis(height * width),
         dims=("view", "y", "x"),
         row_shape=shape,
     )
     states = draw_dense_matrix(disparity.__getitem__, shape, np.int16, out=outputs.states, memory_limit=memory_limit)
-    with running(memory_limit) as runtime:
+    with choose_runtime(memory_limit) as runtime:
         return Simulation(deliver_matrix(pair, outputs.data, runtime.local.budget), label_states(states))
 
 

@@ -3,18 +3,18 @@
 import numpy as np
 
 from hdscale.declarations.shared import Size
-from hdscale.execution.blocks import spans
-from hdscale.execution.progress import report
-from hdscale.execution.running import running
-from hdscale.inference.kernels.sampling import distinct_draws
+from hdscale.execution.blocks import split_rows
+from hdscale.execution.progress import report_progress
+from hdscale.execution.running import choose_runtime
+from hdscale.inference.kernels.sampling import draw_distinct_columns
 from hdscale.linalg.kernels.sweeps import pair_products
-from hdscale.linalg.runs import offsets
+from hdscale.linalg.segments import segment_offsets
 from hdscale.simulate.low_rank import draw_factors, require_factor_memory
 from hdscale.simulate.options import RatingsOptions
 from hdscale.simulate.output import Outputs, Simulation, deliver_matrix, deliver_truth
-from hdscale.store.labels import axis
+from hdscale.store.labels import make_axis
 from hdscale.store.matrix import Csr, SparseMatrix, as_scipy
-from hdscale.store.spool import Spool
+from hdscale.store.scratch_arrays import GrowingArray
 
 _MEAN_RATING = 3.5
 # The standard deviations of the low-rank part's entries and of the offsets.
@@ -33,18 +33,18 @@ def simulate_ratings(options: RatingsOptions, outputs: Outputs, memory_limit: Si
     # A row has an offset and counts. A column has an offset, a popularity and its places in the urn.
     require_factor_memory(shape, options.rank, memory_limit, row_bytes=48, column_bytes=32 + 4 * _URN_PLACES)
     model = _RatingModel(options)
-    with running(memory_limit) as runtime:
-        blocks = spans(offsets(model.counts), _BLOCK_ENTRIES, _BLOCK_ENTRIES, 1)
+    with choose_runtime(memory_limit) as runtime:
+        blocks = split_rows(segment_offsets(model.counts), _BLOCK_ENTRIES, _BLOCK_ENTRIES, 1)
         purpose = f"simulating the ratings of {options.rows:,} rows"
         runtime.local.budget.reserve(8 * options.rows, purpose)
-        runtime.local.fit_tasks(_ENTRY_BYTES * max(int(model.counts[rows].sum()) for rows in blocks), purpose)
-        training = _SparseRows(runtime.budget.room // 16)
-        held_out = _SparseRows(runtime.budget.room // 16)
+        runtime.local.make_room_for_tasks(_ENTRY_BYTES * max(int(model.counts[rows].sum()) for rows in blocks), purpose)
+        training = _SparseRows(runtime.budget.room_to_keep // 16)
+        held_out = _SparseRows(runtime.budget.room_to_keep // 16)
         drawn = runtime.local.map(model.draw_rows, [(rows,) for rows in blocks])
         for rows, (training_block, held_out_block) in zip(blocks, drawn, strict=True):
             training.append(training_block)
             held_out.append(held_out_block)
-            report("rows simulated", rows.stop, options.rows)
+            report_progress("rows simulated", rows.stop, options.rows)
         data = deliver_matrix(training.finish(shape), outputs.data, runtime.budget)
         held_out_data = deliver_matrix(held_out.finish(shape), outputs.held_out, runtime.budget)
     parameters = {
@@ -85,7 +85,7 @@ class _RatingModel:
         generator = np.random.default_rng([options.seed, 1, rows.start])
         indptr = np.append(0, np.cumsum(self.counts[rows]))
         block = Csr(indptr, np.empty(indptr[-1], np.int32), np.empty(0))
-        distinct_draws(indptr, self._urn, options.columns, int(generator.integers(2**62)), block.indices)
+        draw_distinct_columns(indptr, self._urn, options.columns, int(generator.integers(2**62)), block.indices)
         row = block.rows
         values = (
             _MEAN_RATING
@@ -125,9 +125,9 @@ class _SparseRows:
     """A sparse matrix that grows by blocks of rows. Each of its arrays moves to disk once it passes `room` bytes."""
 
     def __init__(self, room: int) -> None:
-        self._counts = Spool(np.int64, room)
-        self._indices = Spool(np.int32, room)
-        self._values = Spool(np.float32, room)
+        self._counts = GrowingArray(np.int64, room)
+        self._indices = GrowingArray(np.int32, room)
+        self._values = GrowingArray(np.float32, room)
 
     def append(self, block: Csr) -> None:
         self._counts.append(np.diff(block.indptr))
@@ -136,9 +136,9 @@ class _SparseRows:
 
     def finish(self, shape: tuple[int, int]) -> SparseMatrix:
         return SparseMatrix(
-            rows=axis(shape[0]),
-            columns=axis(shape[1]),
-            indptr=offsets(self._counts.finish()[:]),
+            rows=make_axis(shape[0]),
+            columns=make_axis(shape[1]),
+            indptr=segment_offsets(self._counts.finish()[:]),
             indices=self._indices.finish(),
             data=self._values.finish(),
             absent="missing",

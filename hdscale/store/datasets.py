@@ -8,7 +8,7 @@ import xarray as xr
 
 from hdscale import __version__
 from hdscale.declarations.results import ResultKind
-from hdscale.store.folder import FIRST_FORMAT
+from hdscale.store.format.opening import FIRST_FORMAT
 
 
 def build_result(

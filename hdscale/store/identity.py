@@ -7,19 +7,19 @@ import uuid
 from collections.abc import Sequence
 
 from hdscale.declarations.shared import Location
-from hdscale.execution.checkpoint import digest
-from hdscale.store.contents import Contents
-from hdscale.store.folder import attributes_of, is_appended
-from hdscale.store.listing import InputFile, input_files, stamps_under
-from hdscale.store.locations import is_web, reaching, resolved
+from hdscale.execution.checkpoint import hash_values
+from hdscale.store.appended.contents import Contents
+from hdscale.store.files.input_files import InputFile, list_source, stamp_files_under
+from hdscale.store.files.locations import is_web, resolve_location, translate_storage_errors
+from hdscale.store.format.opening import is_appended, read_attributes
 
 
-def identity(location: Location) -> str | None:
+def identify_data(location: Location) -> str | None:
     """Compute the identity of the data that would be read from an input. It is None if there are none."""
-    return files_identity(input_files(location))
+    return identify_files(list_source(location))
 
 
-def files_identity(files: Sequence[InputFile]) -> str | None:
+def identify_files(files: Sequence[InputFile]) -> str | None:
     """Compute the identity of the data in files that have been listed already."""
     if len(files) == 1 and files[0].is_store:
         return _identify_store(files[0].place)
@@ -27,29 +27,29 @@ def files_identity(files: Sequence[InputFile]) -> str | None:
         _identify_store(file.place) if file.is_store else (str(file.place), file.partition, _or_random(file.version))
         for file in files
     ]
-    return digest(marks) if marks else None
+    return hash_values(marks) if marks else None
 
 
-def whole_identity(location: Location) -> str | None:
+def identify_all_files(location: Location) -> str | None:
     """Compute the identity of all that a copy of a file, a folder or a store would take, whether data or not."""
-    if attributes := attributes_of(location):
-        return digest(attributes)
+    if attributes := read_attributes(location):
+        return hash_values(attributes)
     if is_web(location):
-        return identity(location)
-    with reaching(location):
-        folder = resolved(location)
+        return identify_data(location)
+    with translate_storage_errors(location):
+        folder = resolve_location(location)
         if not folder.is_dir():
-            return identity(location)
-        marks = [(name, _or_random(stamp.version)) for name, stamp in sorted(stamps_under(folder).items())]
-    return digest(str(folder), marks) if marks else None
+            return identify_data(location)
+        marks = [(name, _or_random(stamp.version)) for name, stamp in sorted(stamp_files_under(folder).items())]
+    return hash_values(str(folder), marks) if marks else None
 
 
 def _identify_store(location: Location) -> str | None:
     """An appended store is known by the parts that it shows, so that a note on one of them is no change of data."""
-    attributes = attributes_of(location)
+    attributes = read_attributes(location)
     if is_appended(attributes):
-        return digest([part.id for part in Contents.from_attributes(attributes).shown])
-    return digest(attributes) if attributes else whole_identity(location)
+        return hash_values([part.id for part in Contents.from_attributes(attributes).visible_parts])
+    return hash_values(attributes) if attributes else identify_all_files(location)
 
 
 def _or_random(version: str | None) -> str:

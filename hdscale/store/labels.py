@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hdscale.errors import InputError, listing
+from hdscale.errors import InputError, quote_some
 from hdscale.store.kernels.hashing import hash_texts
 
 # Anything of which pandas can make an index.
@@ -55,17 +55,17 @@ def _fit_int64(numbers: np.ndarray) -> bool:
     return bool(np.abs(numbers).max() <= 2**63 - 1)
 
 
-def axis(labels: LabelValues | int) -> pd.DataFrame:
+def make_axis(labels: LabelValues | int) -> pd.DataFrame:
     """Make the table of an axis, with no attributes yet, from its labels or its length."""
     return pd.DataFrame(index=pd.RangeIndex(labels) if isinstance(labels, int) else as_labels(labels))
 
 
-def attribute_name(text: object) -> str:
+def to_attribute_name(text: object) -> str:
     """Make a name that is safe as a Zarr key and in a list of coordinates."""
     return re.sub(r"\W+", "_", str(text)).strip("_") or "unnamed"
 
 
-def plain_values(values: pd.Index | pd.Series) -> np.ndarray:
+def to_plain_values(values: pd.Index | pd.Series) -> np.ndarray:
     """Keep numbers and times as they are, and make anything else `str` objects, with an empty one for missing."""
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biufM":
         return values.to_numpy()
@@ -73,7 +73,7 @@ def plain_values(values: pd.Index | pd.Series) -> np.ndarray:
     return objects if pd.api.types.infer_dtype(objects) == "string" else np.array(list(map(str, objects)), object)
 
 
-def joined(first: pd.Index, second: pd.Index) -> pd.Index:
+def concatenate_labels(first: pd.Index, second: pd.Index) -> pd.Index:
     """Put one set of labels after another, as text if they are of different kinds."""
     if not len(first) or not len(second):
         return first if len(first) else second
@@ -82,7 +82,7 @@ def joined(first: pd.Index, second: pd.Index) -> pd.Index:
     return as_labels(pa.chunked_array([to_text(first), to_text(second)]))
 
 
-def all_distinct(labels: pd.Index) -> bool:
+def are_distinct(labels: pd.Index) -> bool:
     """Whether no label repeats."""
     return _find_possible_repeats(labels).is_unique
 
@@ -92,17 +92,17 @@ def require_unique(labels: pd.Index, name: str) -> None:
     candidates = _find_possible_repeats(labels)
     if not candidates.is_unique:
         repeated = candidates[candidates.duplicated()].unique()
-        raise InputError(f"{name} labels must be distinct, but these repeat: {listing(repeated)}")
+        raise InputError(f"{name} labels must be distinct, but these repeat: {quote_some(repeated)}")
 
 
 def _find_possible_repeats(labels: pd.Index) -> pd.Index:
     """Of many texts, keep only those whose hashes repeat. To test them all, pandas would make an object of each."""
     if labels.dtype != TEXT or len(labels) <= FEW_LABELS:
         return labels
-    hashes = keys(labels)
+    hashes = hash_labels(labels)
     hashes.sort()
     shared = hashes[1:][hashes[1:] == hashes[:-1]]
-    return labels[np.isin(keys(labels), shared, kind="sort")] if len(shared) else labels[:0]
+    return labels[np.isin(hash_labels(labels), shared, kind="sort")] if len(shared) else labels[:0]
 
 
 def to_text(labels: pd.Index) -> pa.Array:
@@ -114,7 +114,7 @@ def to_text(labels: pd.Index) -> pa.Array:
     return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
 
 
-def text_labels(pieces: Iterable[pa.Array], count: int) -> pd.Index:
+def join_text_labels(pieces: Iterable[pa.Array], count: int) -> pd.Index:
     """Join Arrow arrays of UTF-8 with int64 offsets into `count` labels, holding only one piece at a time."""
     offsets = np.zeros(count + 1, np.int64)
     text = bytearray()
@@ -141,23 +141,23 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def keys(labels: pd.Index, salt: int = 0) -> np.ndarray:
+def hash_labels(labels: pd.Index, salt: int = 0) -> np.ndarray:
     """Compute a 64-bit hash of each label's text. Different salts give unrelated hashes."""
     hashes = np.empty(len(labels), np.uint64)
     for first in range(0, len(labels), _HASHED_AT_ONCE):
         piece = slice(first, first + _HASHED_AT_ONCE)
         hash_texts(*text_buffers(to_text(labels[piece])), hashes[piece])
         if salt:
-            hashes[piece] = salted(hashes[piece], salt)
+            hashes[piece] = rehash_with_salt(hashes[piece], salt)
     return hashes
 
 
-def salted(hashes: np.ndarray, salt: int) -> np.ndarray:
+def rehash_with_salt(hashes: np.ndarray, salt: int) -> np.ndarray:
     """Hash the hashes again with a salt, which makes them independent of those with any other salt."""
     return pd.util.hash_array(hashes ^ np.uint64(salt * 0x9E3779B97F4A7C15 % 2**64))
 
 
-def locate(labels: pd.Index, wanted: LabelValues) -> np.ndarray:
+def find_positions(labels: pd.Index, wanted: LabelValues) -> np.ndarray:
     """Find the position of each wanted id among the labels, or -1 if it is not there."""
     asked = as_labels(wanted)
     if asked.dtype.kind == labels.dtype.kind != "O" and labels.is_unique:
@@ -168,7 +168,7 @@ def locate(labels: pd.Index, wanted: LabelValues) -> np.ndarray:
     if groups <= 1:
         return _find_first_positions(known_text, asked_text)
     # Equal labels have equal hashes, so each group of hashes can be matched by itself.
-    known_group, asked_group = ((keys(side) % np.uint64(groups)).astype(np.uint16) for side in (labels, asked))
+    known_group, asked_group = ((hash_labels(side) % np.uint64(groups)).astype(np.uint16) for side in (labels, asked))
     found = np.empty(len(asked), np.int64)
     for group in range(groups):
         known = np.flatnonzero(known_group == group)

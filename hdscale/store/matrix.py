@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from hdscale.execution.blocks import spans
+from hdscale.execution.blocks import split_rows
 from hdscale.store.kernels.layout import row_major
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ class DenseMatrix(LabelledMatrix):
             self, rows=self.columns, columns=self.rows, transposed=not self.transposed, dims=DIMS, row_shape=()
         )
 
-    def raw(self) -> "DenseMatrix":
+    def keep_missing_code(self) -> "DenseMatrix":
         """The same matrix, loaded with its missing code left as a number and not turned into NaN."""
         return replace(self, missing_code=None)
 
@@ -131,7 +131,7 @@ class DenseMatrix(LabelledMatrix):
         if chunks is None or np.diff(edges).max() * width > 1.3 * most:
             # Any row will do for a cut, and a few thousand are enough to choose from.
             edges = _find_chunk_edges(max(1, min(most // width, height // 4096)), height)
-        between_edges = spans(edges * width, most, least, workers)
+        between_edges = split_rows(edges * width, most, least, workers)
         return [slice(int(edges[span.start]), int(edges[span.stop])) for span in between_edges]
 
 
@@ -178,11 +178,11 @@ class SparseMatrix(LabelledMatrix):
 
     def sparse_spans(self, most: int, least: int, workers: int, row_cost: int = 1) -> list[slice]:
         """Cut the rows into spans of about `least` to `most` entries, where each row counts as `row_cost` more."""
-        return spans(self.indptr, most, least, workers, row_cost)
+        return split_rows(self.indptr, most, least, workers, row_cost)
 
     def dense_spans(self, most: int, least: int, workers: int) -> list[slice]:
         """Cut the rows into spans of about `least` to `most` cells."""
-        return spans(np.broadcast_to(0, self.indptr.shape), most, least, workers, row_cost=self.shape[1])
+        return split_rows(np.broadcast_to(0, self.indptr.shape), most, least, workers, row_cost=self.shape[1])
 
 
 Matrix = DenseMatrix | SparseMatrix

@@ -14,12 +14,12 @@ from numpy.typing import DTypeLike
 from hdscale.declarations.shared import Location
 from hdscale.errors import InputError
 from hdscale.execution.budget import Budget
-from hdscale.store.arrays import StoredArray, require_room_for_labels, storable_times, without_encoding
-from hdscale.store.folder import Folder, attributes_of, check_format, is_sealed
-from hdscale.store.labels import TEXT, plain_values
-from hdscale.store.locations import is_web, reaching, read_file, resolved
+from hdscale.store.files.locations import is_web, read_file, resolve_location, translate_storage_errors
+from hdscale.store.format.opening import Store, check_format, is_sealed, read_attributes
+from hdscale.store.format.stored_arrays import StoredArray, require_room_for_labels, to_storable_times, without_encoding
+from hdscale.store.format.writing import build_store
+from hdscale.store.labels import TEXT, to_plain_values
 from hdscale.store.matrix import Sliceable
-from hdscale.store.writing import build_store
 
 if TYPE_CHECKING:
     import dask.array
@@ -29,26 +29,26 @@ _CHUNK_CELLS = 2**22
 _EAGER_BYTES = 2**24
 
 
-def axis_coords(frame: pd.DataFrame, dim: str, prefix: str | None = None) -> dict[str, Any]:
+def make_axis_coords(frame: pd.DataFrame, dim: str, prefix: str | None = None) -> dict[str, Any]:
     """Make coordinates of an axis's labels, and of each of its attributes under the name `<prefix><attribute>`.
 
     The prefix is `<dim>_` unless another is given.
     """
     prefix = f"{dim}_" if prefix is None else prefix
-    coords = {f"{prefix}{name}": (dim, plain_values(frame[name])) for name in frame}
+    coords = {f"{prefix}{name}": (dim, to_plain_values(frame[name])) for name in frame}
     return {dim: (dim, frame.index)} | coords
 
 
-def lazy(array: Sliceable, eager_bytes: int = _EAGER_BYTES) -> "np.ndarray | dask.array.Array":
+def to_numpy_or_dask(array: Sliceable, eager_bytes: int = _EAGER_BYTES) -> "np.ndarray | dask.array.Array":
     """Make an array fit for xarray: a NumPy array if it is one, is small or holds text, and otherwise a Dask array."""
     if isinstance(array, np.ndarray):
         return array
     if math.prod(array.shape) * array.dtype.itemsize <= eager_bytes or array.dtype == object:
         return array[:]
-    return by_rows(partial(_read_rows, array), array.shape, array.dtype)
+    return make_dask_array(partial(_read_rows, array), array.shape, array.dtype)
 
 
-def by_rows(
+def make_dask_array(
     read: Callable[[slice], object], shape: tuple[int, ...], dtype: DTypeLike, step: int = 0, meta: object = None
 ) -> "dask.array.Array":
     """Make a Dask array in chunks of `step` whole rows, each of which is `read(rows)`.
@@ -74,7 +74,11 @@ def make_lazy_coords(axes: Mapping[str, StoredArray], sizes: Mapping[Hashable, i
     coords = {}
     for dim, array in axes.items():
         shape = (sizes.get(dim, len(array)),)
-        coords[dim] = (dim, by_rows(partial(_read_rows, array), shape, array.dtype, array.chunks[0]), array.attrs)
+        coords[dim] = (
+            dim,
+            make_dask_array(partial(_read_rows, array), shape, array.dtype, array.chunks[0]),
+            array.attrs,
+        )
     return xr.Coordinates(coords, indexes={})
 
 
@@ -106,7 +110,7 @@ def read_result(path: Location, *, lazy_labels: bool = False, budget: Budget | N
     """
     if _is_saved_by_xarray(path):
         return _read_xarray_copy(path)
-    store = Folder(path)
+    store = Store(path)
     if store.attrs["kind"] == "matrix":
         raise InputError(f"{path} is a matrix, not a result; open it with open_matrix")
     other_coords = store.attrs.pop("coordinates", "").split()
@@ -114,7 +118,9 @@ def read_result(path: Location, *, lazy_labels: bool = False, budget: Budget | N
     require_room_for_labels(axes.values(), budget)
     unread = {name: array for name, array in axes.items() if lazy_labels and array.has_many_labels}
     variables = {
-        name: (array.dims, lazy(array), array.attrs) for name, array in store.arrays.items() if name not in axes
+        name: (array.dims, to_numpy_or_dask(array), array.attrs)
+        for name, array in store.arrays.items()
+        if name not in axes
     }
     coords = {
         name: (name, array.read_labels() if array.dtype == object else array[:], array.attrs)
@@ -129,15 +135,15 @@ def _is_saved_by_xarray(path: Location) -> bool:
     """A copy that was saved with `to_zarr` has hdscale's attributes but none of its checksums."""
     if is_web(path):
         return False
-    if attributes := attributes_of(path):
+    if attributes := read_attributes(path):
         return not is_sealed(attributes)
     # Version 2 of Zarr's format keeps attributes in a file of their own.
-    return b'"hdscale_format"' in (read_file(resolved(path), ".zattrs") or b"")
+    return b'"hdscale_format"' in (read_file(resolve_location(path), ".zattrs") or b"")
 
 
 def _read_xarray_copy(path: Location) -> xr.Dataset:
-    place = resolved(path)
-    with reaching(place):
+    place = resolve_location(path)
+    with translate_storage_errors(place):
         # This takes the coarsest unit that holds the times, since nanoseconds reach only from 1678 to 2262.
         times = xr.coders.CFDatetimeCoder(time_unit="s")
         copy = xr.open_zarr(str(place), consolidated=False, decode_times=times, decode_timedelta=False)
@@ -147,7 +153,7 @@ def _read_xarray_copy(path: Location) -> xr.Dataset:
         if variable.dtype.kind in "OUT":
             data = variable.values.astype(object)
         elif variable.dtype.kind == "M":
-            data = storable_times(variable.values)
+            data = to_storable_times(variable.values)
         else:
             data = variable.data if variable.nbytes > _EAGER_BYTES else variable.values
         variables[name] = (variable.dims, data, without_encoding(variable.attrs, variable.dtype))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hdscale.store.kernels.layout import counting_order, keep_latest
-from hdscale.store.spool import Spool
+from hdscale.store.scratch_arrays import GrowingArray
 
 _NO_TIMES = np.zeros(0)
 
@@ -57,7 +57,9 @@ def _take_in_order(order: np.ndarray, starts: np.ndarray, arrays: list[np.ndarra
     return SortedRun(np.diff(starts), [array.take(order) for array in arrays])
 
 
-def append_runs(spans: Sequence[slice], runs: Iterable[SortedRun], indptr: np.ndarray, spools: Sequence[Spool]) -> None:
+def append_runs(
+    spans: Sequence[slice], runs: Iterable[SortedRun], indptr: np.ndarray, spools: Sequence[GrowingArray]
+) -> None:
     """Append each run's arrays to the spools, and set its rows' pointers. Those of all earlier rows must be set."""
     for span, run in zip(spans, runs, strict=True):
         indptr[span.start + 1 : span.stop + 1] = indptr[span.start] + np.cumsum(run.row_sizes)

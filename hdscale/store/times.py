@@ -18,7 +18,7 @@ _DATE_FORMATS = {14: "%Y%m%d%H%M%S", 12: "%Y%m%d%H%M", 8: "%Y%m%d"}
 _SAMPLE_SIZE = 1000
 
 
-def date_digits(numbers: np.ndarray) -> int:
+def count_date_digits(numbers: np.ndarray) -> int:
     """Find how many digits the dates among these numbers have, or 0 if the first numbers are not all likely times."""
     sample = numbers[~np.isnan(numbers)][:_SAMPLE_SIZE]
     if not len(sample):
@@ -26,21 +26,21 @@ def date_digits(numbers: np.ndarray) -> int:
     for digits in _DATE_FORMATS:
         # The longer forms could also be milliseconds, so nothing else may stand among them.
         if digits == 8 or _could_be_dates(sample, digits).all():
-            seconds = in_seconds(sample, digits)
+            seconds = numbers_to_seconds(sample, digits)
             is_valid_date = _could_be_dates(sample, digits) & ~np.isnan(seconds)
             if (is_valid_date | _are_likely(seconds)).all():
                 return digits
     return 0
 
 
-def in_seconds(numbers: np.ndarray, digits: int) -> np.ndarray:
+def numbers_to_seconds(numbers: np.ndarray, digits: int) -> np.ndarray:
     """Convert counts since 1970, whose size shows their unit, and dates of so many `digits` to seconds.
 
     An impossible date becomes NaN. If `digits` is 0, no number is taken for a date.
     """
     seconds = numbers
     if (np.abs(numbers) >= _UNIT_STARTS[0]).any():
-        seconds = numbers / np.array([1, 1e3, 1e6, 1e9])[unit_of(numbers)]
+        seconds = numbers / np.array([1, 1e3, 1e6, 1e9])[guess_time_unit(numbers)]
     if not digits:
         return seconds
     is_date = _could_be_dates(numbers, digits)
@@ -49,7 +49,7 @@ def in_seconds(numbers: np.ndarray, digits: int) -> np.ndarray:
         written = [f"{number:.15g}" for number in distinct]
         dates = pd.to_datetime(written, format=_DATE_FORMATS[digits], errors="coerce").to_numpy()
         seconds = seconds.copy()
-        seconds[is_date] = since_1970(dates)[positions]
+        seconds[is_date] = datetimes_to_seconds(dates)[positions]
     return seconds
 
 
@@ -61,12 +61,12 @@ def _are_likely(seconds: np.ndarray) -> np.ndarray:
     return (seconds > LIKELY_SECONDS[0]) & (seconds < LIKELY_SECONDS[1])
 
 
-def unit_of(counts: ArrayLike) -> np.ndarray:
+def guess_time_unit(counts: ArrayLike) -> np.ndarray:
     """Guess the unit of counts since 1970: 0 for seconds, 1 for milliseconds, 2 for micro- and 3 for nanoseconds."""
     return np.searchsorted(_UNIT_STARTS, np.abs(counts), "right")
 
 
-def since_1970(times: np.ndarray) -> np.ndarray:
+def datetimes_to_seconds(times: np.ndarray) -> np.ndarray:
     """Convert `datetime64` values to seconds since 1970."""
     return (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
 
@@ -83,5 +83,5 @@ class TimesInSeconds:
 
     def __getitem__(self, span: slice) -> np.ndarray:
         if self._digits is None:
-            self._digits = date_digits(self._stored[:_SAMPLE_SIZE])
-        return in_seconds(self._stored[span], self._digits)
+            self._digits = count_date_digits(self._stored[:_SAMPLE_SIZE])
+        return numbers_to_seconds(self._stored[span], self._digits)

@@ -164,7 +164,7 @@ def test_tables_that_are_not_ratings_are_refused():
 
 def test_row_pointers_past_two_to_the_31():
     """A matrix of 3 billion entries that are made only when read; its last rows must load and be cut evenly."""
-    from hdscale.store.labels import axis
+    from hdscale.store.labels import make_axis
     from hdscale.store.matrix import SparseMatrix
 
     class Repeating:
@@ -175,7 +175,12 @@ def test_row_pointers_past_two_to_the_31():
 
     indptr = 3000 * np.arange(10**6 + 1)
     matrix = SparseMatrix(
-        rows=axis(10**6), columns=axis(3000), indptr=indptr, indices=Repeating(), data=Repeating(), absent="missing"
+        rows=make_axis(10**6),
+        columns=make_axis(3000),
+        indptr=indptr,
+        indices=Repeating(),
+        data=Repeating(),
+        absent="missing",
     )
     cuts = matrix.sparse_spans(2**20, 1, 2)
     block = matrix.sparse(cuts[-1])()

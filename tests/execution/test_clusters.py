@@ -14,9 +14,9 @@ import yaml
 from distributed import Client, Security
 
 import hdscale
-from hdscale.execution.clusters import connected, kubernetes, read_config
+from hdscale.execution.clusters import connect_to_cluster, kubernetes, read_config
 from hdscale.execution.clusters.config import make_security, make_tls_keys
-from hdscale.execution.executor import allotted_cpus
+from hdscale.execution.runtime import allotted_cpus
 from tests.fits import FITS, assert_same_fit, at_event
 
 CONFIGS = Path(__file__).parents[2] / "cluster_configs"
@@ -40,7 +40,7 @@ def cluster():
 
 @pytest.fixture
 def client(problems, cluster):
-    with connected(cluster[0]) as client, dask.config.set({"hdscale.checkpoint-interval": 0}):
+    with connect_to_cluster(cluster[0]) as client, dask.config.set({"hdscale.checkpoint-interval": 0}):
         client.wait_for_workers(2, timeout=120)
         yield client
 
@@ -56,7 +56,7 @@ def test_a_separate_scheduler_gives_the_single_machine_answer(problems, client, 
 
 def test_the_scheduler_forgets_each_pass(problems, client):
     counts = []
-    with hdscale.execution.progress.listening(
+    with hdscale.execution.progress.listen_to_progress(
         lambda _: counts.append(client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
     ):
         problems["completion"][0]()
@@ -77,7 +77,7 @@ def test_a_cluster_with_no_worker_times_out(tmp_path):
     with services.scheduler() as address:
         (tmp_path / "c.yaml").write_text(f"kind: scheduler\naddress: {address}\nworker_timeout: 0.5")
         with pytest.raises(hdscale.HdscaleError, match=r"no Dask worker joined .* 0\.5 seconds"):
-            ExitStack().enter_context(connected(tmp_path / "c.yaml"))
+            ExitStack().enter_context(connect_to_cluster(tmp_path / "c.yaml"))
 
 
 @pytest.mark.parametrize("target", ["address: tcp://127.0.0.1:{port}", "scheduler_file: {folder}/absent.json"])
@@ -85,7 +85,7 @@ def test_an_absent_scheduler_times_out(tmp_path, target):
     line = target.format(port=services.free_port(), folder=tmp_path)
     (tmp_path / "c.yaml").write_text(f"kind: scheduler\ntimeout: 0.3\n{line}")
     with pytest.raises(hdscale.HdscaleError, match="cannot be reached"):
-        ExitStack().enter_context(connected(tmp_path / "c.yaml"))
+        ExitStack().enter_context(connect_to_cluster(tmp_path / "c.yaml"))
 
 
 def listening_on(processes):
@@ -93,7 +93,7 @@ def listening_on(processes):
 
 
 def test_a_local_cluster_listens_on_loopback_and_is_closed():
-    with connected(CONFIGS / "local.yaml") as client:
+    with connect_to_cluster(CONFIGS / "local.yaml") as client:
         workers = [psutil.Process(pid) for pid in client.run(os.getpid).values()]
         assert len(workers) == 2
         assert listening_on([psutil.Process(), *workers]) == {"127.0.0.1"}
@@ -178,7 +178,7 @@ def test_slurm_gives_the_single_machine_answer_with_a_job_cancelled_midway(probl
         return subprocess.check_output(["squeue", "-h", "-n", "hdscale", "-t", "R,PD", "-o", "%i"], text=True).split()
 
     cancelled = []
-    with connected("c.yaml") as client, dask.config.set({"hdscale.checkpoint-interval": 0}):
+    with connect_to_cluster("c.yaml") as client, dask.config.set({"hdscale.checkpoint-interval": 0}):
         for name, (run, expected) in problems.items():
             client.wait_for_workers(2, timeout=180)
             assert all(address.startswith("tls://") for address in client.nthreads())
@@ -196,4 +196,4 @@ def test_slurm_gives_the_single_machine_answer_with_a_job_cancelled_midway(probl
     assert not jobs()
     Path("c.yaml").write_text(f"kind: slurm\nworkers: 1\nmemory: 1GiB\nhost: {host}\nqueue: no-such-partition")
     with pytest.raises(hdscale.HdscaleError, match="invalid partition"):
-        ExitStack().enter_context(connected("c.yaml"))
+        ExitStack().enter_context(connect_to_cluster("c.yaml"))

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from hdscale.execution.clusters import connected
-from hdscale.execution.executor import allotted_cpus, thread_pools
-from hdscale.execution.running import running
+from hdscale.execution.clusters import connect_to_cluster
+from hdscale.execution.running import choose_runtime
+from hdscale.execution.runtime import allotted_cpus, thread_pools
 
 
 def blas_threads():
@@ -23,7 +23,7 @@ def test_arrow_and_blosc_get_their_threads_back():
     pa.set_cpu_count(many)
     numcodecs.blosc.set_nthreads(many)
     try:
-        with running():
+        with choose_runtime():
             assert pa.cpu_count() == numcodecs.blosc.get_nthreads() == allotted_cpus()
         assert pa.cpu_count() == numcodecs.blosc.get_nthreads() == many
     finally:
@@ -35,7 +35,7 @@ def test_jobs_that_overlap_keep_one_blas_thread_until_the_last_has_ended():
     before = blas_threads()
     if before == {1}:
         pytest.skip("BLAS has one thread anyway")
-    first, second = running(), running()
+    first, second = choose_runtime(), choose_runtime()
     with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
         one.submit(first.__enter__).result()
         other.submit(second.__enter__).result()
@@ -63,9 +63,9 @@ def test_workers_get_their_blas_threads_back_and_the_environment_is_kept(tmp_pat
         setter.start()
         setter.join()
 
-    with connected(tmp_path / "local.yaml") as client:
+    with connect_to_cluster(tmp_path / "local.yaml") as client:
         client.run(allow_three)
-        with running() as runtime:
+        with choose_runtime() as runtime:
             assert list(runtime.map(threads, [()] * 8)) == [{1}] * 8
         assert client.submit(threads).result() == {3}
     # Dask keeps a mark of its own there, which only sets the titles of its processes.

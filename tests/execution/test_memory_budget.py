@@ -9,12 +9,12 @@ import pytest
 import scipy.sparse
 
 import hdscale
-from hdscale.execution import executor
-from hdscale.execution.budget import MIB, Budget, resident
-from hdscale.execution.executor import Runtime
+from hdscale.execution import runtime as executor
+from hdscale.execution.budget import MIB, Budget, resident_bytes
+from hdscale.execution.runtime import Runtime
 from hdscale.graph.weighting import Bootstrap, Rows
-from hdscale.store.entries import BATCH, Batch, Entries, batches
-from hdscale.store.labels import axis, keys, salted
+from hdscale.store.external_sort import BATCH_ENTRIES, Batch, EntrySorter, iter_batches
+from hdscale.store.labels import hash_labels, make_axis, rehash_with_salt
 from hdscale.store.matrix import SparseMatrix
 
 
@@ -42,29 +42,29 @@ def table(rows):
 
 
 def sorted_entries(rows, columns, shape, places=None):
-    entries = Entries(Runtime())
+    entries = EntrySorter(Runtime())
     for first in range(0, len(rows), 2**16):
         part = slice(first, first + 2**16)
         entries.add(Batch(rows[part], columns[part], np.ones(len(rows[part]), np.float32)))
-    return entries.matrix(axis(shape[0]), axis(shape[1]), "missing", places)
+    return entries.sort_into_matrix(make_axis(shape[0]), make_axis(shape[1]), "missing", places)
 
 
 def test_a_job_is_refused_when_reading_has_used_the_memory(monkeypatch):
     monkeypatch.setattr(executor, "resident", lambda: 200 * MIB)
     runtime = Runtime("1GiB")
     monkeypatch.setattr(executor, "resident", lambda: 850 * MIB)
-    runtime.recount()
+    runtime.remeasure_memory()
     assert runtime.budget.free < (1024 - 850 - 64) * MIB
     monkeypatch.setattr(executor, "resident", lambda: 1000 * MIB)
     with pytest.raises(hdscale.InputError, match=r"left 800.00 MiB in memory.*needs at least 88.00 MiB more"):
-        runtime.recount()
+        runtime.remeasure_memory()
 
 
 def test_reservations_add_up():
     budget = Budget(100 * MIB, 2)
     budget.reserve(40 * MIB, "the first array")
     budget.reserve(40 * MIB, "the second array")
-    assert budget.room + 2 * budget.per_task <= 20 * MIB
+    assert budget.room_to_keep + 2 * budget.per_task <= 20 * MIB
     with pytest.raises(hdscale.InputError, match="the third array needs"):
         budget.reserve(40 * MIB, "the third array")
 
@@ -93,23 +93,23 @@ def test_positions_that_share_a_row_are_all_counted():
 
 
 def test_a_long_row_is_split_between_batches():
-    indptr = np.array([0, 1, 1, 2 * BATCH + 5, 2 * BATCH + 7])
+    indptr = np.array([0, 1, 1, 2 * BATCH_ENTRIES + 5, 2 * BATCH_ENTRIES + 7])
     indices = np.arange(indptr[-1], dtype=np.int32)
     matrix = SparseMatrix(
-        rows=axis(4), columns=axis(len(indices)), indptr=indptr, indices=indices, data=indices, absent="zero"
+        rows=make_axis(4), columns=make_axis(len(indices)), indptr=indptr, indices=indices, data=indices, absent="zero"
     )
-    parts = list(batches(matrix))
-    assert max(len(part.rows) for part in parts) <= BATCH
+    parts = list(iter_batches(matrix))
+    assert max(len(part.rows) for part in parts) <= BATCH_ENTRIES
     assert np.array_equal(np.concatenate([part.rows for part in parts]), np.repeat(np.arange(4), np.diff(indptr)))
     assert np.array_equal(np.concatenate([part.columns for part in parts]), indices)
 
 
 def test_a_bootstrap_of_many_rows_draws_the_same_rows_in_less_memory(within):
     count = 1_500_000
-    rows = Rows(keys(axis(count).index), None, None, seed=0)
+    rows = Rows(hash_labels(make_axis(count).index), None, None, seed=0)
     with within(16 * count):
         _, repeats = Bootstrap(3)(rows)
-    order = np.argsort(salted(rows.keys, 1 + 2**22), kind="stable")
+    order = np.argsort(rehash_with_salt(rows.keys, 1 + 2**22), kind="stable")
     drawn = np.random.default_rng([0, 3]).integers(count, size=count)
     assert np.array_equal(repeats, np.bincount(order[drawn], minlength=count))
 
@@ -150,4 +150,4 @@ def test_blocks_of_short_rows_leave_room_for_the_rows_state(within):
 
 def test_a_simulation_is_refused_before_it_allocates(within):
     with within(8 * MIB), pytest.raises(hdscale.InputError, match=r"simulating 1,000 x 2,000,000 .* needs"):
-        hdscale.simulate.ratings(1000, 2 * 10**6, 10_000, memory_limit=resident() + 300 * MIB)
+        hdscale.simulate.ratings(1000, 2 * 10**6, 10_000, memory_limit=resident_bytes() + 300 * MIB)

@@ -12,15 +12,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hdscale
-from hdscale.execution.blocks import Blocks, State, map_leaves, spans
-from hdscale.execution.progress import listening
-from hdscale.execution.running import running
+from hdscale.execution.blocks import Blocks, BlockStates, map_leaves, split_rows
+from hdscale.execution.progress import listen_to_progress
+from hdscale.execution.running import choose_runtime
 from hdscale.jit.vectors import ALIGNMENT, LANES, aligned_zeros
 
 
 @given(st.lists(st.integers(0, 50), min_size=1, max_size=200), st.integers(1, 500), st.integers(1, 5))
 def test_spans_cover_every_row_once_within_the_limit(sizes, most, workers):
-    cuts = spans(np.append(0, np.cumsum(sizes)), most, 1, workers)
+    cuts = split_rows(np.append(0, np.cumsum(sizes)), most, 1, workers)
     assert [row for span in cuts for row in range(span.start, span.stop)] == list(range(len(sizes)))
     assert max(sum(sizes[span]) for span in cuts) <= most + max(sizes)
 
@@ -33,7 +33,7 @@ def test_blocks_load_once_only_if_they_fit_and_state_can_spill(tmp_path, size, l
         loaded.append(value)
         return value
 
-    with dask.config.set({"temporary-directory": str(tmp_path), "num_workers": 2}), running() as runtime:
+    with dask.config.set({"temporary-directory": str(tmp_path), "num_workers": 2}), choose_runtime() as runtime:
         blocks = Blocks(runtime, [(slice(value, value + 1), partial(load, value)) for value in range(6)], size)
         state, total = blocks.update(lambda block, _, power: (block**power, (block, [block])), None, 2, spill=True)
         assert (total[0], sorted(total[1]), len(list(tmp_path.glob("*/tmp*")))) == (15, list(range(6)), 6)
@@ -50,16 +50,16 @@ def test_a_worker_realigns_padded_arrays_inside_tuples():
 
     shifted = aligned_zeros((1 + 6 * LANES,), np.float32)[1:]
     shifted[:] = np.arange(6 * LANES)
-    sent = State((shifted.reshape(6, LANES), shifted.reshape(2, 3, LANES), shifted.reshape(-1, 3), None))
+    sent = BlockStates((shifted.reshape(6, LANES), shifted.reshape(2, 3, LANES), shifted.reshape(-1, 3), None))
     received = map_leaves(_realign, sent)
-    assert isinstance(received, State)
+    assert isinstance(received, BlockStates)
     assert [array.ctypes.data % ALIGNMENT for array in received.groups[:3]] == [0, 0, 4]
     assert all(map(np.array_equal, sent.groups, received.groups))
 
 
 def test_progress_reaches_a_listener():
     events = []
-    with listening(events.append):
+    with listen_to_progress(events.append):
         hdscale.select_graph(hdscale.simulate.ising().data, bootstrap=3)
     assert [(event.done, event.total) for event in events if event.stage == "bootstrap samples"] == [
         (1, 3),

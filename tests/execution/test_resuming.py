@@ -13,7 +13,7 @@ import hdscale
 from hdscale.execution import checkpoint
 from hdscale.execution.checkpoint import Checkpoint
 from hdscale.execution.journal import Resumable
-from hdscale.execution.progress import listening
+from hdscale.execution.progress import listen_to_progress
 from hdscale.store import blocks
 from tests.fits import assert_same_fit, at_event, interrupt
 from tests.references import holey
@@ -45,7 +45,7 @@ EARLIER = []
 
 @pytest.fixture(autouse=True, scope="module")
 def earlier_model():
-    with listening(lambda _: None):
+    with listen_to_progress(lambda _: None):
         EARLIER[:] = [hdscale.complete(holey(90, 70), penalty=6)]
 
 
@@ -68,7 +68,7 @@ def solver_calls(monkeypatch):
 
 def count_events(fit):
     events = []
-    with listening(events.append):
+    with listen_to_progress(events.append):
         return fit(), len(events)
 
 
@@ -114,7 +114,7 @@ def test_an_svd_resumes_from_its_best_vectors(tmp_path):
     with pytest.raises(KeyboardInterrupt), at_event(6, interrupt):
         hdscale.partial_svd(table, 5, out=tmp_path / "s.zarr")
     events = []
-    with listening(events.append):
+    with listen_to_progress(events.append):
         fit = hdscale.partial_svd(table, 5, out=tmp_path / "s.zarr")
     assert events[0].done == 7
     np.testing.assert_allclose(fit["s"], np.linalg.svd(table, compute_uv=False)[:5], rtol=1e-6)
@@ -157,7 +157,7 @@ def test_a_damaged_checkpoint_is_ignored(tmp_path, caplog, damage):
 
 
 def test_a_checkpoint_cannot_name_code_to_run(tmp_path):
-    slot = Checkpoint(tmp_path).within("x")
+    slot = Checkpoint(tmp_path).slot_for("x")
     slot.offer(lambda: [("value", 1)], now=True)
     with zipfile.ZipFile(next(tmp_path.iterdir()), "w") as archive:
         archive.writestr("value", pickle.dumps(print))
@@ -183,7 +183,11 @@ def test_a_stream_resumes_up_to_its_first_damaged_piece(tmp_path, monkeypatch):
         starts.append(done)
         return range(done, 9)
 
-    assert list(Checkpoint(tmp_path).resumed(produce)) == list(range(9))
-    Checkpoint(tmp_path).within(6).remove()
-    assert list(Checkpoint(tmp_path).resumed(produce)) == list(Checkpoint(tmp_path).resumed(produce)) == list(range(9))
+    assert list(Checkpoint(tmp_path).resume_sequence(produce)) == list(range(9))
+    Checkpoint(tmp_path).slot_for(6).remove()
+    assert (
+        list(Checkpoint(tmp_path).resume_sequence(produce))
+        == list(Checkpoint(tmp_path).resume_sequence(produce))
+        == list(range(9))
+    )
     assert starts == [0, 6, 9]

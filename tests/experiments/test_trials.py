@@ -12,8 +12,8 @@ from scipy.stats import binomtest
 import hdscale
 from hdscale.declarations.results import ResultKind, Variable
 from hdscale.execution import progress
-from hdscale.execution.executor import Runtime
 from hdscale.execution.running import within_task
+from hdscale.execution.runtime import Runtime
 from hdscale.experiments import curves
 from hdscale.experiments.fits import low_rank_matrix
 from hdscale.experiments.theory.noisy_completion import draw_unit_matrix, observe_entries
@@ -41,7 +41,7 @@ def test_fits_within_a_task_are_the_same_but_start_no_tasks_and_show_no_progress
 
     outside = fit_each()
     monkeypatch.setattr(dask.threaded, "get", lambda *_, **__: pytest.fail("a fit started tasks of its own"))
-    with progress.listening(lambda _: pytest.fail("a fit showed its progress")), within_task(2**28):
+    with progress.listen_to_progress(lambda _: pytest.fail("a fit showed its progress")), within_task(2**28):
         for inside, expected in zip(fit_each(), outside, strict=True):
             np.testing.assert_allclose(inside, expected, atol=1e-4)
 

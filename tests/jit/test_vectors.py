@@ -17,13 +17,13 @@ from hdscale.jit.vectors import (
     ALIGNMENT,
     LANES,
     any_lane,
+    copy_padded,
     get_lane,
-    in_lanes,
     load,
     maximum,
     splat,
     store,
-    total,
+    sum_lanes,
     transpose_square,
     where,
 )
@@ -89,7 +89,7 @@ def test_exp_and_log_are_accurate_down_to_the_cutoff(dtype, cases, rtol, data):
 def triple_in_place(array, index, lane):
     vector = load(array, index)
     store(array, index, vector * splat(array, 3))
-    return total(vector), get_lane(vector, lane)
+    return sum_lanes(vector), get_lane(vector, lane)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -137,11 +137,11 @@ def test_a_square_is_transposed():
 
 def test_vectors_of_two_dtypes_do_not_mix():
     with pytest.raises(TypingError):
-        compile_uncached(lambda a, b: total(load(a, 0) + load(b, 0)))(np.ones(LANES), np.ones(LANES, np.float32))
+        compile_uncached(lambda a, b: sum_lanes(load(a, 0) + load(b, 0)))(np.ones(LANES), np.ones(LANES, np.float32))
 
 
 @given(st.sampled_from(FLOATS), st.integers(1, 5), st.integers(1, 40))
 def test_a_padded_copy_is_aligned_and_ends_in_zeros(dtype, rows, columns):
-    copy = in_lanes(np.ones((rows, columns)), dtype)
+    copy = copy_padded(np.ones((rows, columns)), dtype)
     assert copy.ctypes.data % ALIGNMENT == 0
     assert np.array_equal(copy, np.pad(np.ones((rows, columns)), ((0, 0), (0, -columns % LANES))))

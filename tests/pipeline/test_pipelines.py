@@ -15,7 +15,7 @@ from click.testing import CliRunner
 import hdscale
 from hdscale.cli import main
 from hdscale.pipeline import steps
-from hdscale.store.locks import locked
+from hdscale.store.files.locks import hold_lock
 from tests.fits import assert_same_fit, at_event, interrupt
 
 ROOT = Path(__file__).parents[2]
@@ -241,7 +241,7 @@ def test_a_pipeline_replaces_only_its_own_files():
 def test_an_overlapping_run_is_refused():
     Path("p.yaml").write_text(STEPS)
     Path("p.state").mkdir()
-    with locked(Path("p.state/hdscale.lock"), "it"):
+    with hold_lock(Path("p.state/hdscale.lock"), "it"):
         assert "another run" in command("run p.yaml", 4).stderr
     assert not Path("r.zarr").exists()
 

@@ -15,7 +15,7 @@ import scipy.io
 import scipy.sparse
 
 import hdscale
-from hdscale.execution.executor import Runtime
+from hdscale.execution.runtime import Runtime
 from hdscale.readers.formats import text_stream
 from hdscale.readers.options import RATINGS, ReadOptions
 from hdscale.readers.source import as_matrix

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import hdscale
-from hdscale.execution.executor import Runtime
+from hdscale.execution.runtime import Runtime
 from hdscale.readers.formats import delimited, text_stream
 from hdscale.readers.layouts import row_labels
 from hdscale.readers.options import ReadOptions

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hdscale.store.entries import batches
+from hdscale.store.external_sort import iter_batches
 from tests.inputs import assert_same, matrix_of, table_of
 
 
@@ -19,7 +19,7 @@ def entries_of(matrix):
     rows, columns = matrix.rows.index, matrix.columns.index
     return {
         (row_id, column_id): value
-        for row, column, values, _ in batches(matrix)
+        for row, column, values, _ in iter_batches(matrix)
         for row_id, column_id, value in zip(rows[row], columns[column], values, strict=True)
     }
 

@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 
 import hdscale
-from hdscale.execution.progress import listening
+from hdscale.execution.progress import listen_to_progress
 from hdscale.readers.formats import delimited, text_stream
 from tests.fits import at_event, interrupt
 
@@ -86,6 +86,6 @@ def test_a_dense_store_goes_on_from_the_last_rows_written(tmp_path, changed):
     if changed:
         np.save(source, frames := frames + 1)
     events = []
-    with listening(events.append):
+    with listen_to_progress(events.append):
         np.testing.assert_array_equal(hdscale.ingest(source, out), frames)
     assert (events[0].done > 320) != changed

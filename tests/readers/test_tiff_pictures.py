@@ -6,7 +6,7 @@ import tifffile
 from PIL import Image
 
 import hdscale
-from hdscale.store.locations import located
+from hdscale.store.files.locations import parse_location
 from tests.inputs import matrix_of
 
 RNG = np.random.default_rng(0)
@@ -33,7 +33,7 @@ def test_a_set_of_files_is_read_once(tmp_path):
     ome_set(tmp_path)
     url = f"memory://bucket/{tmp_path.name}"
     for file in tmp_path.iterdir():
-        located(f"{url}/{file.name}").write_bytes(file.read_bytes())
+        parse_location(f"{url}/{file.name}").write_bytes(file.read_bytes())
     for source in (tmp_path, tmp_path / "t1.ome.tif", url):
         np.testing.assert_array_equal(matrix_of(source).array, STACK.reshape(3, -1))
     (tmp_path / "t2.ome.tif").unlink()

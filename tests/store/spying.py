@@ -1,6 +1,6 @@
 """Finding out which chunks of a store are read."""
 
-from hdscale.store import zarr_io
+from hdscale.store.format import zarr_io
 
 
 def record_chunks_read(monkeypatch):

@@ -11,8 +11,8 @@ import services
 
 import hdscale
 from hdscale.errors import exit_status
-from hdscale.store import remote
-from hdscale.store.locations import located
+from hdscale.store.files import downloads
+from hdscale.store.files.locations import parse_location
 from tests.inputs import matrix_of, table_of
 
 LINES = [b"a,b\n", *[b"1.5,2.5\n"] * 9]
@@ -49,7 +49,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 @pytest.fixture
 def serve(monkeypatch):
     """A function that sets how the server behaves, and gives the URL of its file."""
-    monkeypatch.setattr(remote, "RETRY_PAUSES", (0, 0))
+    monkeypatch.setattr(downloads, "RETRY_PAUSES", (0, 0))
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         server.released = threading.Event()
@@ -73,12 +73,12 @@ def failure(url):
 
 def test_a_download_goes_on_while_bytes_arrive(serve, monkeypatch):
     monkeypatch.setattr(aiohttp.client, "DEFAULT_TIMEOUT", aiohttp.ClientTimeout(total=0.5))
-    monkeypatch.setattr(remote, "SILENCE_SECONDS", 1.0)
+    monkeypatch.setattr(downloads, "SILENCE_SECONDS", 1.0)
     assert matrix_of(serve(pause=0.15)).shape == (9, 2)
 
 
 def test_silence_ends_a_download(serve, monkeypatch):
-    monkeypatch.setattr(remote, "SILENCE_SECONDS", 0.1)
+    monkeypatch.setattr(downloads, "SILENCE_SECONDS", 0.1)
     status, message = failure(serve(lines=3, stall=2))
     assert (status, message.rpartition(": ")[2]) == (1, "the server stopped answering")
 
@@ -116,7 +116,7 @@ def test_folder_markers_and_brackets_on_s3(monkeypatch):
             monkeypatch.setenv(name, value)
         # A file system that is kept from another test would go to that test's server.
         s3fs.S3FileSystem.clear_instance_cache()
-        system = located("s3://bucket/in").fs
+        system = parse_location("s3://bucket/in").fs
         files = dict.fromkeys(["in[1]/", "in[1]/day=1/", "in[1]/empty/", "in[1]/day=1_$folder$", "in[1]/day=2"], b"")
         files |= {"in[1]/day=1/a.csv": b"a,b\n1.5,2\n", "in[1]/day=2/a.csv": b"a,b\n3.5,4\n", "in1/a.csv": b"c,d\n5,6"}
         for key, content in files.items():

@@ -12,7 +12,7 @@ import pytest
 import xarray as xr
 
 import hdscale
-from hdscale.store.folder import FORMAT_VERSION
+from hdscale.store.format.opening import FORMAT_VERSION
 from tests.fixtures.make import answers, contents
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -12,8 +12,8 @@ import pytest
 import xarray as xr
 
 import hdscale
-from hdscale.store.identity import identity
-from hdscale.store.locations import located
+from hdscale.store.files.locations import parse_location
+from hdscale.store.identity import identify_data
 from tests.inputs import matrix_of, saved, table_of
 
 HEADER = "user,item,rating\n"
@@ -27,7 +27,7 @@ def top(request, tmp_path):
 
 def write(top, files):
     for name, content in files.items():
-        path = located(f"{top}/{name}")
+        path = parse_location(f"{top}/{name}")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content.encode())
 
@@ -70,20 +70,20 @@ def test_a_path_that_exists_is_no_pattern(top, ending):
 
 def test_a_store_may_be_written_into_its_source_folder(tmp_path):
     write(tmp_path, {"1.csv": wide(1), "2.csv": wide(2)})
-    before = identity(tmp_path)
+    before = identify_data(tmp_path)
     for _ in range(2):
         assert hdscale.ingest(tmp_path, tmp_path / "s.zarr").shape == (2, 2)
     write(tmp_path, {".ipynb_checkpoints/1.csv": wide(1)})
-    assert identity(tmp_path) == before
+    assert identify_data(tmp_path) == before
     write(tmp_path, {"2.csv": wide(2, 3)})
-    assert identity(tmp_path) != before
+    assert identify_data(tmp_path) != before
 
 
 def test_the_identity_of_another_programs_store_covers_its_chunks(tmp_path):
     marks = set()
     for value in (1.0, 2.0):
         xr.DataArray(np.full((2, 2), value), name="x").to_zarr(tmp_path / "x.zarr", mode="a", consolidated=False)
-        marks.add(identity(tmp_path / "x.zarr"))
+        marks.add(identify_data(tmp_path / "x.zarr"))
     assert len(marks - {None}) == 2
 
 
@@ -121,14 +121,14 @@ def test_links_are_followed_and_lead_to_no_file_twice(tmp_path):
 
 
 def test_listed_files_are_data_and_are_downloaded_once(top):
-    from hdscale.store.listing import input_files
+    from hdscale.store.files.input_files import list_source
 
     write(top, {"day=1/a.csv": wide(1), "day=2/a.csv": wide(2, 3)})
-    first, second = input_files(top)
+    first, second = list_source(top)
     assert (first.partition, first.size) == ((("day", "1"),), len(wide(1)))
-    assert (second.local(), second.local().name) == (second.local(), "a.csv")
+    assert (second.fetch_local(), second.fetch_local().name) == (second.fetch_local(), "a.csv")
     assert numbers_in([second]) == [2, 3]
-    assert input_files(f"{top}/absent") == input_files(f"{top}/absent/*.csv") == []
+    assert list_source(f"{top}/absent") == list_source(f"{top}/absent/*.csv") == []
 
 
 def test_errors_name_a_file_as_it_was_given(top, monkeypatch, tmp_path):

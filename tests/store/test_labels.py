@@ -13,8 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hdscale
-from hdscale.execution import executor
-from hdscale.store import arrays, labels
+from hdscale.execution import runtime as executor
+from hdscale.store import labels
+from hdscale.store.format import stored_arrays
 from tests.inputs import matrix_of, saved
 from tests.store.spying import record_chunks_read
 
@@ -26,7 +27,7 @@ def long_ids(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ids")
     lines = (f"{user:053d}u,i{user % 7},{1 + user % 5}\n" for user in range(COUNT))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(arrays, "CHUNK_BYTES", 2**18)
+        patch.setattr(stored_arrays, "CHUNK_BYTES", 2**18)
         hdscale.ingest(saved(folder / "r.csv", "user,item,rating\n" + "".join(lines)), folder / "r.zarr")
     hdscale.complete(folder / "r.zarr", penalty=1e4, max_rank=2, out=folder / "m.zarr")
     return folder
@@ -66,7 +67,7 @@ def test_ids_that_do_not_fit_are_refused(long_ids, monkeypatch):
 
 
 def test_many_labels_are_written_and_read_as_zarr_itself_does(tmp_path, monkeypatch):
-    monkeypatch.setattr(arrays, "CHUNK_BYTES", 2**18)
+    monkeypatch.setattr(stored_arrays, "CHUNK_BYTES", 2**18)
     names = ["", "é" * 40_000, *(f"{'ü' * (at % 3)}{at}" for at in range(70_000))]
     table = xr.DataArray(np.zeros((len(names), 1)), {"row": np.array(names, object)}, ("row", "column"))
     assert hdscale.ingest(table, tmp_path / "t.zarr")["row"].values.tolist() == names
@@ -84,8 +85,10 @@ def test_labels_are_found_as_in_a_list(monkeypatch, known, wanted, table_bytes):
     monkeypatch.setattr(labels, "_TABLE_BYTES", table_bytes)
     monkeypatch.setattr(labels, "FEW_LABELS", 0)
     index = labels.as_labels(pa.array(known, pa.string()))
-    assert labels.locate(index, wanted).tolist() == [known.index(text) if text in known else -1 for text in wanted]
-    assert labels.all_distinct(index) == (len(set(known)) == len(known))
+    assert labels.find_positions(index, wanted).tolist() == [
+        known.index(text) if text in known else -1 for text in wanted
+    ]
+    assert labels.are_distinct(index) == (len(set(known)) == len(known))
 
 
 @pytest.mark.parametrize("first", ["1066-10-14", "2500-01-01"])

@@ -12,8 +12,8 @@ from click.testing import CliRunner
 import hdscale
 from hdscale.cli import main
 from hdscale.execution.checkpoint import Checkpoint
-from hdscale.execution.running import running
-from hdscale.store.spool import FileArray
+from hdscale.execution.running import choose_runtime
+from hdscale.store.scratch_arrays import FileArray
 
 TABLE = np.random.default_rng(0).random((3000, 8))
 
@@ -89,13 +89,13 @@ def test_an_output_with_no_room_is_named_and_nothing_is_left(tmp_path, line, out
 
 def test_scratch_space_with_no_room_is_named(tmp_path):
     space = dask.config.set({"temporary-directory": str(tmp_path)})
-    with space, pytest.raises(OSError) as caught, no_room(), running():
+    with space, pytest.raises(OSError) as caught, no_room(), choose_runtime():
         FileArray(TABLE.shape, TABLE.dtype)[:] = TABLE
     assert caught.value.filename == str(tmp_path)
 
 
 def test_a_checkpoint_with_no_room_is_one_warning_that_names_its_folder(tmp_path, caplog):
-    slot = Checkpoint(tmp_path).within("slot")
+    slot = Checkpoint(tmp_path).slot_for("slot")
     with no_room():
         saved = [slot.offer(lambda: [("value", TABLE)], now=True) for _ in range(2)]
     assert saved == [False, False]

@@ -18,7 +18,7 @@ from hdscale.execution import scratch
 WRITERS = """
 import collections, multiprocessing, os, sys, time
 import filelock
-from hdscale.store.workspace import claimed
+from hdscale.store.files.workspace import claimed
 
 def write(out):
     outcomes, end = collections.Counter(), time.monotonic() + 1
@@ -75,7 +75,7 @@ def new_run(space):
     """A file in the scratch folder that a new process would make, whose lock then ages and is let go."""
     scratch._own_folder.cache_clear()
     with dask.config.set({"temporary-directory": str(space)}):
-        file = scratch.scratch_folder() / "blocks"
+        file = scratch.make_scratch_folder() / "blocks"
     file.touch()
     scratch._own_folder(str(space), os.getpid())[1].release()
     for lock in file.parents[1].glob("lock*"):

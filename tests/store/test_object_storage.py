@@ -14,7 +14,7 @@ import s3fs
 import services
 
 import hdscale
-from hdscale.store.locations import located
+from hdscale.store.files.locations import parse_location
 from tests.fits import at_event, interrupt
 from tests.references import holey
 
@@ -83,7 +83,7 @@ def proxy(upstream, prefix):
 
 
 def versions(url):
-    path = located(url)
+    path = parse_location(url)
     return {name: found["ETag"] for name, found in path.fs.find(path.path, detail=True).items()}
 
 
@@ -92,12 +92,12 @@ def test_an_output_path_is_never_a_pattern(server, name):
     folder = f"s3://bucket/patterns-{ord(name[3])}"
     slot = f"checkpoint-{'0' * 32}.zip"
     for other in ("zarr.json", "X/c/0"):
-        located(f"{folder}/run1.zarr/{other}").write_bytes(b"another run's")
+        parse_location(f"{folder}/run1.zarr/{other}").write_bytes(b"another run's")
     for other in ("hdscale.lock", "hdscale-new/zarr.json", slot):
-        located(f"{folder}/run1.zarr.partial/{other}").write_bytes(b"another run's")
+        parse_location(f"{folder}/run1.zarr.partial/{other}").write_bytes(b"another run's")
     before = versions(folder)
     out = f"{folder}/{name}.zarr"
-    located(f"{out}.partial/{slot}").write_bytes(b"an earlier checkpoint")
+    parse_location(f"{out}.partial/{slot}").write_bytes(b"an earlier checkpoint")
     for _ in range(2):
         hdscale.ingest(TABLE, out)
     np.testing.assert_array_equal(hdscale.open_matrix(out), TABLE)
@@ -122,17 +122,17 @@ def test_keys_limited_to_a_prefix_can_write(server):
         with pytest.raises(hdscale.InputError, match=r"s3://bucket/others/m\.zarr.* cannot be used"):
             hdscale.ingest(TABLE, "s3://bucket/others/m.zarr")
     assert fit["s"].item() == pytest.approx(np.linalg.norm(TABLE, 2))
-    assert "component_1" in located("s3://bucket/team/vectors.csv").read_text()
+    assert "component_1" in parse_location("s3://bucket/team/vectors.csv").read_text()
 
 
 def test_a_misspelt_bucket_is_named_and_not_made(server):
     with pytest.raises(hdscale.InputError, match=r"s3://buckit/m\.zarr.* lies in a bucket that does not exist"):
         hdscale.ingest(TABLE, "s3://buckit/m.zarr")
-    assert located("s3://bucket").fs.ls("") == ["bucket"]
+    assert parse_location("s3://bucket").fs.ls("") == ["bucket"]
 
 
 def test_a_stale_lease_is_taken_over_however_the_server_words_its_refusal(server):
-    located("s3://bucket/stale/m.zarr.partial/hdscale.lock").write_bytes(b"a run that was killed")
+    parse_location("s3://bucket/stale/m.zarr.partial/hdscale.lock").write_bytes(b"a run that was killed")
     with proxy(server, ""), dask.config.set({"hdscale.lease": 0.12}):
         hdscale.ingest(TABLE, "s3://bucket/stale/m.zarr")
     np.testing.assert_array_equal(hdscale.open_matrix("s3://bucket/stale/m.zarr"), TABLE)

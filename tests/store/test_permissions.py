@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import hdscale
-from hdscale.store.workspace import claimed
+from hdscale.store.files.workspace import lock_output
 from tests.fits import at_event, interrupt
 
 TABLE = np.random.default_rng(0).random((30, 8))
@@ -33,8 +33,8 @@ def store(tmp_path):
 
 def test_a_private_store_and_its_draft_stay_private(store):
     store.chmod(0o700)
-    with pytest.raises(KeyboardInterrupt), claimed(store) as workspace:
-        workspace.checkpoint.within("slot").keep(1)
+    with pytest.raises(KeyboardInterrupt), lock_output(store) as workspace:
+        workspace.checkpoint.slot_for("slot").offer_value(1)
         interrupt()
     assert mode(workspace.folder) == 0o700
     assert hdscale.partial_svd(TABLE, 2, out=store).sizes["component"] == 2
@@ -74,7 +74,7 @@ def test_an_overwritten_file_keeps_its_mode(store, tmp_path):
     out = tmp_path / "vectors.csv"
     out.write_text("old")
     out.chmod(0o600)
-    with claimed(out) as workspace:
+    with lock_output(out) as workspace:
         assert mode(workspace.folder) == 0o700
     hdscale.export(store, out, overwrite=True)
     assert "component_1" in out.read_text()

@@ -14,16 +14,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hdscale
-from hdscale.store import arrays, entries, matrix_store
-from hdscale.store.folder import Folder
-from hdscale.store.spool import FileArray
+from hdscale.store import external_sort
+from hdscale.store.format import matrix_store, stored_arrays
+from hdscale.store.format.opening import Store
+from hdscale.store.scratch_arrays import FileArray
 
 TABLE = np.random.default_rng(0).normal(size=(300, 400)).astype(np.float32)
 
 
 @pytest.fixture
 def store(tmp_path, monkeypatch):
-    monkeypatch.setattr(arrays, "CHUNK_BYTES", 2**14)
+    monkeypatch.setattr(stored_arrays, "CHUNK_BYTES", 2**14)
     hdscale.ingest(TABLE, tmp_path / "m.zarr")
     return tmp_path / "m.zarr"
 
@@ -42,7 +43,7 @@ def test_a_dense_store_keeps_dtype_shape_and_labels(tmp_path, dtype):
 
 
 def test_any_slice_agrees_with_zarr_itself(store):
-    ours, theirs, copy = Folder(store).arrays["X"], zarr.open_array(store / "X"), FileArray(TABLE.shape, np.float32)
+    ours, theirs, copy = Store(store).arrays["X"], zarr.open_array(store / "X"), FileArray(TABLE.shape, np.float32)
     copy[:, :150], copy[:, 150:] = TABLE[:, :150], TABLE[:, 150:]
     assert min(np.divide(theirs.shape, theirs.chunks)) > 2
 
@@ -128,7 +129,7 @@ def test_a_changed_view_is_not_mistaken_for_its_store(store):
 @given(seed=st.integers(0, 10**6), count=st.integers(1, 3000), timed=st.booleans())
 def test_the_sort_on_disk_keeps_the_latest_of_each_pair(tmp_path, monkeypatch, starved, seed, count, timed):
     starved(2**14)
-    monkeypatch.setattr(entries, "BATCH", 64)
+    monkeypatch.setattr(external_sort, "BATCH_ENTRIES", 64)
     random = np.random.default_rng(seed)
     table = pd.DataFrame(random.integers(0, [40, 25, 1000, 5], (count, 4)), columns=["user", "item", "rating", "time"])
     opened = hdscale.ingest(table if timed else table.drop(columns="time"), tmp_path / "m.zarr", overwrite=True)

@@ -19,11 +19,11 @@ from click.testing import CliRunner
 
 import hdscale
 from hdscale.cli import main
-from hdscale.errors import redacted
-from hdscale.execution.clusters import connected
-from hdscale.store import workspace
-from hdscale.store.locations import files_under, located
-from hdscale.store.workspace import claimed
+from hdscale.errors import redact_urls
+from hdscale.execution.clusters import connect_to_cluster
+from hdscale.store.files import workspace
+from hdscale.store.files.locations import list_files_under, parse_location
+from hdscale.store.files.workspace import lock_output
 from tests.fits import FITS, assert_same_fit, at_event, interrupt
 from tests.references import holey
 
@@ -77,14 +77,14 @@ def test_each_solver_gives_the_local_answer_on_s3(bucket, name):
     stored = hdscale.open_result(f"{bucket}/fit.zarr")
     assert_same_fit(stored, fit(make().data, **options))
     assert xr.open_zarr(f"{bucket}/fit.zarr", consolidated=False).sizes == stored.sizes
-    assert {name.partition("/")[0] for name in files_under(located(bucket))} == {"data.zarr", "fit.zarr"}
+    assert {name.partition("/")[0] for name in list_files_under(parse_location(bucket))} == {"data.zarr", "fit.zarr"}
 
 
 def test_workers_read_a_store_on_s3(bucket):
     make, fit, _ = FITS["decomposition"]
     make(out=f"{bucket}/data.zarr")
     expected = fit(f"{bucket}/data.zarr")
-    with connected(ROOT / "cluster_configs" / "local.yaml"):
+    with connect_to_cluster(ROOT / "cluster_configs" / "local.yaml"):
         assert_same_fit(fit(f"{bucket}/data.zarr"), expected)
 
 
@@ -108,7 +108,7 @@ def test_files_and_other_peoples_stores_are_read_from_s3_and_tables_written_ther
 
 def test_damage_on_s3_names_the_chunk(bucket):
     hdscale.ingest(holey(), f"{bucket}/m.zarr")
-    located(f"{bucket}/m.zarr/X/c/0/0").unlink()
+    parse_location(f"{bucket}/m.zarr/X/c/0/0").unlink()
     with pytest.raises(hdscale.StoreError, match=r"m\.zarr is incomplete: chunk X/c/0/0"):
         hdscale.open_matrix(f"{bucket}/m.zarr").compute()
 
@@ -164,7 +164,7 @@ def test_a_second_writer_is_refused(place):
             hdscale.ingest(holey(), f"{place}/m.zarr")
         outcome.append("refused")
 
-    with dask.config.set({"hdscale.lease": 6}), claimed(f"{place}/m.zarr"):
+    with dask.config.set({"hdscale.lease": 6}), lock_output(f"{place}/m.zarr"):
         (thread := threading.Thread(target=second)).start()
         thread.join()
     assert outcome == ["refused"]
@@ -172,7 +172,7 @@ def test_a_second_writer_is_refused(place):
 
 
 def test_a_dead_writers_lease_lapses_and_a_lapsed_writer_cannot_commit(bucket):
-    lock = located(f"{bucket}/m.zarr.partial/hdscale.lock")
+    lock = parse_location(f"{bucket}/m.zarr.partial/hdscale.lock")
     lock.write_bytes(b"someone else")
     with dask.config.set({"hdscale.lease": 0.3}):
         hdscale.ingest(np.ones((3, 4)), f"{bucket}/m.zarr")
@@ -197,8 +197,8 @@ def test_the_nightly_pipeline_runs_on_s3_and_keeps_no_credential(bucket, s3, sit
     second = hdscale.open_result(f"{bucket}/current/model.zarr")
     assert hdscale.rollback(bucket) == "000001"
     assert hdscale.open_result(f"{bucket}/current/model.zarr").sizes["entry"] == 3000 < second.sizes["entry"]
-    top = located(bucket)
-    kept = "".join((top / name).read_text() for name in files_under(top) if name.endswith(".json"))
+    top = parse_location(bucket)
+    kept = "".join((top / name).read_text() for name in list_files_under(top) if name.endswith(".json"))
     for secret in ("hunter2", "opensesame", s3["AWS_SECRET_ACCESS_KEY"], s3["AWS_ACCESS_KEY_ID"]):
         assert secret not in kept + printed + caplog.text
 
@@ -231,7 +231,7 @@ def test_a_store_url_may_not_carry_a_password():
     ],
 )
 def test_only_secrets_are_redacted(text, shown):
-    assert redacted(text) == shown
+    assert redact_urls(text) == shown
 
 
 @pytest.mark.parametrize(("pipeline", "result"), [("senate", "network"), ("movielens", "model")])

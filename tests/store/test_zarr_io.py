@@ -13,9 +13,9 @@ import xarray as xr
 import zarr
 
 import hdscale
-from hdscale.store import arrays
-from hdscale.store.folder import Folder
-from hdscale.store.writing import build_store
+from hdscale.store.format import stored_arrays
+from hdscale.store.format.opening import Store
+from hdscale.store.format.writing import build_store
 
 VALUES = np.arange(6000).reshape(20, 300) % 7
 
@@ -24,12 +24,12 @@ def write(path, **named_arrays):
     with build_store(path, {"kind": "test", "objective": float("inf")}) as draft:
         for name, array in named_arrays.items():
             draft.write_array(name, array, ("a", "b")[: array.ndim])
-    return Folder(path)
+    return Store(path)
 
 
 @pytest.fixture(params=[2**9, 2**21], ids=["many chunks", "one chunk"])
 def any_chunks(request, monkeypatch):
-    monkeypatch.setattr(arrays, "CHUNK_BYTES", request.param)
+    monkeypatch.setattr(stored_arrays, "CHUNK_BYTES", request.param)
 
 
 @pytest.mark.parametrize("dtype", [bool, "i1", "f2", ">f4", "f8", str])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hdscale.jit.compiling import kernel
-from hdscale.linalg.kernels.cholesky import factorise, substitute
+from hdscale.linalg.kernels.cholesky import factorise_cholesky, solve_cholesky
 
 # An unsigned index cannot count from the end, which lets the compiler vectorise the loop.
 u8 = np.uint64
@@ -40,5 +40,5 @@ def solve_ridge_by_row(
                 # Only the lower triangle is needed, but running on to a multiple of 16 is faster.
                 for b in range(u8(min(width, (a // u8(16) + u8(1)) * u8(16)))):
                     system[a, b] += p * group[0, b] + q * group[1, b] + r * group[2, b] + s * group[3, b]
-        factorise(system, width)
-        substitute(system, coefficients[i], width)
+        factorise_cholesky(system, width)
+        solve_cholesky(system, coefficients[i], width)

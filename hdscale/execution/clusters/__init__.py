@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import dask
 
-from hdscale.errors import HdscaleError, InputError, listing, redacted
+from hdscale.errors import HdscaleError, InputError, quote_some, redact_urls
 from hdscale.execution.clusters.config import Config
 from hdscale.execution.clusters.direct import Local, Scheduler
 from hdscale.execution.clusters.jobqueue import Pbs, Slurm
@@ -41,12 +41,12 @@ def read_config(cluster: str | os.PathLike[str]) -> Config:
     values = dict(document.content)
     kind = values.pop("kind", None)
     if str(kind) not in KINDS:
-        document.fail(("kind",), f"kind must be one of {listing(KINDS)}, not {kind!r}")
-    return document.typed(KINDS[kind], (), values)
+        document.fail(("kind",), f"kind must be one of {quote_some(KINDS)}, not {kind!r}")
+    return document.validate(KINDS[kind], (), values)
 
 
 @contextmanager
-def connected(cluster: str | os.PathLike[str]) -> Iterator["Client"]:
+def connect_to_cluster(cluster: str | os.PathLike[str]) -> Iterator["Client"]:
     """Start or connect to a cluster, and wait for its workers. Inside the block, its client is Dask's active one."""
     config = read_config(cluster)
     from hdscale.execution.workers import wait_for_workers
@@ -59,8 +59,8 @@ def connected(cluster: str | os.PathLike[str]) -> Iterator["Client"]:
         except HdscaleError:
             raise
         except (ValueError, TypeError) as error:
-            raise InputError(redacted(f"the cluster {cluster} cannot be used: {error}")) from None
+            raise InputError(redact_urls(f"the cluster {cluster} cannot be used: {error}")) from None
         except (OSError, RuntimeError) as error:
-            raise HdscaleError(redacted(f"the cluster {cluster} cannot be reached: {error}")) from None
+            raise HdscaleError(redact_urls(f"the cluster {cluster} cannot be reached: {error}")) from None
         wait_for_workers(client, config.expected_workers, _WAIT_FOR_OTHER_WORKERS)
         yield client

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from dask.utils import parse_bytes
 from pydantic import AfterValidator, PositiveFloat
 
-from hdscale.execution.documents import Strict
+from hdscale.execution.documents import StrictModel
 
 if TYPE_CHECKING:
     from distributed import Client, Security
@@ -44,7 +44,7 @@ def make_security(cert: str, key: str) -> "Security":
     return Security(require_encryption=True, tls_ca_file=cert, **settings)
 
 
-class Config(Strict):
+class Config(StrictModel):
     """The keys of a cluster's YAML file. `cluster_configs/` has an example of each kind, which explains them."""
 
     worker_timeout: PositiveFloat | None = None

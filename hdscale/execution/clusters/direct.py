@@ -9,8 +9,8 @@ import dask
 from pydantic import FilePath, PositiveFloat, PositiveInt, model_validator
 
 from hdscale.execution.clusters.config import LOOPBACK, Config, Memory
-from hdscale.execution.documents import Strict
-from hdscale.execution.executor import allotted_cpus
+from hdscale.execution.documents import StrictModel
+from hdscale.execution.runtime import allotted_cpus
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -61,7 +61,7 @@ def _restore_variable(name: str, value: str | None) -> None:
         os.environ[name] = value
 
 
-class Certificates(Strict):
+class Certificates(StrictModel):
     """The files with which a client connects to a scheduler over TLS."""
 
     ca: FilePath

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import PositiveInt
 
-from hdscale.errors import optional
+from hdscale.errors import import_optional
 from hdscale.execution.clusters.config import LOOPBACK, Config, Memory, make_security, make_tls_keys
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class _BatchSystem(Config):
 
     def start_scheduler(self, stack: ExitStack) -> "SpecCluster":
         """Start the scheduler and return the cluster, with no job submitted yet."""
-        library = optional("dask_jobqueue", "jobqueue", "a cluster of batch jobs")
+        library = import_optional("dask_jobqueue", "jobqueue", "a cluster of batch jobs")
         loopback_arguments = ["--host", shlex.quote(self.host)] if self.host in ("127.0.0.1", "localhost") else []
         cluster = getattr(library, self.cluster_class)(
             cores=self.threads,

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from dask.utils import parse_bytes
 from pydantic import PositiveFloat, PositiveInt
 
-from hdscale.errors import HdscaleError, optional
+from hdscale.errors import HdscaleError, import_optional
 from hdscale.execution.clusters.config import LOOPBACK, Config, Memory, make_security, make_tls_keys
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Kubernetes(Config):
 
     def resource(self, name: str) -> dict[str, Any]:
         """Return the DaskCluster resource. Its pods read `cert.pem` and `key.pem` from a Secret of the same name."""
-        operator = optional("dask_kubernetes.operator", "kubernetes", "a Kubernetes cluster")
+        operator = import_optional("dask_kubernetes.operator", "kubernetes", "a Kubernetes cluster")
         resource = operator.make_cluster_spec(name, image=self.image, n_workers=self.workers)
         tls = [
             "--tls-ca-file",

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from hdscale.errors import InputError
-from hdscale.execution.executor import Runtime
+from hdscale.execution.runtime import Runtime
 from hdscale.experiments.fits import edge_numbers
 from hdscale.experiments.options import MIN_SAMPLES, RecoveryGoal, SearchOptions
 from hdscale.experiments.result import POWER

@@ -6,7 +6,7 @@ from scipy.special import ndtri
 
 from hdscale.errors import InputError
 from hdscale.experiments.true_graphs import TrueGraph
-from hdscale.inference.kernels.sampling import gibbs_sweeps
+from hdscale.inference.kernels.sampling import run_gibbs_sweeps
 from hdscale.simulate.options import GRAPH_SWEEPS
 
 MAX_SWEEPS = 64 * GRAPH_SWEEPS
@@ -38,7 +38,7 @@ def find_mixing_sweeps(graph: TrueGraph, generator: np.random.Generator) -> int:
         more = sweeps or GRAPH_SWEEPS // 2
         for spins in starts:
             seed = int(generator.integers(2**62))
-            gibbs_sweeps(couplings.indptr, couplings.indices, couplings.data, spins, more, seed, fields)
+            run_gibbs_sweeps(couplings.indptr, couplings.indices, couplings.data, spins, more, seed, fields)
             moments.append(_measure_moments(graph, spins, fields))
         sweeps += more
         if sweeps >= GRAPH_SWEEPS and _is_agreement(np.array(moments[-2 * len(starts) :])):

@@ -9,7 +9,7 @@ import xarray as xr
 from hdscale.errors import InputError
 from hdscale.experiments.options import GraphPlan
 from hdscale.experiments.true_graphs import TrueGraph
-from hdscale.inference.fitted import as_joint
+from hdscale.inference.fitted_graphs import as_model
 from hdscale.inference.gaussian import MAX_PARTIAL_CORRELATION_EIGENVALUE
 from hdscale.simulate.graphs import make_edges
 
@@ -51,7 +51,7 @@ class FittedTruth:
 
     @classmethod
     def from_fit(cls, fit: xr.Dataset) -> Self:
-        model = as_joint(fit)
+        model = as_model(fit)
         ends = np.sort([model["source"].values, model["target"].values], axis=0).astype(np.int64)
         fields = model["field"].values if "field" in model else 0.0
         graph = TrueGraph(fit.attrs["family"], fit.sizes["node"], ends, model["weight"].values, fields)

@@ -6,7 +6,7 @@ import xarray as xr
 
 from hdscale.declarations.shared import Data
 from hdscale.errors import InputError
-from hdscale.execution.executor import Runtime
+from hdscale.execution.runtime import Runtime
 from hdscale.experiments.options import SENATE, ExperimentOptions
 from hdscale.experiments.result import EXPERIMENT
 from hdscale.experiments.theory import (

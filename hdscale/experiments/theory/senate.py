@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from hdscale.declarations.results import Variable
 from hdscale.declarations.shared import Data
 from hdscale.decomposition.api import partial_svd
-from hdscale.errors import InputError, listing
-from hdscale.execution.checkpoint import digest
-from hdscale.execution.executor import Runtime
+from hdscale.errors import InputError, quote_some
+from hdscale.execution.checkpoint import hash_values
+from hdscale.execution.runtime import Runtime
 from hdscale.experiments import charts
 from hdscale.experiments.fits import weight_matrix
 from hdscale.experiments.theory.experiment import Experiment
@@ -44,7 +44,7 @@ def _read_votes(data: Data, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
     votes[votes == 0] = np.nan
     others = np.setdiff1d(votes[~np.isnan(votes)], (-1, 1))
     if len(others):
-        raise InputError(f"the votes must be 1, -1 or 0, as in senate_voting_data.txt, not {listing(others)}")
+        raise InputError(f"the votes must be 1, -1 or 0, as in senate_voting_data.txt, not {quote_some(others)}")
     return votes, np.array([str(label).strip() for label in matrix.columns.index])
 
 
@@ -92,7 +92,7 @@ def _run(trials: Trials, quick: bool, data: Data) -> Findings:
         variables={**counts, "weight": weight, "absent": absent, "bloc": bloc},
         axes={"absence": _ABSENCES, "senator": names},
         summary=summary,
-        fingerprint=digest(votes)[:16],
+        fingerprint=hash_values(votes)[:16],
     )
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from hdscale.graph.kernels.columns import is_observed
 from hdscale.graph.kernels.regression import ColumnModel, read_predictors, read_response
 from hdscale.jit.compiling import helper, kernel
-from hdscale.linalg.kernels.cholesky import factorise, substitute
-from hdscale.linalg.kernels.gram import CURVATURE, RESPONSE, RUN, WEIGHT, add_products
+from hdscale.linalg.kernels.cholesky import factorise_cholesky, solve_cholesky
+from hdscale.linalg.kernels.gram import CURVATURE, RESPONSE, RUN_LENGTH, WEIGHT, add_weighted_gram
 
 
 @helper
@@ -44,8 +44,8 @@ def _condition_on_observed(
         for b in range(a + 1):
             cholesky[a, b] = precision[first + missing[b]]
     if gaps:
-        factorise(cholesky, gaps)
-        substitute(cholesky, mean, gaps)
+        factorise_cholesky(cholesky, gaps)
+        solve_cholesky(cholesky, mean, gaps)
     return gaps
 
 
@@ -95,8 +95,8 @@ def impute(
         term_columns = column[start[b] : start[b + 1]]
         precision = precisions[precision_start[b] :]
         count = len(term_columns)
-        for first in range(offset, offset + size, RUN):
-            run = min(RUN, offset + size - first)
+        for first in range(offset, offset + size, RUN_LENGTH):
+            run = min(RUN_LENGTH, offset + size - first)
             read_response(tile, weights, j, first, run, np.float32(0), np.float32(1), work)
             read_predictors(tile, term_columns, center, inverse_scale, first, run, predictors)
             for i in range(run):
@@ -112,7 +112,7 @@ def impute(
                 for target in range(gaps if is_e_step else min(gaps, int(is_binary[j]))):
                     for a in range(gaps):
                         solved[a] = a == target if is_e_step else precision[missing[a] * (count + 1) + count]
-                    substitute(cholesky, solved, gaps)
+                    solve_cholesky(cholesky, solved, gaps)
                     for a in range(gaps):
                         if is_e_step:
                             moments[precision_start[b] + missing[a] * (count + 1) + missing[target]] += (
@@ -124,7 +124,7 @@ def impute(
                 for a in range(gaps):
                     predictors[missing[a], i] = mean[a]
             if is_e_step:
-                add_products(predictors, count + 1, work, run, moments[precision_start[b] :])
+                add_weighted_gram(predictors, count + 1, work, run, moments[precision_start[b] :])
                 continue
             for i in range(run):
                 out[start[b], first - offset + i] = work[RESPONSE, i] if work[WEIGHT, i] else np.nan

@@ -11,7 +11,7 @@ import numpy as np
 
 from hdscale.graph.kernels.regression import GRADIENT, HESSIAN, NOTHING, Evaluation
 from hdscale.jit.compiling import helper, kernel
-from hdscale.linalg.kernels.cholesky import factorise, substitute
+from hdscale.linalg.kernels.cholesky import factorise_cholesky, solve_cholesky
 
 # The least change in a loss of order one that float32 evaluation can resolve.
 _LOSS_RESOLUTION = 2e-6
@@ -160,8 +160,8 @@ def _minimise_model(
             for j in range(i + 1):
                 system[i, j] = hessian[a, active[j]]
             system[i, i] *= 1 + 1e-7
-        if factorise(system, size):
-            substitute(system, step, size)
+        if factorise_cholesky(system, size):
+            solve_cholesky(system, step, size)
             length = 1.0
             first_to_vanish = -1
             for i in range(size):

@@ -3,8 +3,8 @@
 Regression b regresses the column `node[b]` on its *terms*, the columns `column[start[b]:start[b + 1]]`. The first term
 is the intercept. A predictor enters as `(x - center) * inverse_scale`, and as 0 where it is missing.
 
-Samples are handled in runs of `RUN`. Two scratch arrays hold a run: `predictors` has a row for each term, and `work`
-has the rows that linalg/kernels/gram.py names. Indices are unsigned where that lets a loop vectorise.
+Samples are handled in runs of `RUN_LENGTH`. Two scratch arrays hold a run: `predictors` has a row for each term, and
+`work` has the rows that linalg/kernels/gram.py names. Indices are unsigned where that lets a loop vectorise.
 """
 
 from typing import NamedTuple
@@ -14,8 +14,8 @@ import numpy as np
 from hdscale.graph.kernels.columns import is_observed
 from hdscale.graph.kernels.losses import evaluate_loss
 from hdscale.jit.compiling import helper, kernel
-from hdscale.jit.vectors import LANES, load, splat, store, total
-from hdscale.linalg.kernels.gram import ETA, RESIDUAL, RESPONSE, RUN, SCALED, WEIGHT, add_products
+from hdscale.jit.vectors import LANES, load, splat, store, sum_lanes
+from hdscale.linalg.kernels.gram import ETA, RESIDUAL, RESPONSE, RUN_LENGTH, SCALED, WEIGHT, add_weighted_gram
 
 # What a regression needs from the next pass over the data: nothing, its loss and gradient, or its Hessian too.
 NOTHING, GRADIENT, HESSIAN = 0, 1, 2
@@ -88,12 +88,16 @@ def read_predictors(
 @helper
 def _compute_linear_predictor(predictors: np.ndarray, coef: np.ndarray, size: int, work: np.ndarray) -> None:
     for i in range(0, size, LANES):
-        store(work, ETA * RUN + i, splat(work, coef[0]))
+        store(work, ETA * RUN_LENGTH + i, splat(work, coef[0]))
     for term in range(1, len(coef)):
         if coef[term] != 0:
             factor = splat(work, coef[term])
             for i in range(0, size, LANES):
-                store(work, ETA * RUN + i, load(work, ETA * RUN + i) + factor * load(predictors, term * RUN + i))
+                store(
+                    work,
+                    ETA * RUN_LENGTH + i,
+                    load(work, ETA * RUN_LENGTH + i) + factor * load(predictors, term * RUN_LENGTH + i),
+                )
 
 
 @kernel
@@ -118,27 +122,31 @@ def add_evaluation(
         terms = slice(start[b], start[b + 1])
         count = start[b + 1] - start[b]
         term_columns, term_coef = column[terms], coef[terms]
-        for first in range(0, tile.shape[1] if needs[b] != NOTHING else 0, RUN):
-            size = min(RUN, tile.shape[1] - first)
+        for first in range(0, tile.shape[1] if needs[b] != NOTHING else 0, RUN_LENGTH):
+            size = min(RUN_LENGTH, tile.shape[1] - first)
             center = f32(0) if model.is_binary[j] else model.center[j]
             read_response(tile, weights, j, first, size, center, model.inverse_scale[j], work)
             read_predictors(tile, term_columns, model.center, model.inverse_scale, first, size, predictors)
             _compute_linear_predictor(predictors, term_coef, size, work)
             loss[b] += evaluate_loss(work, size, model.loss[j])
             for i in range(0, size, LANES):
-                store(work, SCALED * RUN + i, load(work, RESIDUAL * RUN + i) * load(work, WEIGHT * RUN + i))
+                store(
+                    work,
+                    SCALED * RUN_LENGTH + i,
+                    load(work, RESIDUAL * RUN_LENGTH + i) * load(work, WEIGHT * RUN_LENGTH + i),
+                )
             # Two terms at a time share each load of the weighted residuals.
             for term in range(0, count, 2):
                 even = odd = splat(work, 0)
                 for i in range(0, size, LANES):
-                    residual = load(work, SCALED * RUN + i)
-                    even += residual * load(predictors, term * RUN + i)
-                    odd += residual * load(predictors, (term + 1) * RUN + i)
-                gradient[start[b] + term] -= total(even)
+                    residual = load(work, SCALED * RUN_LENGTH + i)
+                    even += residual * load(predictors, term * RUN_LENGTH + i)
+                    odd += residual * load(predictors, (term + 1) * RUN_LENGTH + i)
+                gradient[start[b] + term] -= sum_lanes(even)
                 if term + 1 < count:
-                    gradient[start[b] + term + 1] -= total(odd)
+                    gradient[start[b] + term + 1] -= sum_lanes(odd)
             if needs[b] == HESSIAN:
-                add_products(predictors, count, work, size, hessian[hessian_start[b] :])
+                add_weighted_gram(predictors, count, work, size, hessian[hessian_start[b] :])
 
 
 @kernel
@@ -166,8 +174,8 @@ def compute_residuals(
         j = node[b]
         terms = slice(start[b], start[b + 1])
         term_columns = column[terms]
-        for first in range(0, tile.shape[1], RUN):
-            size = min(RUN, tile.shape[1] - first)
+        for first in range(0, tile.shape[1], RUN_LENGTH):
+            size = min(RUN_LENGTH, tile.shape[1] - first)
             center = f32(0) if model.is_binary[j] else model.center[j]
             read_response(tile, weights, j, first, size, center, model.inverse_scale[j], work)
             read_predictors(tile, term_columns, model.center, model.inverse_scale, first, size, predictors)
@@ -177,20 +185,20 @@ def compute_residuals(
                 evaluate_loss(work, size, model.loss[j])
                 with_itself = with_first = splat(work, 0)
                 for i in range(0, size, LANES):
-                    residual = load(work, RESIDUAL * RUN + i)
-                    weight = load(work, WEIGHT * RUN + i)
+                    residual = load(work, RESIDUAL * RUN_LENGTH + i)
+                    weight = load(work, WEIGHT * RUN_LENGTH + i)
                     if k < 0:
                         store(saved, i, residual)
                         store(residuals, b * tile.shape[1] + first + i, residual * weight)
                         continue
                     change = residual - load(saved, i)
                     if k == 0:
-                        store(saved, RUN + i, change)
+                        store(saved, RUN_LENGTH + i, change)
                     with_itself += weight * change * change
-                    with_first += weight * change * load(saved, RUN + i)
+                    with_first += weight * change * load(saved, RUN_LENGTH + i)
                 if k >= 0:
-                    inner_products[b, k, 0] += total(with_itself)
-                    inner_products[b, k, 1] += total(with_first)
+                    inner_products[b, k, 0] += sum_lanes(with_itself)
+                    inner_products[b, k, 1] += sum_lanes(with_first)
 
 
 @kernel

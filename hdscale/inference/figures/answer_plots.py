@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from hdscale.inference.exports import answer_of
+from hdscale.inference.exports import get_answer
 from hdscale.reporting.figures.colours import BLACK_TO_WHITE, BLUE, PALETTE, VIRIDIS
 from hdscale.reporting.figures.images import choose_table_scale, pick_pixels
 from hdscale.reporting.figures.names import choose_names
@@ -50,7 +50,7 @@ def find_likeliest_states(marginals: xr.DataArray) -> tuple[np.ndarray, np.ndarr
 
 
 def _build_grids(fit: xr.Dataset) -> Gallery:
-    answer = answer_of(fit)
+    answer = get_answer(fit)
     pixels, remark = pick_pixels(fit.attrs["shape"])
     if "row" in fit.dims:
         cases = answer[:_MAX_GRIDS]
@@ -70,7 +70,7 @@ def _build_grids(fit: xr.Dataset) -> Gallery:
 
 
 def _build_batch(fit: xr.Dataset) -> Gallery:
-    shown = answer_of(fit)[:_MAX_CASES, :_MAX_VARIABLES]
+    shown = get_answer(fit)[:_MAX_CASES, :_MAX_VARIABLES]
     (panels,) = _make_panels(shown, np.s_[np.newaxis, :])
     return Gallery(
         title="The cases",
@@ -112,7 +112,7 @@ def _make_panels(answer: xr.DataArray, as_images: tuple[slice | np.ndarray | Non
 
 
 def _build_one_case(request: FigureRequest) -> Chart:
-    answer = answer_of(request.fit)
+    answer = get_answer(request.fit)
     values = answer[:_MAX_VARIABLES].values
     names = choose_names(request.attributes_of("variable").iloc[:_MAX_VARIABLES]).short
     state_count = answer.sizes.get("state", 0)

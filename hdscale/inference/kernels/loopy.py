@@ -10,9 +10,9 @@ import numpy as np
 
 from hdscale.inference.kernels.messages import (
     ERROR,
-    FIGURES,
     IMPOSSIBLE,
     LOWEST,
+    STATISTIC_COUNT,
     SWEEPS,
     VALUE,
     Answers,
@@ -55,7 +55,7 @@ class Sweeps(NamedTuple):
     """When to stop sweeping, and the edges of each variable."""
 
     # The largest number of sweeps.
-    most: int
+    max_sweeps: int
     tol: float
     # The share of the old log message that an update keeps.
     damping: float
@@ -89,7 +89,7 @@ def loopy_marginals(layout: Layout, schedule: Sweeps, batch: Cases, output: Answ
         residual = splat(work, np.inf)
         sweeps_done = splat(work, 0)
         since = splat(work, _EVERY_FACTOR)
-        for sweep in range(sweeps.most):
+        for sweep in range(sweeps.max_sweeps):
             is_active = since < _NO_FACTOR
             if not any_lane(is_active):
                 break
@@ -108,15 +108,15 @@ def loopy_marginals(layout: Layout, schedule: Sweeps, batch: Cases, output: Answ
                         work[mark] = where(factor_change > sweeps.tol, sweep, work[mark])
             # Every factor is updated after a sweep that changed nothing, to confirm that, and in the last sweep
             # allowed, so that the residual covers them all.
-            next_since = splat(work, _EVERY_FACTOR if sweep + 2 == sweeps.most else sweep)
+            next_since = splat(work, _EVERY_FACTOR if sweep + 2 == sweeps.max_sweeps else sweep)
             next_since = where(change > sweeps.tol, next_since, _EVERY_FACTOR)
             has_converged = (change <= sweeps.tol) & (since < 0)
             since = where(is_active, where(has_converged, _NO_FACTOR, next_since), since)
             residual = where(is_active, change, residual)
             sweeps_done = where(is_active, sweeps_done + 1, sweeps_done)
-        scatter(answers.statistics, case * FIGURES, VALUE, _bethe_log_partition(graph, sweeps, work))
-        scatter(answers.statistics, case * FIGURES, ERROR, residual)
-        scatter(answers.statistics, case * FIGURES, SWEEPS, sweeps_done)
+        scatter(answers.statistics, case * STATISTIC_COUNT, VALUE, _bethe_log_partition(graph, sweeps, work))
+        scatter(answers.statistics, case * STATISTIC_COUNT, ERROR, residual)
+        scatter(answers.statistics, case * STATISTIC_COUNT, SWEEPS, sweeps_done)
         write_marginals(graph, work, case, splat(work, graph.visible), answers)
 
 
@@ -125,8 +125,8 @@ def _compute_cavities(graph: Layout, work: Pointer, f: int) -> None:
     """Compute the message from each of a factor's variables to the factor, and point `graph.source` at them."""
     cavity = graph.temporary + graph.max_states
     for edge in range(graph.first_edge[f], graph.first_edge[f + 1]):
-        graph.source[edge - graph.first_edge[f]] = cavity
-        belief = graph.start[graph.edge_variable[edge]]
+        graph.incoming[edge - graph.first_edge[f]] = cavity
+        belief = graph.belief_start[graph.edge_variable[edge]]
         message = graph.message_start[edge]
         for i in range(count_states(graph, edge)):
             work[cavity + i] = remove_message(work[belief + i], work[message + i])
@@ -141,9 +141,9 @@ def _update_factor(graph: Layout, work: Pointer, f: int, damping: float, is_due:
     proposal = graph.temporary
     for edge in range(graph.first_edge[f], graph.first_edge[f + 1]):
         sum_product_message(graph, work, f, edge, proposal)
-        belief = graph.start[graph.edge_variable[edge]]
+        belief = graph.belief_start[graph.edge_variable[edge]]
         message = graph.message_start[edge]
-        cavity = graph.source[edge - graph.first_edge[f]]
+        cavity = graph.incoming[edge - graph.first_edge[f]]
         peak = maximum(max_over_states(work, proposal, count_states(graph, edge)), LOWEST)
         for i in range(count_states(graph, edge)):
             old, new = work[message + i], work[proposal + i] - peak
@@ -169,10 +169,12 @@ def _bethe_log_partition(graph: Layout, sweeps: Sweeps, work: Pointer) -> PerCas
         _compute_cavities(graph, work, f)
         total += sum_product_message(graph, work, f, edge, graph.temporary)
         for i in range(count_states(graph, edge)):
-            work[graph.temporary + i] += work[graph.source[0] + i]
+            work[graph.temporary + i] += work[graph.incoming[0] + i]
         total += log_sum_exp(work, graph.temporary, count_states(graph, edge), graph.temporary)
     for v in range(graph.variable_count):
-        normaliser = log_sum_exp(work, graph.start[v], graph.start[v + 1] - graph.start[v], graph.temporary)
+        normaliser = log_sum_exp(
+            work, graph.belief_start[v], graph.belief_start[v + 1] - graph.belief_start[v], graph.temporary
+        )
         degree = sweeps.edge_start[v + 1] - sweeps.edge_start[v]
         total += normaliser * (1 - degree)
         is_possible = where(normaliser > IMPOSSIBLE, is_possible, 0)
@@ -212,9 +214,9 @@ def loopy_map(layout: Layout, schedule: Sweeps, batch: Cases, output: Answers, b
         sweeps_done = splat(work, 0)
         blend = splat(work, 0)
         sweep = 0
-        while sweep < sweeps.most and any_lane(blend <= 1):
+        while sweep < sweeps.max_sweeps and any_lane(blend <= 1):
             is_active = blend <= 1
-            for _ in range(min(_SWEEPS_PER_ROUND, sweeps.most - sweep)):
+            for _ in range(min(_SWEEPS_PER_ROUND, sweeps.max_sweeps - sweep)):
                 for behind in range(HAS_EARLIER, HAS_LATER + 1):
                     _reweighted_sweep(graph, sweeps, work, behind, where(is_active, blend, 0))
                 sweep += 1
@@ -240,16 +242,16 @@ def loopy_map(layout: Layout, schedule: Sweeps, batch: Cases, output: Answers, b
             scatter(answers.values, case * graph.visible, v, work[best_states + v])
         # Only the bound can prove the evidence impossible. An assignment that breaks a constraint scores LOWEST.
         log_score = where(bound > IMPOSSIBLE, maximum(best_score, LOWEST), IMPOSSIBLE)
-        scatter(answers.statistics, case * FIGURES, VALUE, log_score)
-        scatter(answers.statistics, case * FIGURES, ERROR, gap)
-        scatter(answers.statistics, case * FIGURES, SWEEPS, where(blend == 0, 0 - sweeps_done, sweeps_done))
+        scatter(answers.statistics, case * STATISTIC_COUNT, VALUE, log_score)
+        scatter(answers.statistics, case * STATISTIC_COUNT, ERROR, gap)
+        scatter(answers.statistics, case * STATISTIC_COUNT, SWEEPS, where(blend == 0, 0 - sweeps_done, sweeps_done))
 
 
 @helper
 def _upper_bound(graph: Layout, work: Pointer) -> PerCase:
     total = splat(work, 0)
     for v in range(graph.variable_count):
-        total += max_over_states(work, graph.start[v], graph.start[v + 1] - graph.start[v])
+        total += max_over_states(work, graph.belief_start[v], graph.belief_start[v + 1] - graph.belief_start[v])
     return total
 
 
@@ -263,8 +265,8 @@ def _reweighted_sweep(graph: Layout, sweeps: Sweeps, work: Pointer, behind: int,
     temporary = graph.temporary
     for step in range(graph.variable_count):
         v = step if behind == HAS_EARLIER else graph.variable_count - 1 - step
-        belief = graph.start[v]
-        states = graph.start[v + 1] - belief
+        belief = graph.belief_start[v]
+        states = graph.belief_start[v + 1] - belief
         factors_behind = factors_ahead = 0
         for k in range(sweeps.edge_start[v], sweeps.edge_start[v + 1]):
             edge = sweeps.edges[k]
@@ -274,7 +276,7 @@ def _reweighted_sweep(graph: Layout, sweeps: Sweeps, work: Pointer, behind: int,
                 f = sweeps.edge_factor[edge]
                 message = graph.message_start[edge]
                 for other in range(graph.first_edge[f], graph.first_edge[f + 1]):
-                    graph.source[other - graph.first_edge[f]] = graph.message_start[other]
+                    graph.incoming[other - graph.first_edge[f]] = graph.message_start[other]
                 max_product_message(graph, work, f, edge, temporary)
                 for i in range(states):
                     work[belief + i] += work[temporary + i] + work[message + i]
@@ -302,8 +304,8 @@ def _decode_assignment(graph: Layout, sweeps: Sweeps, work: Pointer, chosen: int
     preference = graph.temporary + graph.max_states
     contribution = graph.temporary + 2 * graph.max_states
     for v in range(graph.variable_count):
-        belief = graph.start[v]
-        states = graph.start[v + 1] - belief
+        belief = graph.belief_start[v]
+        states = graph.belief_start[v + 1] - belief
         for i in range(states):
             work[preference + i] = work[contribution + i] = work[belief + i]
         for k in range(sweeps.edge_start[v], sweeps.edge_start[v + 1]):
@@ -328,9 +330,9 @@ def _conditional_message(graph: Layout, work: Pointer, f: int, edge: int, chosen
     """Write to `graph.temporary` the max-product message along `edge`, with earlier variables fixed as `chosen`."""
     indicator = graph.temporary + 3 * graph.max_states
     for other in range(graph.first_edge[f], graph.first_edge[f + 1]):
-        graph.source[other - graph.first_edge[f]] = graph.message_start[other]
+        graph.incoming[other - graph.first_edge[f]] = graph.message_start[other]
         if graph.edge_variable[other] < graph.edge_variable[edge]:
-            graph.source[other - graph.first_edge[f]] = indicator
+            graph.incoming[other - graph.first_edge[f]] = indicator
             for i in range(count_states(graph, other)):
                 work[indicator + i] = where(work[chosen + graph.edge_variable[other]] == i, splat(work, 0), IMPOSSIBLE)
             indicator += count_states(graph, other)

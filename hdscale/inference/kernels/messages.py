@@ -24,7 +24,7 @@ MATRIX, TRUNCATED_LINEAR = 0, -1
 # The columns of `Answers.statistics`: the log partition function or log score, the residual or gap, and the sweeps.
 VALUE, ERROR, SWEEPS = range(3)
 # The number of those columns.
-FIGURES = 3
+STATISTIC_COUNT = 3
 
 
 class Layout(NamedTuple):
@@ -42,7 +42,7 @@ class Layout(NamedTuple):
     visible: int
     factor_count: int
     # The belief of v is `work[start[v]:start[v + 1]]`, and its own log potential begins at `unary[unary_start[v]]`.
-    start: np.ndarray
+    belief_start: np.ndarray
     unary_start: np.ndarray
     unary: np.ndarray
     # The edges of f are `range(first_edge[f], first_edge[f + 1])`, and each leads to `edge_variable[edge]`.
@@ -66,7 +66,7 @@ class Layout(NamedTuple):
     # The offset of the joint table, which is one factor's table plus its incoming messages.
     joint: int
     # Before a factor sends a message, the caller sets `source[k]` to the offset of the message from its k-th variable.
-    source: np.ndarray
+    incoming: np.ndarray
 
 
 class Cases(NamedTuple):
@@ -86,7 +86,7 @@ class Answers(NamedTuple):
     """The arrays that a kernel fills in.
 
     `values` holds marginals with the shape (case, variable, `width`), or assignments with the shape (case, variable).
-    `statistics` has the shape (case, `FIGURES`).
+    `statistics` has the shape (case, `STATISTIC_COUNT`).
     """
 
     values: np.ndarray
@@ -105,11 +105,11 @@ def load_evidence(graph: Layout, cases: Cases, first_case: int, work: Pointer) -
     row = case * graph.visible
     for v in range(graph.visible):
         likelihoods = gather(cases.likelihood_start, row, v)
-        belief = graph.start[v]
+        belief = graph.belief_start[v]
         unary = graph.unary_start[v]
-        for i in range(graph.start[v + 1] - belief):
+        for i in range(graph.belief_start[v + 1] - belief):
             work[belief + i] = gather(cases.log_likelihoods, likelihoods, i) + graph.unary[unary + i]
-    for i in range(graph.start[graph.visible], graph.start[graph.variable_count]):
+    for i in range(graph.belief_start[graph.visible], graph.belief_start[graph.variable_count]):
         work[i] = splat(work, 0)
     return case
 
@@ -120,8 +120,8 @@ def write_marginals(graph: Layout, work: Pointer, case: PerCase, length: PerCase
     row = case * (graph.visible * answers.width)
     weights = graph.temporary
     for v in range(graph.visible):
-        states = graph.start[v + 1] - graph.start[v]
-        _, total = _exponentiate(work, graph.start[v], states, weights)
+        states = graph.belief_start[v + 1] - graph.belief_start[v]
+        _, total = _exponentiate(work, graph.belief_start[v], states, weights)
         scale = where(length > v, 1 / total, 0)
         for i in range(states):
             scatter(answers.values, row, v * answers.width + i, work[weights + i] * scale)
@@ -176,7 +176,7 @@ def remove_message(belief: PerCase, message: PerCase) -> PerCase:
 @helper
 def count_states(graph: Layout, edge: int) -> int:
     """Return the number of states of an edge's variable."""
-    return graph.start[graph.edge_variable[edge] + 1] - graph.start[graph.edge_variable[edge]]
+    return graph.belief_start[graph.edge_variable[edge] + 1] - graph.belief_start[graph.edge_variable[edge]]
 
 
 @helper
@@ -196,7 +196,7 @@ def build_joint(graph: Layout, work: Pointer, f: int, skipped_edge: int) -> None
         state_map = graph.map_start[edge]
         blocks = graph.table_size[f] // block_size if edge != skipped_edge else 0
         for b in range(blocks):
-            incoming = graph.source[edge - graph.first_edge[f]] + graph.state_maps[state_map + block_size + b]
+            incoming = graph.incoming[edge - graph.first_edge[f]] + graph.state_maps[state_map + block_size + b]
             block = graph.joint + b * block_size
             for i in range(block_size):
                 work[block + i] += work[incoming + graph.state_maps[state_map + i]]
@@ -254,7 +254,7 @@ def sum_product_message(graph: Layout, work: Pointer, f: int, edge: int, out: in
         return peak
     # For a matrix the message is a matrix-vector product of exponentials.
     states, stride, other_states, other_stride = orient_matrix(graph, f, edge)
-    incoming = graph.source[graph.first_edge[f] + 1 - edge]
+    incoming = graph.incoming[graph.first_edge[f] + 1 - edge]
     weights = graph.joint
     table = graph.table_start[f]
     peak, _ = _exponentiate(work, incoming, other_states, weights)
@@ -301,7 +301,7 @@ def max_product_message(graph: Layout, work: Pointer, f: int, edge: int, out: in
         _maximise_joint(graph, work, f, edge, out)
         return
     states, stride, other_states, other_stride = orient_matrix(graph, f, edge)
-    incoming = graph.source[graph.first_edge[f] + 1 - edge]
+    incoming = graph.incoming[graph.first_edge[f] + 1 - edge]
     table = graph.table_start[f]
     if graph.block_size[f] == TRUNCATED_LINEAR:
         # The matrix's first row gives the log potentials of the nearest and the farthest pair of states.

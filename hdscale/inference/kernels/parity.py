@@ -10,7 +10,7 @@ temporary values for one check. The factor graph is laid out as `messages` expla
 import numpy as np
 
 from hdscale.inference.kernels.loopy import Sweeps
-from hdscale.inference.kernels.messages import ERROR, FIGURES, IMPOSSIBLE, SWEEPS, VALUE, Answers, Cases, Layout
+from hdscale.inference.kernels.messages import ERROR, IMPOSSIBLE, STATISTIC_COUNT, SWEEPS, VALUE, Answers, Cases, Layout
 from hdscale.jit.compiling import helper, kernel
 from hdscale.jit.exp_log import exp, log
 from hdscale.jit.pointers import PerCase, Pointer, as_pointer, lane_numbers, with_pointers
@@ -32,7 +32,7 @@ def buffer_size(bits: int, edges: int, degree: int) -> int:
 
 
 @kernel
-def flood(layout: Layout, schedule: Sweeps, batch: Cases, output: Answers, buffer: np.ndarray) -> None:
+def propagate_parity(layout: Layout, schedule: Sweeps, batch: Cases, output: Answers, buffer: np.ndarray) -> None:
     """Decode each case if `output.width` is 1, or find its marginals if that is 2. `buffer` is the work array.
 
     Decoding stops when the likelier value of each bit gives a codeword, and its error is the number of unsatisfied
@@ -64,7 +64,7 @@ def flood(layout: Layout, schedule: Sweeps, batch: Cases, output: Answers, buffe
         error = _count_unsatisfied(graph, work, new) if is_decoding else _largest_change(work, old, new, bits)
         tol = 0 if is_decoding else sweeps.tol
         # A case within the tolerance is treated as one that has reached the limit.
-        has_finished = where(error > tol, sweeps_done, sweeps.most) > sweeps.most - 1
+        has_finished = where(error > tol, sweeps_done, sweeps.max_sweeps) > sweeps.max_sweeps - 1
         log_partition = splat(work, 0)
         needs_log_partition = not is_decoding
         for lane in range(LANES):
@@ -74,7 +74,7 @@ def flood(layout: Layout, schedule: Sweeps, batch: Cases, output: Answers, buffe
                     log_partition = _bethe_log_partition(graph, sweeps, work, new)
                     needs_log_partition = False
                 relative_score = _write_answer(graph, buffer, lane, new, answers, case)
-                row = case * FIGURES
+                row = case * STATISTIC_COUNT
                 answers.statistics[row + VALUE] = base_score[lane] + get_lane(log_partition, lane) + relative_score
                 answers.statistics[row + ERROR] = get_lane(error, lane)
                 answers.statistics[row + SWEEPS] = get_lane(sweeps_done, lane)

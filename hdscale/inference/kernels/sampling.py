@@ -7,7 +7,7 @@ from hdscale.store.kernels.hashing import mix
 
 
 @kernel
-def gibbs_sweeps(
+def run_gibbs_sweeps(
     indptr: np.ndarray,
     indices: np.ndarray,
     weights: np.ndarray,
@@ -44,7 +44,7 @@ def gibbs_sweeps(
 
 
 @kernel
-def tree_draws(
+def draw_from_forest(
     nodes: np.ndarray, parents: np.ndarray, weights: np.ndarray, fields: np.ndarray, spins: np.ndarray, seed: int
 ) -> None:
     """Fill each column of `spins` with an exact sample of an Ising model on a forest. This overwrites `fields`.
@@ -66,7 +66,7 @@ def tree_draws(
 
 
 @kernel
-def distinct_draws(indptr: np.ndarray, urn: np.ndarray, width: int, seed: int, out: np.ndarray) -> None:
+def draw_distinct_columns(indptr: np.ndarray, urn: np.ndarray, width: int, seed: int, out: np.ndarray) -> None:
     """Fill each row `out[indptr[i]:indptr[i + 1]]` with distinct columns, by drawing from `urn` and rejecting repeats.
 
     `urn` holds each of the `width` columns at least once, and more often to make it likelier.

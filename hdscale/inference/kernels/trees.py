@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hdscale.inference.kernels.messages import (
-    FIGURES,
     IMPOSSIBLE,
+    STATISTIC_COUNT,
     VALUE,
     Answers,
     Cases,
@@ -35,11 +35,11 @@ from hdscale.jit.vectors import maximum, splat, where
 class Forest(NamedTuple):
     """The order in which to visit a graph that has no cycles.
 
-    Each of the `trees` trees has one variable in `roots`. `order` lists the factors, each after all those between it
-    and its root, and `upward[k]` is the edge from factor `order[k]` to its parent variable.
+    Each of the `tree_count` trees has one variable in `roots`. `order` lists the factors, each after all those between
+    it and its root, and `upward[k]` is the edge from factor `order[k]` to its parent variable.
     """
 
-    trees: int
+    tree_count: int
     roots: np.ndarray
     order: np.ndarray
     upward: np.ndarray
@@ -49,7 +49,7 @@ class Forest(NamedTuple):
 def _use_beliefs_as_messages(graph: Layout, f: int) -> None:
     """Until a child has heard from its parent factor, its belief is its message to that factor."""
     for edge in range(graph.first_edge[f], graph.first_edge[f + 1]):
-        graph.source[edge - graph.first_edge[f]] = graph.start[graph.edge_variable[edge]]
+        graph.incoming[edge - graph.first_edge[f]] = graph.belief_start[graph.edge_variable[edge]]
 
 
 @helper
@@ -79,30 +79,30 @@ def tree_marginals(layout: Layout, schedule: Forest, batch: Cases, output: Answe
             log_partition += where(is_included, sum_product_message(graph, work, f, upward, message), 0)
             for i in range(count_states(graph, upward)):
                 work[parent + i] += where(is_included, work[message + i], 0)
-        for tree in range(forest.trees):
+        for tree in range(forest.tree_count):
             v = forest.roots[tree]
             log_partition += log_sum_exp(work, graph.start[v], graph.start[v + 1] - graph.start[v], graph.temporary)
         for step in range(graph.factor_count):
             _send_to_children(graph, work, forest.order[step], forest.upward[step])
         write_marginals(graph, work, case, length, answers)
-        scatter(answers.statistics, case * FIGURES, VALUE, log_partition)
+        scatter(answers.statistics, case * STATISTIC_COUNT, VALUE, log_partition)
 
 
 @helper
 def _send_to_children(graph: Layout, work: Pointer, f: int, upward: int) -> None:
     """Complete the beliefs of a factor's children, given the complete belief of its parent."""
-    parent = graph.start[graph.edge_variable[upward]]
+    parent = graph.belief_start[graph.edge_variable[upward]]
     cavity = graph.temporary
     message = graph.temporary + graph.max_states
     for i in range(count_states(graph, upward)):
         work[cavity + i] = remove_message(work[parent + i], work[graph.message_start[upward] + i])
     _use_beliefs_as_messages(graph, f)
-    graph.source[upward - graph.first_edge[f]] = cavity
+    graph.incoming[upward - graph.first_edge[f]] = cavity
     if graph.block_size[f] > 0:
         # No edge is skipped, so the joint table is the factor's belief, and each child's belief is a marginal of it.
         build_joint(graph, work, f, graph.first_edge[f + 1])
     for edge in range(graph.first_edge[f], graph.first_edge[f + 1]):
-        child = graph.start[graph.edge_variable[edge]]
+        child = graph.belief_start[graph.edge_variable[edge]]
         if edge != upward and graph.block_size[f] > 0:
             marginalise_joint(graph, work, f, edge, child)
         elif edge != upward:
@@ -133,7 +133,7 @@ def tree_map(layout: Layout, schedule: Forest, batch: Cases, output: Answers, bu
             parent = graph.start[graph.edge_variable[upward]]
             for i in range(count_states(graph, upward)):
                 work[parent + i] += where(is_included, work[graph.temporary + i], 0)
-        for tree in range(forest.trees):
+        for tree in range(forest.tree_count):
             root = graph.start[forest.roots[tree]]
             states = graph.start[forest.roots[tree] + 1] - root
             log_score += where(length > 0, max_over_states(work, root, states), 0)
@@ -145,16 +145,16 @@ def tree_map(layout: Layout, schedule: Forest, batch: Cases, output: Answers, bu
                 _backtrack_matrix(graph, work, forest.order[step], forest.upward[step])
         for v in range(graph.visible):
             scatter(answers.values, case * graph.visible, v, where(length > v, work[graph.start[v]], -1))
-        scatter(answers.statistics, case * FIGURES, VALUE, log_score)
+        scatter(answers.statistics, case * STATISTIC_COUNT, VALUE, log_score)
 
 
 @helper
 def _backtrack_matrix(graph: Layout, work: Pointer, f: int, upward: int) -> None:
     """Choose the best state of a matrix factor's child, given the state chosen for its parent."""
     _, parent_stride, child_states, child_stride = orient_matrix(graph, f, upward)
-    row = work[graph.start[graph.edge_variable[upward]]] * parent_stride
+    row = work[graph.belief_start[graph.edge_variable[upward]]] * parent_stride
     downward = 2 * graph.first_edge[f] + 1 - upward
-    child = graph.start[graph.edge_variable[downward]]
+    child = graph.belief_start[graph.edge_variable[downward]]
     best = splat(work, IMPOSSIBLE)
     best_state = splat(work, 0)
     for i in range(child_states):
@@ -169,7 +169,7 @@ def _backtrack_table(graph: Layout, work: Pointer, f: int, upward: int) -> None:
     """Choose the states of a factor's children from the best joint entry that agrees with its parent's state."""
     _use_beliefs_as_messages(graph, f)
     build_joint(graph, work, f, upward)
-    parent_state = work[graph.start[graph.edge_variable[upward]]]
+    parent_state = work[graph.belief_start[graph.edge_variable[upward]]]
     block_size = graph.block_size[f]
     parent_map = graph.map_start[upward]
     best = splat(work, IMPOSSIBLE)
@@ -184,4 +184,4 @@ def _backtrack_table(graph: Layout, work: Pointer, f: int, upward: int) -> None:
     for edge in range(graph.first_edge[f], graph.first_edge[f + 1]):
         from_block = gather(graph.state_maps, best_block, graph.map_start[edge] + block_size)
         from_entry = gather(graph.state_maps, best_entry, graph.map_start[edge])
-        work[graph.start[graph.edge_variable[edge]]] = from_block + from_entry
+        work[graph.belief_start[graph.edge_variable[edge]]] = from_block + from_entry

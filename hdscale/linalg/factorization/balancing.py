@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdscale.linalg.bases import balance
 from hdscale.linalg.factorization.passes import RowMoments
+from hdscale.linalg.thin_matrices import balance_factors
 
 
 class Balancing(NamedTuple):
@@ -54,7 +54,7 @@ def find_balancing(
         left[-1] = np.linalg.solve(system, column_offset.astype(dtype) @ shifted_v - ratio * left_gram[:-1, -1])
         column_offset = column_offset - shifted_v @ left[-1].astype(dtype)
     cutoff = 10 * float(np.finfo(dtype).eps)
-    to_left, _, to_right = balance(left.T @ left_gram @ left, right.T @ right_gram @ right, cutoff)
+    to_left, _, to_right = balance_factors(left.T @ left_gram @ left, right.T @ right_gram @ right, cutoff)
     balanced_v = extended @ (right @ to_right).astype(dtype)
     return Balancing(balanced_v, column_offset, left @ to_left, offset_shift, to_right.astype(dtype))
 

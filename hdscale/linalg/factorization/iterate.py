@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hdscale.execution.blocks import State
+from hdscale.execution.blocks import BlockStates
 from hdscale.execution.journal import RowStates
-from hdscale.jit.vectors import in_lanes
-from hdscale.linalg.bases import balance, orthonormal
+from hdscale.jit.vectors import copy_padded
 from hdscale.linalg.factorization import passes
 from hdscale.linalg.factorization.balancing import find_balancing, weighted_gram
 from hdscale.linalg.factorization.passes import PassInputs, ResidualSums, RowMoments, SweepSums
 from hdscale.linalg.factorization.ratings import Ratings
 from hdscale.linalg.operators import Operator
+from hdscale.linalg.thin_matrices import balance_factors, orthonormalise
 
 # Steps a little longer than the exact line search's converge sooner.
 _OVER_RELAXATION = 1.2
@@ -64,7 +64,7 @@ class Iterate:
         self.must_spill = must_spill
         self.penalty = 1.0
         self.offset_penalty = offset_penalty
-        self.row_state: State | None = None
+        self.row_state: BlockStates | None = None
         self.v = np.zeros((ratings.shape[1], 0), dtype)
         self.column_offset = np.zeros(ratings.shape[1])
         self.rotation = np.zeros((1, 0))
@@ -89,7 +89,7 @@ class Iterate:
 
     def pass_inputs(self) -> PassInputs:
         return PassInputs(
-            v=in_lanes(self.v, self.dtype),
+            v=copy_padded(self.v, self.dtype),
             column_offset=self.column_offset.astype(self.dtype),
             rotation=self.rotation,
             offset_shift=self.offset_shift,
@@ -111,11 +111,11 @@ class Iterate:
     def snapshot(self) -> tuple[dict[str, Any], Callable[[], RowStates]]:
         """What a checkpoint holds. The residuals are left out, being larger than all the rest and one pass away."""
         saved = {name: value for name, value in vars(self).items() if name not in _NOT_IN_SNAPSHOT}
-        return saved, partial(self.ratings.blocks.states, self.row_state, passes.drop_residuals)
+        return saved, partial(self.ratings.blocks.fetch_states, self.row_state, passes.drop_residuals)
 
     def restore(self, saved: dict[str, Any], rows: Callable[[slice], Any] | None) -> None:
         vars(self).update(saved)
-        self.row_state = self.ratings.blocks.restored(rows, self.must_spill) if rows else None
+        self.row_state = self.ratings.blocks.restore_states(rows, self.must_spill) if rows else None
         if self._has_residuals:
             self.evaluate()
 
@@ -206,7 +206,7 @@ class Iterate:
             slope += offset_gradient * offset_direction
             curvature += self.offset_penalty * offset_direction**2
         curvature += self.ratings.blocks.sum(
-            passes.sum_column_curvature, self.row_state, in_lanes(direction, dtype), offset_direction.astype(dtype)
+            passes.sum_column_curvature, self.row_state, copy_padded(direction, dtype), offset_direction.astype(dtype)
         )
         length = np.divide(slope, curvature, out=np.zeros_like(slope), where=curvature > 0)
         return _ColumnStep(gradient, offset_gradient, direction, offset_direction, length, slope @ length / 2)
@@ -214,7 +214,9 @@ class Iterate:
     def evaluate(self) -> Objectives:
         """Compute the true objective and its dual. The residuals stay with the blocks, for the next two methods."""
         sums: ResidualSums = self.update_rows(passes.keep_residuals, self.pass_inputs())
-        _, singular_values, _ = balance(sums.moments.factor_gram, weighted_gram(self.v, self._column_weights), 0)
+        _, singular_values, _ = balance_factors(
+            sums.moments.factor_gram, weighted_gram(self.v, self._column_weights), 0
+        )
         objective = sums.squares / 2 + sums.sparse_cost + self.penalty * singular_values.sum()
         quadratic = sums.squares / 2
         if self.has_offsets:
@@ -253,7 +255,7 @@ class Iterate:
 
     def right_basis(self) -> np.ndarray:
         """The right singular vectors of `Dr M Dc`."""
-        return orthonormal(self.v * np.sqrt(self._column_weights[:, None]))
+        return orthonormalise(self.v * np.sqrt(self._column_weights[:, None]))
 
     def sum_row_errors(self) -> np.ndarray:
         """Each row's sum of squared errors: as fitted, and as if no entry had a say in its own offsets."""
@@ -283,7 +285,7 @@ class Iterate:
         gram = np.zeros((self.rank, self.rank))
         for part in parts:
             gram += part.T.astype(float) @ part
-        to_left, s, to_right = balance(gram, self.v.T.astype(float) @ self.v, 1e-12)
+        to_left, s, to_right = balance_factors(gram, self.v.T.astype(float) @ self.v, 1e-12)
         for part in parts:
             part[:, : len(s)] = part @ (to_left / np.sqrt(s))
         return u[:, : len(s)], s, (self.v @ (to_right / np.sqrt(s))).astype(self.dtype), row_offset

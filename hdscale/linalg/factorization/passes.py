@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdscale.jit.vectors import aligned_zeros, in_lanes
+from hdscale.jit.vectors import aligned_zeros, copy_padded
 from hdscale.linalg.factorization.ratings import RatingBlock, Scaling
 from hdscale.linalg.kernels import sweeps
-from hdscale.linalg.operators import SparsePiece
+from hdscale.linalg.operators import SparseTile
 from hdscale.store.matrix import Csr
 
 _ROWS_PER_PRODUCT = 2048
@@ -99,7 +99,7 @@ def apply_pending_rotation(block: RatingBlock, state: RowState | None, inputs: P
         state = RowState(no_factors, no_offsets, no_factors, no_offsets)
     old_rank = len(inputs.rotation) - 1
     old_u = state.u[:, :old_rank]
-    rotation = in_lanes(inputs.rotation, dtype)
+    rotation = copy_padded(inputs.rotation, dtype)
     u = np.matmul(old_u, rotation[:-1], out=aligned_zeros((count, inputs.v.shape[1]), dtype))
     u += rotation[-1]
     offset = state.offset + old_u @ inputs.offset_shift[:-1].astype(dtype) + inputs.offset_shift[-1]
@@ -144,7 +144,7 @@ def step_rows(
         column_sums=offset_gradient,
     )
     column_gradient = aligned_zeros(inputs.v.shape, dtype)
-    SparsePiece(train._replace(data=residual)).add_transposed(u, column_gradient)
+    SparseTile(train._replace(data=residual)).add_transposed(u, column_gradient)
     state = RowState(u, offset, velocity, offset_velocity)
     return state, SweepSums(loss, decrease, column_gradient, offset_gradient, _sum_moments(block, state, inputs))
 
@@ -187,10 +187,10 @@ def drop_residuals(state: RowState) -> RowState:
     return RowState(state.u, state.offset, state.velocity, state.offset_velocity)
 
 
-def scaled_residuals(block: RatingBlock, state: RowState, dtype: np.dtype, scaling: Scaling) -> Iterator[SparsePiece]:
+def scaled_residuals(block: RatingBlock, state: RowState, dtype: np.dtype, scaling: Scaling) -> Iterator[SparseTile]:
     """The residuals that were kept, with each row divided by the square root of its weight in the norm."""
     row_scale = (scaling.row_weights(block.train) ** -0.5).astype(dtype)
-    yield SparsePiece(block.train._replace(data=state.residual), row_scale)
+    yield SparseTile(block.train._replace(data=state.residual), row_scale)
 
 
 def add_components(
@@ -203,11 +203,11 @@ def add_components(
     """
     train = block.train
     weights = inputs.scaling.row_weights(train)
-    residuals_times_v = SparsePiece(train._replace(data=state.residual)).dot(inputs.v)
+    residuals_times_v = SparseTile(train._replace(data=state.residual)).dot(inputs.v)
     u = residuals_times_v / weights[:, None].astype(residuals_times_v.dtype)
     u[:, :old_rank] = state.u[:, :old_rank]
-    pattern = SparsePiece(train._replace(data=np.ones(len(train.data), u.dtype)))
-    observed_v_squares = pattern.dot(in_lanes(np.square(inputs.v), u.dtype))
+    pattern = SparseTile(train._replace(data=np.ones(len(train.data), u.dtype)))
+    observed_v_squares = pattern.dot(copy_padded(np.square(inputs.v), u.dtype))
     u_squares = np.square(u)
     slope = np.einsum("ij,ij->j", u, residuals_times_v).astype(float)
     curvature = np.einsum("ij,ij->j", u_squares, observed_v_squares).astype(float)

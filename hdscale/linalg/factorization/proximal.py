@@ -11,15 +11,15 @@ from itertools import islice
 import numpy as np
 
 from hdscale.execution import progress
-from hdscale.execution.journal import move
-from hdscale.jit.vectors import in_lanes, padded
+from hdscale.execution.journal import journaled
+from hdscale.jit.vectors import copy_padded, round_up_to_lanes
 from hdscale.linalg.factorization import passes
 from hdscale.linalg.factorization.iterate import Iterate, Objectives
 from hdscale.linalg.factorization.passes import PassInputs, RowState
 from hdscale.linalg.factorization.ratings import RatingBlock, Scaling
 from hdscale.linalg.factorization.solver import FactorSolver, Outcome
-from hdscale.linalg.krylov import refine
-from hdscale.linalg.operators import PlusLowRank, SparsePiece
+from hdscale.linalg.krylov import search_eigenpairs
+from hdscale.linalg.operators import SparseTile, TilePlusLowRank
 
 _MOST_SVD_PASSES = 8
 
@@ -40,7 +40,9 @@ class ProximalSolver(FactorSolver):
             decrease = max(previous.objective - objectives.objective, 0)
             stationarity = float(np.sqrt(decrease / (min(step, 1) * objectives.objective))) if decrease else 0.0
             self.history.append((objectives.objective, stationarity, self.rank))
-            progress.report("proximal steps", iteration, detail=f"rank {self.rank}, residual {stationarity:.1e}")
+            progress.report_progress(
+                "proximal steps", iteration, detail=f"rank {self.rank}, residual {stationarity:.1e}"
+            )
             if (stationarity <= tol and iteration >= next_check) or iteration == max_iter:
                 outcome = self.check_optimality(objectives, stationarity, tol)
                 if outcome.converged:
@@ -48,7 +50,7 @@ class ProximalSolver(FactorSolver):
                 next_check = iteration + 1 + iteration // 10
         return outcome
 
-    @move
+    @journaled
     def _take_step(self, step: float, weights: np.ndarray, tol: float) -> Objectives:
         iterate = self.iterate
         self._new_directions = self._threshold_svd(step, self._new_directions, weights, tol)
@@ -66,18 +68,20 @@ class ProximalSolver(FactorSolver):
         scaling = iterate.ratings.scaling
         weighted_v = (iterate.v * weights[:, None]).astype(iterate.dtype)
         operator = replace(
-            iterate.residual_operator(), view=_after_gradient_step, arguments=(scaling, weighted_v, step)
+            iterate.residual_operator(), make_tiles=_after_gradient_step, arguments=(scaling, weighted_v, step)
         )
-        width = min(padded(iterate.rank + 8), padded(self.max_rank + 1))
+        width = min(round_up_to_lanes(iterate.rank + 8), round_up_to_lanes(self.max_rank + 1))
         threshold = step * iterate.penalty
-        for ritz in islice(refine(operator, self.random.fill(start, width)[:, :width]), _MOST_SVD_PASSES):
+        for ritz in islice(
+            search_eigenpairs(operator, self.random.extend_to_width(start, width)[:, :width]), _MOST_SVD_PASSES
+        ):
             kept = np.flatnonzero(ritz.singular_values > threshold)[: self.max_rank]
             if (ritz.errors[kept] <= tol * threshold * ritz.singular_values[kept]).all():
                 break
         values = ritz.singular_values[kept]
         v = ritz.vectors[:, kept] / np.sqrt(weights[:, None])
         # Each factor gets the square root of the thresholded singular value.
-        projection = in_lanes(v * (np.sqrt(values - threshold) / values), iterate.dtype)
+        projection = copy_padded(v * (np.sqrt(values - threshold) / values), iterate.dtype)
         iterate.replace_columns(v * np.sqrt(values - threshold))
         iterate.update_rows(_project_rows, scaling, weighted_v, step, projection)
         return ritz.vectors
@@ -94,11 +98,11 @@ def _find_safe_step(block: RatingBlock, _: None, scaling: Scaling, column_weight
 
 def _after_gradient_step(
     block: RatingBlock, state: RowState, dtype: np.dtype, scaling: Scaling, weighted_v: np.ndarray, step: float
-) -> Iterator[PlusLowRank]:
+) -> Iterator[TilePlusLowRank]:
     """The block's rows of N after a gradient step: the sparse residuals, plus the low-rank iterate."""
     row_scale = np.sqrt(scaling.row_weights(block.train)).astype(dtype)
-    gradient = SparsePiece(block.train._replace(data=state.residual), dtype.type(step) / row_scale)
-    yield PlusLowRank(gradient, state.u[:, : weighted_v.shape[1]] * row_scale[:, None], weighted_v)
+    gradient = SparseTile(block.train._replace(data=state.residual), dtype.type(step) / row_scale)
+    yield TilePlusLowRank(gradient, state.u[:, : weighted_v.shape[1]] * row_scale[:, None], weighted_v)
 
 
 def _project_rows(

@@ -11,10 +11,10 @@ from hdscale.errors import InputError
 from hdscale.execution.blocks import Blocks
 from hdscale.execution.checkpoint import Checkpoint
 from hdscale.linalg.setup import LabelHashes, SolverSetup
-from hdscale.store.blocks import sparse_cuts
-from hdscale.store.fingerprint import fingerprint
+from hdscale.store.blocks import cut_sparse_rows
+from hdscale.store.fingerprint import format_fingerprint
 from hdscale.store.kernels.hashing import draw_entries
-from hdscale.store.labels import salted
+from hdscale.store.labels import rehash_with_salt
 from hdscale.store.matrix import Csr, SparseMatrix
 
 # Given a block's entries, it says which of them are held out.
@@ -84,7 +84,7 @@ class RatingSource:
         self._setup = setup
         self._weighting = weighting
         self._centre = centre
-        self._cuts = sparse_cuts(setup.matrix, setup.runtime, row_bytes)
+        self._cuts = cut_sparse_rows(setup.matrix, setup.runtime, row_bytes)
         self._hashes = setup.hash_labels()
 
     def load_all(self) -> Ratings:
@@ -92,9 +92,9 @@ class RatingSource:
 
     def load_holding_out_at_random(self, share: float, seed: int) -> Ratings:
         """Hold out entries by a hash of their ids, so the split does not depend on order or blocks."""
-        columns = salted(self._hashes.columns, seed + 2)
+        columns = rehash_with_salt(self._hashes.columns, seed + 2)
         return self._load(
-            lambda span: partial(_choose_at_random, salted(self._hashes.rows[span], seed + 2), columns, share)
+            lambda span: partial(_choose_at_random, rehash_with_salt(self._hashes.rows[span], seed + 2), columns, share)
         )
 
     def load_holding_out_latest(self, share: float) -> Ratings:
@@ -145,7 +145,7 @@ class RatingSource:
             low=float(lows.min()),
             high=float(highs.max()),
             fingerprint=first_pass.fingerprint,
-            checkpoint=first_pass.checkpoint.within(fingerprint(held_out_hash)),
+            checkpoint=first_pass.checkpoint.slot_for(format_fingerprint(held_out_hash)),
         )
 
 

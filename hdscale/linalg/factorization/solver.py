@@ -13,11 +13,11 @@ import numpy as np
 
 from hdscale.execution import progress
 from hdscale.execution.checkpoint import Checkpoint
-from hdscale.execution.journal import Resumable, RowStates, move
-from hdscale.jit.vectors import LANES, padded
-from hdscale.linalg.bases import RandomVectors
+from hdscale.execution.journal import Resumable, RowStates, journaled
+from hdscale.jit.vectors import LANES, round_up_to_lanes
 from hdscale.linalg.factorization.iterate import Iterate, Objectives
-from hdscale.linalg.krylov import refine, spectral_norm
+from hdscale.linalg.krylov import bound_spectral_norm, search_eigenpairs
+from hdscale.linalg.thin_matrices import RandomVectors
 
 
 class Outcome(NamedTuple):
@@ -50,7 +50,7 @@ class FactorSolver(Resumable):
         # Whether the last search found so many that there are surely more.
         self._expects_more_rank = False
 
-    def glance(self) -> dict[str, Any]:
+    def journaled_attributes(self) -> dict[str, Any]:
         return {"rank": self.iterate.rank, "_expects_more_rank": self._expects_more_rank}
 
     def snapshot(self) -> tuple[Any, Callable[[], RowStates]]:
@@ -61,7 +61,7 @@ class FactorSolver(Resumable):
         iterate, self._search_start, self._new_directions, self.random.state = saved
         self.iterate.restore(iterate, rows)
 
-    @move
+    @journaled
     def apply(self, method: Callable[..., Any], *arguments: Any) -> Any:
         """Call a method of the iterate that passes over the data, so that a resumed run need not repeat it."""
         return method(self.iterate, *arguments)
@@ -124,7 +124,7 @@ class FactorSolver(Resumable):
         self.apply(Iterate.evaluate)
         return self._estimate_residual_norm()
 
-    @move
+    @journaled
     def check_optimality(self, objectives: Objectives, stationarity: float, tol: float) -> Outcome:
         """Find the duality gap of the iterate that was just evaluated.
 
@@ -132,8 +132,8 @@ class FactorSolver(Resumable):
         """
         iterate = self.iterate
         basis = iterate.right_basis()
-        start = np.hstack([basis, self.random.fill(self._search_start, LANES)[:, :LANES]])
-        norm, ritz = spectral_norm(iterate.residual_operator(), start, iterate.penalty, tol / 4)
+        start = np.hstack([basis, self.random.extend_to_width(self._search_start, LANES)[:, :LANES]])
+        norm, ritz = bound_spectral_norm(iterate.residual_operator(), start, iterate.penalty, tol / 4)
         is_outside_factors = np.square(basis.T @ ritz.vectors).sum(axis=0) < 0.5
         self._search_start = ritz.vectors[:, is_outside_factors]
         gap = float(objectives.relative_gap(iterate.penalty / max(norm, iterate.penalty)))
@@ -144,32 +144,34 @@ class FactorSolver(Resumable):
     def _sweep(self) -> float:
         objective, stationarity = self.apply(Iterate.sweep)
         self.history.append((objective, stationarity, self.rank))
-        progress.report("sweeps", len(self.history), detail=f"rank {self.rank}, residual {stationarity:.1e}")
+        progress.report_progress("sweeps", len(self.history), detail=f"rank {self.rank}, residual {stationarity:.1e}")
         return stationarity
 
-    @move
+    @journaled
     def _estimate_residual_norm(self) -> float:
-        for ritz in islice(refine(self.iterate.residual_operator(), self.random.fill(None, LANES)), 20):
+        for ritz in islice(
+            search_eigenpairs(self.iterate.residual_operator(), self.random.extend_to_width(None, LANES)), 20
+        ):
             if ritz.errors[0] <= 0.01 * ritz.values[0]:
                 break
         self._search_start = ritz.vectors
         return float(ritz.singular_values[0])
 
-    @move
+    @journaled
     def _search_residuals(self, *, margin: float, passes: int) -> int:
         """Find and count the residuals' singular values outside the factors that pass the penalty by `margin`."""
         iterate = self.iterate
         room = self.max_rank - iterate.rank
-        width = padded(min(max(2 * LANES, iterate.rank), room)) if self._expects_more_rank else LANES
-        start = self.random.fill(self._search_start, width)[:, :width]
-        *_, ritz = islice(refine(iterate.residual_operator(), start, outside=iterate.right_basis()), passes)
+        width = round_up_to_lanes(min(max(2 * LANES, iterate.rank), room)) if self._expects_more_rank else LANES
+        start = self.random.extend_to_width(self._search_start, width)[:, :width]
+        *_, ritz = islice(search_eigenpairs(iterate.residual_operator(), start, outside=iterate.right_basis()), passes)
         count = min(room, int((ritz.singular_values > iterate.penalty * (1 + margin)).sum()))
         self._new_directions = ritz.vectors[:, :count]
         self._search_start = ritz.vectors[:, count:]
         self._expects_more_rank = count > width // 2
         return count
 
-    @move
+    @journaled
     def _add_components(self, count: int) -> None:
         """Add the first directions that the last search found. With none, this still drops useless components."""
         self.iterate.add_and_threshold_components(self._new_directions[:, :count])

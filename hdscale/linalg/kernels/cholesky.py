@@ -6,7 +6,7 @@ from hdscale.jit.compiling import helper
 
 
 @helper
-def factorise(matrix: np.ndarray, size: int) -> bool:
+def factorise_cholesky(matrix: np.ndarray, size: int) -> bool:
     """Replace the lower triangle of `matrix[:size, :size]` by its Cholesky factor, or return False if it is singular.
 
     The factor's diagonal is stored as its reciprocal, so that a solve needs no division.
@@ -26,8 +26,8 @@ def factorise(matrix: np.ndarray, size: int) -> bool:
 
 
 @helper
-def substitute(factor: np.ndarray, right: np.ndarray, size: int) -> None:
-    """Replace the right-hand side by the solution, given the `factor` that `factorise` left."""
+def solve_cholesky(factor: np.ndarray, right: np.ndarray, size: int) -> None:
+    """Replace the right-hand side by the solution, given the `factor` that `factorise_cholesky` left."""
     for i in range(size):
         for k in range(i):
             right[i] -= factor[i, k] * right[k]

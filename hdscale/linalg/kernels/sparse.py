@@ -3,16 +3,16 @@
 import numpy as np
 
 from hdscale.jit.compiling import helper, kernel
-from hdscale.jit.vectors import LANES, load, splat, store, total
+from hdscale.jit.vectors import LANES, load, splat, store, sum_lanes
 
 
 @helper
-def dot(left: np.ndarray, start: int, right: np.ndarray, row: int, width: int) -> float:
+def dot_with_row(left: np.ndarray, start: int, right: np.ndarray, row: int, width: int) -> float:
     """The inner product of `width` elements of `left`, from the flat position `start` on, with a row of `right`."""
     result = splat(right, 0)
     for lane in range(0, width, LANES):
         result += load(left, start + lane) * load(right, row * width + lane)
-    return total(result)
+    return sum_lanes(result)
 
 
 @helper

@@ -8,8 +8,8 @@ are padded to whole vectors.
 import numpy as np
 
 from hdscale.jit.compiling import helper, kernel
-from hdscale.jit.vectors import LANES, load, splat, store, total
-from hdscale.linalg.kernels.sparse import dot
+from hdscale.jit.vectors import LANES, load, splat, store, sum_lanes
+from hdscale.linalg.kernels.sparse import dot_with_row
 
 # An unsigned index cannot count from the end, which lets the compiler vectorise the loop.
 u4, u8 = np.uint32, np.uint64
@@ -33,7 +33,7 @@ def _compute_row_residuals(
         out[e] = data[e] * gain - row_constant
     for e in range(u8(len(columns))):
         j = columns[e]
-        out[e] -= column_offset[u4(j)] + dot(u, i * width, v, j, width)
+        out[e] -= column_offset[u4(j)] + dot_with_row(u, i * width, v, j, width)
 
 
 @helper
@@ -167,8 +167,8 @@ def step_rows(
             store(direction, first, step)
             slope_terms += gradient * step
             squared_steps += step * step
-        slope = np.float64(total(slope_terms))
-        curvature = ridge[i] * total(squared_steps)
+        slope = np.float64(sum_lanes(slope_terms))
+        curvature = ridge[i] * sum_lanes(squared_steps)
         offset_step = 0.0
         if offset_ridge < np.inf:
             offset_gradient = -offset_ridge * row_offset[i]
@@ -180,7 +180,7 @@ def step_rows(
 
         # The line search, from the change that the direction makes to each prediction.
         for e in range(count):
-            change[e] = dot(direction, 0, v, columns[e], width)
+            change[e] = dot_with_row(direction, 0, v, columns[e], width)
         for e in range(count):
             change[e] += offset_step
             curvature += change[e] * change[e]
@@ -220,7 +220,7 @@ def add_column_curvature(
     for i in range(len(indptr) - 1):
         for e in range(u8(indptr[i]), u8(indptr[i + 1])):
             j = indices[e]
-            change = offset_direction[u4(j)] + dot(u, i * width, direction, j, width)
+            change = offset_direction[u4(j)] + dot_with_row(u, i * width, direction, j, width)
             out[u4(j)] += change * change
 
 

@@ -11,8 +11,8 @@ from typing import IO
 
 import pyarrow as pa
 
-from hdscale.errors import NO_ROOM, InputError, listing
-from hdscale.store.file_names import data_names, movielens_extras
+from hdscale.errors import NO_ROOM, InputError, quote_some
+from hdscale.store.files.file_names import find_movielens_extras, select_data_files
 
 _ARROW_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 COMPRESSED_SUFFIXES = (*_ARROW_CODECS, ".xz", ".zip")
@@ -99,12 +99,12 @@ def _find_data_member(archive: zipfile.ZipFile, path: Path) -> zipfile.ZipInfo:
     files = {PurePath(member.filename).parts: member for member in archive.infolist() if not member.is_dir()}
     # The folder that was zipped may itself have a hidden name.
     top_folders = {name[0] for name in files if len(name) > 1 and name[0] != "__MACOSX"}
-    names = data_names(files) or data_names(files, list(top_folders))
-    extras = movielens_extras(names)
+    names = select_data_files(files) or select_data_files(files, list(top_folders))
+    extras = find_movielens_extras(names)
     members = [files[name] for name in names if name not in extras]
     if not members:
         raise InputError(f"{path} holds no data file")
     if len(members) > 1:
-        found = listing(member.filename for member in members)
+        found = quote_some(member.filename for member in members)
         raise InputError(f"{path} holds {len(members):,} data files ({found}); unpack it and name those to read")
     return members[0]

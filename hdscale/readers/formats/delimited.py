@@ -23,8 +23,8 @@ from hdscale.readers.formats.dialect import (
 )
 from hdscale.readers.formats.text_stream import read_pieces
 from hdscale.readers.options import ReadOptions
-from hdscale.readers.table import HEAD_ROWS, ConcatenatedColumns, Part, PartLoader, Table
 from hdscale.readers.tables.header import build_table, find_header
+from hdscale.readers.tables.table import HEAD_ROWS, ConcatenatedColumns, Part, PartLoader, Table
 
 # A head has at least 12 lines, or 4 if they are so long that it would pass this size.
 _LARGE_HEAD_BYTES = 2**23

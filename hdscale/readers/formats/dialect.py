@@ -19,8 +19,8 @@ import numpy as np
 from hdscale.errors import InputError
 from hdscale.execution.budget import Budget
 from hdscale.readers.formats.text_stream import MAX_LINE_BYTES
-from hdscale.readers.table import require_width
 from hdscale.readers.tables.header import NumberedRow
+from hdscale.readers.tables.table import require_width
 
 # The delimiter that stands for any run of spaces and tabs.
 BLANKS = " "

@@ -10,12 +10,20 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from hdscale.errors import InputError, listing
+from hdscale.errors import InputError, quote_some
 from hdscale.execution.budget import Budget
 from hdscale.readers.formats.compression import open_zip
 from hdscale.readers.options import ReadOptions
-from hdscale.readers.table import HEAD_ROWS, Part, PartLoader, Table, choose_part_height, describe_row, normalize_name
 from hdscale.readers.tables.header import NumberedRow, build_table, find_header
+from hdscale.readers.tables.table import (
+    HEAD_ROWS,
+    Part,
+    PartLoader,
+    Table,
+    choose_part_height,
+    describe_row,
+    normalize_name,
+)
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
@@ -83,7 +91,7 @@ def _find_sheet_name(names: list[str], wanted: str, path: Path) -> str:
     by_number = {str(number): name for number, name in enumerate(names, 1)}
     known = by_number | {normalize_name(name): name for name in names}
     if normalize_name(wanted) not in known:
-        raise InputError(f"--sheet names {wanted!r}, but {path} has {listing(names, 10)}, which count from 1")
+        raise InputError(f"--sheet names {wanted!r}, but {path} has {quote_some(names, 10)}, which count from 1")
     return known[normalize_name(wanted)]
 
 
@@ -93,7 +101,7 @@ def _load_only_table(names: list[str], load: Callable[[str], CalamineSheet], pat
     if not tables:
         raise InputError(f"{path} has no sheet with a table of at least two rows and two columns")
     if len(tables) > 1:
-        raise InputError(f"{path} has several tables; choose one of {listing(names, 10)} with --sheet")
+        raise InputError(f"{path} has several tables; choose one of {quote_some(names, 10)} with --sheet")
     return tables[0]
 
 

@@ -11,18 +11,18 @@ import numpy as np
 import pyarrow as pa
 
 from hdscale.errors import InputError
-from hdscale.execution.executor import Runtime
-from hdscale.readers.arrays import dense_matrix, make_numbered_axes, resolve_absent
+from hdscale.execution.runtime import Runtime
+from hdscale.readers.arrays import make_dense_matrix, make_numbered_axes, resolve_absent
 from hdscale.readers.filtering import filter_entries
 from hdscale.readers.formats.delimited import make_loaders
 from hdscale.readers.formats.dialect import BLANKS
 from hdscale.readers.formats.text_stream import read_pieces
 from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
-from hdscale.readers.table import Part, Table
+from hdscale.readers.tables.table import Part, Table
 from hdscale.readers.tables.values import ValueParser
-from hdscale.store.entries import Batch, Entries
+from hdscale.store.external_sort import Batch, EntrySorter
 from hdscale.store.matrix import DenseMatrix, Matrix
-from hdscale.store.spool import FileArray, Spool
+from hdscale.store.scratch_arrays import FileArray, GrowingArray
 
 _BANNER = re.compile(
     r"%%?matrixmarket matrix (coordinate|array) (real|double|(?:unsigned-)?integer|pattern|complex) "
@@ -52,7 +52,7 @@ def read_matrix_market(path: Path, options: ReadOptions, runtime: Runtime) -> Ma
     if header.form == "array":
         return replace(_read_array_form(path, header, options, runtime), notes=(note,))
     absent = resolve_absent(options, all_ones=header.field == "pattern")
-    entries = Entries(runtime)
+    entries = EntrySorter(runtime)
     lines_without_value = 0
     for batch in _read_entries(path, header, options, runtime):
         is_missing = np.isnan(batch.values)
@@ -60,7 +60,7 @@ def read_matrix_market(path: Path, options: ReadOptions, runtime: Runtime) -> Ma
             batch = filter_entries(batch, ~is_missing)
             lines_without_value += int(is_missing.sum())
         entries.add(_add_mirror_entries(batch, _MIRROR_SIGN[header.symmetry]))
-    matrix = entries.matrix(*axes, absent, repeats=options.repeats)
+    matrix = entries.sort_into_matrix(*axes, absent, repeats=options.repeats)
     left_out = [f"{lines_without_value:,} lines with no value were left out"] if lines_without_value else []
     return replace(matrix, notes=(f"{note}; an absent entry is {absent}", *left_out, *matrix.notes))
 
@@ -161,12 +161,12 @@ def _read_array_form(path: Path, header: _Header, options: ReadOptions, runtime:
     sign = _MIRROR_SIGN[header.symmetry]
     if sign:
         runtime.budget.require(16 * height * width, f"the symmetric array of {height:,} x {width:,} in {path}")
-    spool = Spool(float, runtime.budget.room // 4)
+    spool = GrowingArray(float, runtime.budget.room_to_keep // 4)
     for batch in _read_entries(path, header, options, runtime):
         spool.append(batch.values)
     values = spool.finish()
     if not sign:
-        return dense_matrix(_reshape(values, (width, height))).T
+        return make_dense_matrix(_reshape(values, (width, height))).T
     square = np.zeros(header.shape)
     start = 0
     for column in range(width):
@@ -176,7 +176,7 @@ def _read_array_form(path: Path, header: _Header, options: ReadOptions, runtime:
         square[below, column] = values[start:stop]
         start = stop
         square[column, below] = sign * square[below, column]
-    return dense_matrix(square)
+    return make_dense_matrix(square)
 
 
 def _reshape(values: np.ndarray | FileArray, shape: tuple[int, int]) -> np.ndarray | FileArray:

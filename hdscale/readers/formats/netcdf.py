@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from hdscale.errors import InputError, optional
-from hdscale.execution.executor import Runtime
+from hdscale.errors import InputError, import_optional
+from hdscale.execution.runtime import Runtime
 from hdscale.readers.arrays import choose_variable, read_xarray
 from hdscale.readers.formats.zarr_stores import open_dataset
 from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
@@ -23,7 +23,7 @@ from hdscale.store.matrix import DenseMatrix
 def read_netcdf(path: Path, options: ReadOptions, runtime: Runtime) -> DenseMatrix:
     """Read the variable that `value` names, or else the only one with two or more dimensions."""
     options.refuse(TABLE_OPTIONS, "a NetCDF file", but="value")
-    optional("netCDF4", "netcdf", f"reading {path}")
+    import_optional("netCDF4", "netcdf", f"reading {path}")
     try:
         stored = open_dataset(path, runtime, chunks="auto", decode_cf=False)
         _check_length(stored, path)

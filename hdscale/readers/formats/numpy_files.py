@@ -13,13 +13,13 @@ import numpy as np
 import scipy.sparse
 import xarray as xr
 
-from hdscale.errors import InputError, listing
-from hdscale.execution.executor import Runtime
-from hdscale.readers.arrays import check_array, dense_matrix, read_array, read_xarray, sparse_matrix
+from hdscale.errors import InputError, quote_some
+from hdscale.execution.runtime import Runtime
+from hdscale.readers.arrays import check_array, make_dense_matrix, make_sparse_matrix, read_array, read_xarray
 from hdscale.readers.formats.compression import open_zip
 from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
 from hdscale.store.matrix import DenseMatrix, Matrix
-from hdscale.store.spool import FileArray
+from hdscale.store.scratch_arrays import FileArray
 
 
 def _read_header(stream: IO[bytes], size: int, source: str) -> tuple[tuple[int, ...], np.dtype]:
@@ -54,17 +54,17 @@ def _open_npy(path: Path, options: ReadOptions) -> DenseMatrix:
         # The samples are along the last dimension, so the file holds the transpose of the matrix.
         stored = FileArray((mapped[..., 0].size, mapped.shape[-1]), mapped.dtype, path, mapped.offset)
         return replace(
-            dense_matrix(stored).T,
+            make_dense_matrix(stored).T,
             dims=("row", *(f"dim_{number}" for number in range(mapped.ndim - 1))),
             row_shape=mapped.shape[:-1],
         )
     if mapped.flags.c_contiguous:
-        return dense_matrix(
+        return make_dense_matrix(
             FileArray((len(mapped), mapped[0].size), mapped.dtype, path, mapped.offset), shape=mapped.shape
         )
     if mapped.ndim == 2:
-        return dense_matrix(FileArray(mapped.T.shape, mapped.dtype, path, mapped.offset)).T
-    return dense_matrix(mapped)
+        return make_dense_matrix(FileArray(mapped.T.shape, mapped.dtype, path, mapped.offset)).T
+    return make_dense_matrix(mapped)
 
 
 def read_npz(path: Path, options: ReadOptions, runtime: Runtime) -> Matrix:
@@ -81,10 +81,10 @@ def read_npz(path: Path, options: ReadOptions, runtime: Runtime) -> Matrix:
             runtime.budget.require(
                 2 * sum(member.file_size for member in members.values()), f"the sparse matrix in {path}"
             )
-            return sparse_matrix(_load_sparse(path), options, runtime)
+            return make_sparse_matrix(_load_sparse(path), options, runtime)
         names = [name for name in members if name == options.value or (not options.value and len(headers[name][0]) > 1)]
         if len(names) != 1:
-            raise InputError(f"name the array to use with --value: {path} has {listing(members, 10) or 'none'}")
+            raise InputError(f"name the array to use with --value: {path} has {quote_some(members, 10) or 'none'}")
         check_array(*headers[names[0]])
         matrix = _read_member(archive, members[names[0]], options, runtime)
     return replace(matrix, notes=(f"the array {names[0]!r} of {path.name}",))
@@ -105,7 +105,7 @@ def _read_member(
     archive: zipfile.ZipFile, member: zipfile.ZipInfo, options: ReadOptions, runtime: Runtime
 ) -> DenseMatrix:
     with archive.open(member) as stream:
-        if member.file_size <= runtime.budget.room // 4:
+        if member.file_size <= runtime.budget.room_to_keep // 4:
             return read_array(np.lib.format.read_array(stream), options)
         scratch = FileArray((member.file_size,), np.uint8)
         with scratch.path.open("wb") as file:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from hdscale.errors import InputError
 from hdscale.execution.budget import Budget
 from hdscale.readers.options import ReadOptions
-from hdscale.readers.table import (
+from hdscale.readers.tables.table import (
     HEAD_ROWS,
     SAVED_INDEX,
     Part,

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hdscale.errors import InputError, optional
-from hdscale.store.spool import FileArray
+from hdscale.errors import InputError, import_optional
+from hdscale.store.scratch_arrays import FileArray
 
 if TYPE_CHECKING:
     from tifffile import TiffPage, TiffPageSeries
@@ -33,7 +33,7 @@ def read_tiff_frames(path: Path, colour: bool, done: set[str]) -> Iterator[np.nd
     """
     if os.path.realpath(path) in done:
         return
-    tifffile = optional("tifffile", "video", "reading TIFF files")
+    tifffile = import_optional("tifffile", "video", "reading TIFF files")
     tifffile.logger().addFilter(_raise_errors)
     try:
         with tifffile.TiffFile(path) as file:

@@ -6,22 +6,22 @@ from typing import Any
 import xarray as xr
 
 from hdscale.errors import InputError, StoreError
-from hdscale.execution.executor import Runtime
+from hdscale.execution.runtime import Runtime
 from hdscale.readers.arrays import read_array, read_xarray
 from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
-from hdscale.store.folder import kind_of
-from hdscale.store.locations import is_url
+from hdscale.store.appended.merging import open_merged_matrix
+from hdscale.store.files.locations import is_url
+from hdscale.store.format.opening import read_kind
 from hdscale.store.matrix import DenseMatrix, Matrix
-from hdscale.store.merging import read_whole
 
 
 def read_zarr(path: Path, options: ReadOptions, runtime: Runtime) -> Matrix:
     """Open a store as a matrix. Its values are read when they are needed."""
-    if not kind_of(path):
+    if not read_kind(path):
         return _read_other_zarr(path, options, runtime)
     options.refuse([*TABLE_OPTIONS, "sample_dim"], "a store; give it when the data are ingested")
     options.refuse(["repeats"], "a store, which holds one value for each pair; give the table itself")
-    return read_whole(path, runtime)
+    return open_merged_matrix(path, runtime)
 
 
 def _read_other_zarr(location: Path, options: ReadOptions, runtime: Runtime) -> DenseMatrix:
@@ -49,4 +49,4 @@ def _read_other_zarr(location: Path, options: ReadOptions, runtime: Runtime) -> 
 def open_dataset(path: Path | str, runtime: Runtime, chunks: str | dict[str, int], **options: Any) -> xr.Dataset:
     """Open a large dataset over Dask, in `chunks`. A small one is read in one piece when its values are asked for."""
     plain = xr.open_dataset(path, **options)
-    return plain if runtime.budget.small(plain.nbytes) else xr.open_dataset(path, chunks=chunks, **options)
+    return plain if runtime.budget.is_small(plain.nbytes) else xr.open_dataset(path, chunks=chunks, **options)

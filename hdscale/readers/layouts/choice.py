@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain
 
-from hdscale.errors import InputError, listing
-from hdscale.execution.executor import Runtime
+from hdscale.errors import InputError, quote_some
+from hdscale.execution.runtime import Runtime
 from hdscale.readers.filtering import select_columns
+from hdscale.readers.layouts.long import read_long
 from hdscale.readers.layouts.long_roles import could_be_long, is_long, list_unused_columns
+from hdscale.readers.layouts.rollcalls import is_voteview, read_voteview
 from hdscale.readers.layouts.wide import read_wide
-from hdscale.readers.long import read_long
 from hdscale.readers.options import VOTE_OPTIONS, ReadOptions
-from hdscale.readers.rollcalls import is_voteview, read_voteview
-from hdscale.readers.table import Table
+from hdscale.readers.tables.table import Table
 from hdscale.store.matrix import Matrix
 
 
@@ -48,5 +48,5 @@ def read_tables(tables: Iterable[Table], options: ReadOptions, runtime: Runtime)
     matrix = read(tables, replace(options, layout=layout), runtime)
     unused = list_unused_columns(first, options) if layout == "long" else []
     if unused:
-        matrix = replace(matrix, notes=(*matrix.notes, f"columns not used: {listing(unused, 20)}"))
+        matrix = replace(matrix, notes=(*matrix.notes, f"columns not used: {quote_some(unused, 20)}"))
     return select_columns(matrix, options.select, runtime)

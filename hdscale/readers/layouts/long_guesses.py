@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from hdscale.errors import InputError
-from hdscale.readers.cells import (
+from hdscale.readers.tables.cells import (
     Cells,
     drop_missing,
     has_few_levels,
@@ -13,9 +13,9 @@ from hdscale.readers.cells import (
     is_numeric,
     is_yes_or_no,
 )
-from hdscale.readers.table import Table
 from hdscale.readers.tables.column_names import is_entry_time_name, is_id_name, is_update_time_name
-from hdscale.readers.times import TimeParser, cast_plain_times
+from hdscale.readers.tables.table import Table
+from hdscale.readers.tables.times import TimeParser, cast_plain_times
 
 # Seconds since 1970 in the year 1973. A smaller number is more likely a duration, a year or a count.
 _EARLIEST_SECONDS = 1e8

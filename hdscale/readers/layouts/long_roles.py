@@ -9,8 +9,17 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hdscale.errors import InputError, listing
-from hdscale.readers.cells import (
+from hdscale.errors import InputError, quote_some
+from hdscale.readers.layouts.long_guesses import (
+    find_entry_time,
+    find_id_columns,
+    has_every_pair,
+    is_one_line_per_row,
+    must_time_be_an_id,
+    pairs_seldom_repeat,
+)
+from hdscale.readers.options import ReadOptions
+from hdscale.readers.tables.cells import (
     are_distinct,
     drop_missing,
     has_few_levels,
@@ -22,17 +31,8 @@ from hdscale.readers.cells import (
     is_value,
     parse_recoding,
 )
-from hdscale.readers.layouts.long_guesses import (
-    find_entry_time,
-    find_id_columns,
-    has_every_pair,
-    is_one_line_per_row,
-    must_time_be_an_id,
-    pairs_seldom_repeat,
-)
-from hdscale.readers.options import ReadOptions
-from hdscale.readers.table import HEAD_ROWS, Table, normalize_name
 from hdscale.readers.tables.column_names import is_id_name, is_label_name
+from hdscale.readers.tables.table import HEAD_ROWS, Table, normalize_name
 
 
 def _add_id_suffix(*names: str) -> tuple[str, ...]:
@@ -116,12 +116,12 @@ def find_long_roles(table: Table, options: ReadOptions, *, ids_only: bool = Fals
     roles |= by_position
     for role in _ID_ROLES:
         if role not in roles:
-            raise InputError(f"{table.source} has no column left for the {role} ids; it has {listing(table.names)}")
+            raise InputError(f"{table.source} has no column left for the {role} ids; it has {quote_some(table.names)}")
     is_presence = options.absent == "zero" and options.row and options.column
     if "value" not in roles and unassigned and not ids_only and not is_presence:
         # With no header, two more columns are the values and the times.
         if len(unassigned) > (1 if table.has_header else 2):
-            names = listing(table.names[position] for position in unassigned)
+            names = quote_some(table.names[position] for position in unassigned)
             raise InputError(
                 f"{table.source}: name the values' column with --value (one of {names}), or if a line just means "
                 "present, give --row, --column and --absent zero"
@@ -219,7 +219,7 @@ def find_named_roles(table: Table, options: ReadOptions) -> RolePositions:
     chosen = {role: getattr(options, role) for role in _USUAL_NAMES}
     roles = {role: table.require_column(name, role) for role, name in chosen.items() if name is not None}
     if len(set(roles.values())) < len(roles):
-        raise InputError(f"the options {listing(roles)} must name different columns")
+        raise InputError(f"the options {quote_some(roles)} must name different columns")
     dropped = table.match_columns(options.drop, "drop")
     for role, names in _USUAL_NAMES.items():
         # In a table with columns a to z, i and j are not ids.
@@ -319,7 +319,7 @@ def infer_absent(table: Table, roles: LongRoles, options: ReadOptions) -> str:
     name = "" if roles.value is None else normalize_name(table.names[roles.value])
     if roles.value is None and options.purpose.needs_values:
         raise InputError(
-            f"{table.source} has no column of values, only {listing(table.names)}; if each line does stand for "
+            f"{table.source} has no column of values, only {quote_some(table.names)}; if each line does stand for "
             "the value 1, say --absent missing"
         )
     if options.absent:

@@ -12,14 +12,14 @@ from itertools import chain
 import pandas as pd
 import pyarrow as pa
 
-from hdscale.errors import listing
-from hdscale.execution.executor import Runtime
+from hdscale.errors import quote_some
+from hdscale.execution.runtime import Runtime
 from hdscale.readers.layouts.choice import infer_layout, read_tables
 from hdscale.readers.layouts.long_roles import find_header_roles, find_named_roles
 from hdscale.readers.options import ReadOptions
-from hdscale.readers.table import Part, PartLoader, Table, normalize_name
-from hdscale.store.file_names import Partition
-from hdscale.store.labels import attribute_name, axis
+from hdscale.readers.tables.table import Part, PartLoader, Table, normalize_name
+from hdscale.store.files.file_names import Partition
+from hdscale.store.labels import make_axis, to_attribute_name
 from hdscale.store.matrix import Matrix
 
 # The value that each key has for all the rows of one file.
@@ -66,7 +66,7 @@ def read_partitioned(
     )
     matrix = read_tables(keyed, replace(options, layout=layout, attributes=(*options.attributes, *attributes)), runtime)
     if unused:
-        return replace(matrix, notes=(*matrix.notes, f"the folders' keys {listing(unused)} were not used"))
+        return replace(matrix, notes=(*matrix.notes, f"the folders' keys {quote_some(unused)} were not used"))
     return _label_rows_by_key(matrix, attributes) if attributes else matrix
 
 
@@ -130,10 +130,10 @@ def _add_key_columns(table: Table, keys: Keys, chosen: Iterable[str]) -> Table:
 
 def _label_rows_by_key(matrix: Matrix, keys: list[str]) -> Matrix:
     """Rows that have no labels of their own take those of the last key, if it tells them all apart."""
-    note = f"the folders' keys {listing(keys)} were kept as attributes of the rows"
+    note = f"the folders' keys {quote_some(keys)} were kept as attributes of the rows"
     rows = matrix.rows
-    labels = rows[attribute_name(keys[-1])]
+    labels = rows[to_attribute_name(keys[-1])]
     if rows.index.equals(pd.RangeIndex(len(rows))) and labels.is_unique and labels.notna().all():
-        rows = rows.set_axis(axis(labels).index)
+        rows = rows.set_axis(make_axis(labels).index)
         note += f", and {keys[-1]!r} labels them"
     return replace(matrix, rows=rows, notes=(*matrix.notes, note))

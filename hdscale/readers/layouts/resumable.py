@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from hdscale.execution.checkpoint import Stream
-from hdscale.execution.executor import Runtime
-from hdscale.readers.table import Converted, Part, Table
+from hdscale.execution.checkpoint import SavedSequence
+from hdscale.execution.runtime import Runtime
+from hdscale.readers.tables.table import Converted, Part, Table
 
 Result = TypeVar("Result")
 
@@ -34,8 +34,8 @@ class ResumableReader:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._table_number = 0
-        self._stream = Stream(runtime.checkpoint, min(runtime.budget.room // 8, 2**29))
-        self._saved_rounds = self._stream.saved()
+        self._stream = SavedSequence(runtime.checkpoint, min(runtime.budget.room_to_keep // 8, 2**29))
+        self._saved_rounds = self._stream.read_saved()
         self._next_saved = next(self._saved_rounds, None)
 
     def read(

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hdscale.execution.budget import Budget
-from hdscale.readers.cells import MISSING, is_text
 from hdscale.readers.layouts.wide_roles import WideRoles
-from hdscale.readers.table import HEAD_ROWS, join_chunks
-from hdscale.readers.times import DAY_AND_MONTH, to_times
-from hdscale.store.labels import TEXT, attribute_name, axis
+from hdscale.readers.tables.cells import MISSING_WORDS, is_text
+from hdscale.readers.tables.table import HEAD_ROWS, join_chunks
+from hdscale.readers.tables.times import DAY_AND_MONTH, parse_times
+from hdscale.store.labels import TEXT, make_axis, to_attribute_name
 
 
 def serialize_columns(columns: Sequence[pa.Array]) -> np.ndarray:
@@ -62,10 +62,10 @@ class RowLabels:
             )
             for position in range(len(roles.metadata))
         ]
-        rows = axis(count if roles.label is None else pd.Index(clean_labels(columns.pop())))
+        rows = make_axis(count if roles.label is None else pd.Index(clean_labels(columns.pop())))
         for (name, position), cells in zip(roles.attributes.items(), columns, strict=True):
             cleaned = clean_labels(cells) if position in roles.id_attributes else clean_attribute(cells)
-            rows[attribute_name(name)] = cleaned.array if cleaned.dtype == TEXT else cleaned.to_numpy()
+            rows[to_attribute_name(name)] = cleaned.array if cleaned.dtype == TEXT else cleaned.to_numpy()
         return rows
 
 
@@ -79,7 +79,7 @@ def _parse_dates_if_asked(cells: pd.Series, day_first: bool | None) -> pd.Series
     """Text such as 01/02/2024 stays text, unless the order of day and month was given."""
     if day_first is None or not cells[:HEAD_ROWS].astype(str).str.match(DAY_AND_MONTH).any():
         return cells
-    return pd.Series(to_times(cells, lambda row: f"row {row + 1:,} of the table", day_first))
+    return pd.Series(parse_times(cells, lambda row: f"row {row + 1:,} of the table", day_first))
 
 
 def _as_text(cells: pd.Series) -> pd.Series:
@@ -110,7 +110,7 @@ def clean_attribute(cells: pd.Series) -> pd.Series:
     if cells.dtype.kind in "biufM":
         return cells
     text = _as_text(cells).str.strip()
-    is_missing = text.str.lower().isin(MISSING)
+    is_missing = text.str.lower().isin(MISSING_WORDS)
     is_number = text.str.fullmatch(r"(?i)[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)")
     # A number with a leading zero is a code, and so is one with more digits than float64 keeps.
     if is_missing.all() or not (is_number | is_missing).all() or text.str.match(r"0\d|\d{16,}$").any():

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from hdscale.execution.budget import release_freed_memory
 from hdscale.readers.layouts.kernels.interning import intern_strings
-from hdscale.store.labels import as_labels, locate, read_only, text_buffers, text_labels, to_text
+from hdscale.store.labels import as_labels, find_positions, join_text_labels, read_only, text_buffers, to_text
 
 # The hash table grows when this share of its slots is taken.
 _MAX_LOAD = 0.7
@@ -36,7 +36,7 @@ def _rewrite_ids(ids: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Ar
     pieces = [ids.slice(start, _IDS_PER_PIECE) for start in range(0, len(ids), _IDS_PER_PIECE)]
     if all(change(piece).equals(piece) for piece in pieces):
         return ids
-    return to_text(text_labels(map(change, pieces), len(ids)))
+    return to_text(join_text_labels(map(change, pieces), len(ids)))
 
 
 def _merge_unicode_variants(ids: pa.Array) -> tuple[pa.Array, int]:
@@ -48,7 +48,7 @@ def _merge_unicode_variants(ids: pa.Array) -> tuple[pa.Array, int]:
     if not unusual:
         return ids, 0
     variant_counts = Counter(unusual.values())
-    variant_counts.update(compress(list(variant_counts), locate(as_labels(ids), list(variant_counts)) >= 0))
+    variant_counts.update(compress(list(variant_counts), find_positions(as_labels(ids), list(variant_counts)) >= 0))
     joined = {text: usual for text, usual in unusual.items() if variant_counts[usual] > 1}
     old, new = pa.array(joined.keys(), ids.type), pa.array(joined.values(), ids.type)
     merged = _rewrite_ids(ids, lambda piece: pc.coalesce(new.take(pc.index_in(piece, value_set=old)), piece))

@@ -11,19 +11,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hdscale.errors import InputError, listing
-from hdscale.execution.executor import Runtime
-from hdscale.readers.cells import MISSING, NUMBER, Where, is_text, is_total_label
+from hdscale.errors import InputError, quote_some
+from hdscale.execution.runtime import Runtime
 from hdscale.readers.layouts.resumable import ResumableReader
 from hdscale.readers.layouts.row_labels import RowLabels, clean_labels, serialize_columns
 from hdscale.readers.layouts.wide_roles import WideRoles, advise_on_doubtful_id, find_wide_roles
 from hdscale.readers.options import ReadOptions
-from hdscale.readers.table import SAVED_INDEX, Part, Table, require_width
+from hdscale.readers.tables.cells import MISSING_WORDS, NUMBER, Where, is_text, is_total_label
+from hdscale.readers.tables.table import SAVED_INDEX, Part, Table, require_width
 from hdscale.readers.tables.values import ValueParser
-from hdscale.store.entries import narrowed
-from hdscale.store.labels import axis
+from hdscale.store.external_sort import to_narrowest_float
+from hdscale.store.labels import make_axis
 from hdscale.store.matrix import DenseMatrix
-from hdscale.store.spool import FileArray, Spool
+from hdscale.store.scratch_arrays import FileArray, GrowingArray
 
 # Small whole numbers are kept as int8, with this for missing.
 _MISSING_CODE = -128
@@ -38,7 +38,7 @@ def _count_numbers_and_words(cells: pa.Array) -> tuple[int, int]:
     if pa.types.is_nested(cells.type) or pa.types.is_binary(cells.type):
         return 0, len(cells)
     text = pc.utf8_lower(pc.utf8_trim_whitespace(cells.drop_null().cast(pa.large_string())))
-    text = text.filter(pc.invert(pc.is_in(text, pa.array(MISSING, text.type))))
+    text = text.filter(pc.invert(pc.is_in(text, pa.array(MISSING_WORDS, text.type))))
     numbers = pc.match_substring_regex(text, f"^({NUMBER.pattern})$").true_count
     return numbers, len(text) - numbers
 
@@ -103,7 +103,7 @@ def _narrow_dtype(values: np.ndarray) -> np.ndarray:
         small = values.astype(np.int8)
     if (is_missing | ((small == values) & (small != _MISSING_CODE))).all():
         return np.where(is_missing, np.int8(_MISSING_CODE), small)
-    return narrowed(values)
+    return to_narrowest_float(values)
 
 
 def _widen(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -119,13 +119,13 @@ class _GrowingArray:
         self._width = width
         self._allowance = allowance
         self._has_missing = False
-        self._spool = Spool(np.int8, allowance, (width,))
+        self._spool = GrowingArray(np.int8, allowance, (width,))
 
     def append(self, values: np.ndarray) -> None:
         dtype = np.result_type(self._spool.dtype, values)
         if dtype != self._spool.dtype:
             earlier = self._spool.finish()
-            self._spool = Spool(dtype, self._allowance, (self._width,))
+            self._spool = GrowingArray(dtype, self._allowance, (self._width,))
             step = max(1, 2**20 // self._width)
             for start in range(0, len(earlier), step):
                 self._spool.append(_widen(earlier[start : start + step], dtype))
@@ -143,7 +143,7 @@ def read_wide(tables: Iterable[Table], options: ReadOptions, runtime: Runtime) -
     first = next(tables)
     require_width(runtime.budget, len(first.names), first.source)
     first_roles = find_wide_roles(first, options)
-    values = _GrowingArray(len(first_roles.values), runtime.budget.room // 4)
+    values = _GrowingArray(len(first_roles.values), runtime.budget.room_to_keep // 4)
     labels = RowLabels(runtime.budget)
     reader = ResumableReader(runtime)
     empty_lines = 0
@@ -190,7 +190,9 @@ def _find_matching_roles(table: Table, first: Table, first_roles: WideRoles, opt
     found = [table.names[position] for position in roles.values]
     expected = [first.names[position] for position in first_roles.values]
     if found != expected or len(roles.metadata) != len(first_roles.metadata):
-        raise InputError(f"{table.source} has the columns {listing(found)} but {first.source} has {listing(expected)}")
+        raise InputError(
+            f"{table.source} has the columns {quote_some(found)} but {first.source} has {quote_some(expected)}"
+        )
     return roles
 
 
@@ -225,8 +227,8 @@ def _describe_missing(counts: Counter[str]) -> list[str]:
 def _label_columns(table: Table, roles: WideRoles, options: ReadOptions) -> pd.DataFrame:
     """Columns with no names keep the numbers by which the options chose them, and otherwise count from 0."""
     if table.has_header:
-        return axis(clean_labels(pd.Series([table.names[position] for position in roles.values]).str.strip()))
-    return axis(roles.values if options.select or options.drop else len(roles.values))
+        return make_axis(clean_labels(pd.Series([table.names[position] for position in roles.values]).str.strip()))
+    return make_axis(roles.values if options.select or options.drop else len(roles.values))
 
 
 def _drop_last_row(array: np.ndarray | FileArray) -> np.ndarray | FileArray:

@@ -7,8 +7,9 @@ What is inferred is said in a note, and a column that could be either an id or a
 import re
 from typing import NamedTuple
 
-from hdscale.errors import InputError, listing
-from hdscale.readers.cells import (
+from hdscale.errors import InputError, quote_some
+from hdscale.readers.options import ReadOptions
+from hdscale.readers.tables.cells import (
     MAX_CATEGORIES,
     Cells,
     Recoding,
@@ -24,8 +25,6 @@ from hdscale.readers.cells import (
     is_yes_or_no,
     parse_recoding,
 )
-from hdscale.readers.options import ReadOptions
-from hdscale.readers.table import SAVED_INDEX, Table, normalize_name
 from hdscale.readers.tables.column_names import (
     QUALTRICS_FIELDS,
     is_certain_id_name,
@@ -36,6 +35,7 @@ from hdscale.readers.tables.column_names import (
     is_remarks_name,
     is_taxonomy_name,
 )
+from hdscale.readers.tables.table import SAVED_INDEX, Table, normalize_name
 
 # Text is sought in this many columns at each end of a table. Between them, a word is an error when it is read.
 _COLUMNS_SEARCHED = 1000
@@ -113,7 +113,7 @@ def find_wide_roles(table: Table, options: ReadOptions) -> WideRoles:
         attributes=attributes | {names[position]: position for position in (*ids, *taxonomy)},
         id_attributes=ids,
         notes=[
-            f"columns {fate}: {listing((names[position] for position in sorted(positions)), 20)}"
+            f"columns {fate}: {quote_some((names[position] for position in sorted(positions)), 20)}"
             for fate, positions in inferred.items()
             if positions
         ],
@@ -185,7 +185,7 @@ def _infer_label_column(table: Table, candidates: list[int], recoding: Recoding,
     if not word_count or word_count < len(cells) / 2 or len(set(cells)) <= min(2, len(cells) - 1):
         return None
     if is_categorical(cells) and not is_id_name(name) and (first in selected or not selected):
-        examples = listing(dict.fromkeys(drop_missing(cells)), 4)
+        examples = quote_some(dict.fromkeys(drop_missing(cells)), 4)
         raise InputError(
             f"{table.source}: the column {name!r} repeats a few words ({examples}); "
             "if they are answers give them numbers with --recode, and if not name the column in --row, "
@@ -250,6 +250,6 @@ def _refuse_text(table: Table, positions: list[int], recoding: Recoding) -> None
     if len(text) > 1:
         raise InputError(
             f"{table.source} has text, such as {str(table.head[text[0]][0])[:40]!r}, in the columns "
-            f"{listing(table.names[position] for position in text)}. If a line is one entry, name its ids with "
+            f"{quote_some(table.names[position] for position in text)}. If a line is one entry, name its ids with "
             "--row and --column; if it is one row, use --select, --drop or --recode"
         )

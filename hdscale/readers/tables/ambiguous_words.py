@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hdscale.errors import InputError
-from hdscale.readers.cells import Where
+from hdscale.readers.tables.cells import Where
 
 # For each column, whether it has a conflict and which spelling its first word has; and the spellings.
 WordState = tuple[np.ndarray, np.ndarray, list[str]]

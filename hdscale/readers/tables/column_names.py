@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from hdscale.readers.table import normalize_name
+from hdscale.readers.tables.table import normalize_name
 
 # These names mean an id and nothing else.
 _CERTAIN_ID = re.compile(

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hdscale.errors import InputError
-from hdscale.readers.cells import (
-    MISSING,
+from hdscale.readers.options import ReadOptions
+from hdscale.readers.tables.cells import (
+    MISSING_WORDS,
     NUMBER,
     Recoding,
     are_distinct,
@@ -23,9 +24,8 @@ from hdscale.readers.cells import (
     is_value,
     parse_recoding,
 )
-from hdscale.readers.options import ReadOptions
-from hdscale.readers.table import PartLoader, Table, normalize_name
 from hdscale.readers.tables.column_names import is_label_name
+from hdscale.readers.tables.table import PartLoader, Table, normalize_name
 
 _YEARS = range(1800, 2200)
 # The first cells of the two header rows in Qualtrics's legacy export.
@@ -246,7 +246,7 @@ def _are_numeric_names(names: Row, columns: Sequence[Sequence[str]]) -> bool | N
     # Whole numbers stand above columns of fractions.
     if all(any("." in cell or "," in cell for cell in column) for column in columns[:20]):
         return True
-    below = {cell for column in columns for cell in column} - set(MISSING)
+    below = {cell for column in columns for cell in column} - set(MISSING_WORDS)
     numbers = list(map(int, names))
     are_consecutive = numbers == list(range(numbers[0], numbers[0] + len(numbers)))
     if are_consecutive and (len(numbers) > 4 or numbers[0] == 0):

@@ -17,10 +17,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hdscale.errors import InputError
-from hdscale.readers.cells import MISSING, NUMBER, YES_OR_NO, Where, describe_cell, is_text, parse_recoding
 from hdscale.readers.options import ReadOptions
-from hdscale.readers.table import ConcatenatedColumns, Table
 from hdscale.readers.tables.ambiguous_words import AmbiguousWords, WordState
+from hdscale.readers.tables.cells import MISSING_WORDS, NUMBER, YES_OR_NO, Where, describe_cell, is_text, parse_recoding
 from hdscale.readers.tables.number_formats import (
     OTHER_MARK,
     NumberFormat,
@@ -29,6 +28,7 @@ from hdscale.readers.tables.number_formats import (
     match_thousands,
     normalize_text,
 )
+from hdscale.readers.tables.table import ConcatenatedColumns, Table
 
 # Below this, float64 holds every whole number.
 _EXACT_LIMIT = 2**53
@@ -66,7 +66,7 @@ class ValueParser:
         }
         self._recoded_words = {cell: meaning for cell, meaning in recoding.items() if not NUMBER.fullmatch(cell)}
         self._word_meanings = (
-            dict.fromkeys(MISSING, np.nan) | (YES_OR_NO if allow_yes_or_no else {}) | self._recoded_words
+            dict.fromkeys(MISSING_WORDS, np.nan) | (YES_OR_NO if allow_yes_or_no else {}) | self._recoded_words
         )
         self._format = (
             NumberFormat(options.decimal, has_thousands=True)

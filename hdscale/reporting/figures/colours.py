@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from hdscale.errors import InputError, listing
+from hdscale.errors import InputError, quote_some
 from hdscale.reporting.figures.names import find_name_column
 from hdscale.reporting.figures.text import format_label, format_number
 
@@ -108,7 +108,7 @@ def list_colourings(
         if count > 1 or name == colour_by
     }
     if colour_by is not None and colour_by not in colourings:
-        known = listing(dict.fromkeys([*colourings, *group_counts]), 12)
+        known = quote_some(dict.fromkeys([*colourings, *group_counts]), 12)
         raise InputError(f"colour_by must be one of {known}, not {colour_by!r}")
     suitable = [name for name, count in group_counts.items() if 1 < count <= min(2 * len(PALETTE), len(table) / 2)]
     first = colour_by or min(

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import xarray as xr
 
 from hdscale.catalogue import look_up
-from hdscale.errors import InputError, listing
+from hdscale.errors import InputError, quote_some
 from hdscale.reporting.figures.plots import Plot
 from hdscale.reporting.figures.request import FigureRequest
 from hdscale.reporting.options import FigureOptions
@@ -92,7 +92,7 @@ class FigureSet:
         if not available:
             raise InputError(f"this {kind} result has no figures; write its page, as .html")
         hint = f" ({self.hints[name]})" if name and name in self.hints else ""
-        raise InputError(f"this {kind} result has no figure {name!r}{hint}; it has {listing(available, 12)}")
+        raise InputError(f"this {kind} result has no figure {name!r}{hint}; it has {quote_some(available, 12)}")
 
 
 def find_figure_set(fit: xr.Dataset) -> FigureSet:

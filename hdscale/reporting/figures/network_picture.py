@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from hdscale.errors import InputError, listing
+from hdscale.errors import InputError, quote_some
 from hdscale.reporting.communities import find_communities
 from hdscale.reporting.figures.colours import Colouring, colour_values, list_colourings
 from hdscale.reporting.figures.name_placement import measure_names
@@ -18,7 +18,7 @@ from hdscale.reporting.figures.network_layout import lay_out_network, separate_b
 from hdscale.reporting.figures.point_plot import CANVAS_WIDTH, EdgeLayer, PointPlot, fit_to_canvas
 from hdscale.reporting.figures.request import FigureRequest
 from hdscale.reporting.figures.text import format_count
-from hdscale.store.labels import locate
+from hdscale.store.labels import find_positions
 
 _MAX_NODES = 600
 _MAX_EDGES = 4000
@@ -100,7 +100,7 @@ def _choose_nodes(network: Network, around: Sequence[Hashable]) -> tuple[np.ndar
     connected = np.flatnonzero(network.degree)
     if around:
         nodes = _find_nearest(network, _locate_nodes(network, around), _MAX_NODES_AROUND)
-        how_chosen = f"those nearest to {listing(around)}"
+        how_chosen = f"those nearest to {quote_some(around)}"
     elif len(connected) > _MAX_NODES:
         hubs = network.sort_by_connections()
         spare_starts = hubs[_STARTING_HUBS : 10 * _STARTING_HUBS].tolist()
@@ -122,12 +122,14 @@ def _choose_nodes(network: Network, around: Sequence[Hashable]) -> tuple[np.ndar
 def _locate_nodes(network: Network, wanted: Sequence[Hashable]) -> np.ndarray:
     """Find nodes by label or, failing that, by name."""
     texts = [str(node) for node in wanted]
-    by_label = locate(network.nodes.index, texts)
+    by_label = find_positions(network.nodes.index, texts)
     node_of_name = {name.casefold(): node for names in network.names for node, name in enumerate(names)}
     nodes = np.where(by_label >= 0, by_label, [node_of_name.get(text.casefold(), -1) for text in texts])
     if (nodes < 0).any():
         unknown = texts[int(nodes.argmin())]
-        raise InputError(f"around names {unknown!r}, which is no node; they are called {listing(network.names.short)}")
+        raise InputError(
+            f"around names {unknown!r}, which is no node; they are called {quote_some(network.names.short)}"
+        )
     return nodes
 
 
@@ -154,9 +156,9 @@ def _find_nearest(network: Network, starts: np.ndarray, count: int, spare_starts
 
 
 def _look_up_positions(positions: Mapping[Hashable, Sequence[float]], labels: pd.Index) -> np.ndarray:
-    indices = locate(pd.Index([str(label) for label in positions], dtype=object), labels)
+    indices = find_positions(pd.Index([str(label) for label in positions], dtype=object), labels)
     if (indices < 0).any():
-        raise InputError(f"positions has no (x, y) for the nodes {listing(labels[indices < 0])}")
+        raise InputError(f"positions has no (x, y) for the nodes {quote_some(labels[indices < 0])}")
     return np.array(list(positions.values()), float)[indices]
 
 
@@ -199,7 +201,7 @@ def _choose_layers(network: Network, at: Hashable | None, overview: Overview) ->
     """The layers for the page's menu, with the one to show first; and a sentence on what its lines' widths mean."""
     names = list(network.layers)
     if at is not None and str(at) not in names:
-        rule = f"must be one of {listing(names, 12)}" if names else "is for a graph over time or a difference"
+        rule = f"must be one of {quote_some(names, 12)}" if names else "is for a graph over time or a difference"
         raise InputError(f"at {rule}; it cannot be {at!r} here")
     if not names:
         return {"": EdgeLayer(network.weights)}, "Thicker is stronger."

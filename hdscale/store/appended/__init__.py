@@ -1,0 +1,1 @@
+"""Sparse stores that grow by immutable parts, which are merged when they are read."""

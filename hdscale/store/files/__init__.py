@@ -1,0 +1,1 @@
+"""Local paths and URLs: listing, downloading, locking and replacing them."""
