@@ -61,8 +61,8 @@ def netflix():
 def sweep_seconds(store, limit):
     """The median time between two sweeps at the rank cap, and the peak memory of the whole fit."""
     script = (
-        "import sys, time, numpy, hdscale; from hdscale.execution.progress import listening; times = []\n"
-        "with listening(lambda event: 'rank 48' in event.detail and times.append(time.time())):\n"
+        "import sys, time, numpy, hdscale; from hdscale.execution.progress import listen_to_progress; times = []\n"
+        "with listen_to_progress(lambda event: 'rank 48' in event.detail and times.append(time.time())):\n"
         f"    fit = hdscale.complete({str(store)!r}, penalty=75, max_rank=48, memory_limit={limit!r}, "
         f"out={str(store) + '.fit'!r})\n"
         "print(numpy.median(numpy.diff(times)), *hdscale.summarise(fit), sep='\\n')"

@@ -88,7 +88,7 @@ def one_size(size, names, seed, functions_only):
             if not functions_only:
                 row |= dict(zip(("command", "peak MiB"), job.command(), strict=True)) | {"pipeline": job.pipeline()}
             print(f"{name}, {size}: {row['function']:.3f} s beside {row['yardstick']:.3f} s", flush=True)
-        if clustered := [name for name, job in jobs.items() if job.kind.clustered and not functions_only]:
+        if clustered := [name for name, job in jobs.items() if job.kind.uses_cluster and not functions_only]:
             start = time.perf_counter()
             with workers(2):
                 print(f"Starting the cluster: {time.perf_counter() - start:.1f} s")

@@ -9,7 +9,6 @@ import pytest
 import scipy.sparse
 
 import hdscale
-from hdscale.execution import runtime as executor
 from hdscale.execution.budget import MIB, Budget, resident_bytes
 from hdscale.execution.runtime import Runtime
 from hdscale.graph.weighting import Bootstrap, Rows
@@ -24,7 +23,7 @@ def within(monkeypatch):
 
     @contextmanager
     def budgeted(size):
-        monkeypatch.setattr(executor, "free_memory", lambda *_: size)
+        monkeypatch.setattr("hdscale.execution.runtime.free_memory", lambda *_: size)
         tracemalloc.start()
         try:
             with dask.config.set(num_workers=2):
@@ -50,12 +49,12 @@ def sorted_entries(rows, columns, shape, places=None):
 
 
 def test_a_job_is_refused_when_reading_has_used_the_memory(monkeypatch):
-    monkeypatch.setattr(executor, "resident", lambda: 200 * MIB)
+    monkeypatch.setattr("hdscale.execution.runtime.resident_bytes", lambda: 200 * MIB)
     runtime = Runtime("1GiB")
-    monkeypatch.setattr(executor, "resident", lambda: 850 * MIB)
+    monkeypatch.setattr("hdscale.execution.runtime.resident_bytes", lambda: 850 * MIB)
     runtime.remeasure_memory()
     assert runtime.budget.free < (1024 - 850 - 64) * MIB
-    monkeypatch.setattr(executor, "resident", lambda: 1000 * MIB)
+    monkeypatch.setattr("hdscale.execution.runtime.resident_bytes", lambda: 1000 * MIB)
     with pytest.raises(hdscale.InputError, match=r"left 800.00 MiB in memory.*needs at least 88.00 MiB more"):
         runtime.remeasure_memory()
 

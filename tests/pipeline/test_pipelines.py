@@ -258,8 +258,8 @@ def test_an_interrupted_run_is_recorded_and_picks_up(caplog):
 def test_sigterm_saves_a_checkpoint_and_exits():
     hdscale.simulate.ratings(400, 100, 12_000, out="r.zarr")
     script = (
-        "import os, signal; from hdscale.cli import launch; from hdscale.execution.progress import listening\n"
-        "with listening(lambda event: event.done == 9 and os.kill(os.getpid(), signal.SIGTERM)): launch()"
+        "import os, signal; from hdscale.cli import launch; from hdscale.execution.progress import listen_to_progress\n"
+        "with listen_to_progress(lambda event: event.done == 9 and os.kill(os.getpid(), signal.SIGTERM)): launch()"
     )
     done = subprocess.run(
         [sys.executable, "-c", script, *["complete", "r.zarr", "-q", "-o", "m.zarr"]], capture_output=True
@@ -283,4 +283,4 @@ def test_the_schedules_give_commands_that_are_valid():
     for arguments in (*map(str.split, lines), container["command"][2:] + container["args"]):
         given = main.commands["run"].make_context("run", arguments).params
         text = (ROOT / given["path"].removeprefix("/opt/")).read_text()
-        assert set(given["parameters"]) <= set(yaml.safe_load(text)["parameters"])
+        assert set(given["parameters"] or {}) <= set(yaml.safe_load(text)["parameters"])

@@ -58,7 +58,7 @@ def tall(tmp_path):
 
 
 def test_text_labels_reach_the_axis_with_no_object_for_each(tall, monkeypatch):
-    peaks, axis = [], row_labels.axis
+    peaks, axis = [], row_labels.make_axis
 
     def measured_axis(labels):
         peaks.append(tracemalloc.get_traced_memory()[1])
@@ -66,7 +66,7 @@ def test_text_labels_reach_the_axis_with_no_object_for_each(tall, monkeypatch):
 
     monkeypatch.setattr(text_stream, "PIECE_BYTES", 2**15)
     assert matrix_of(tall).rows.index[-1] == f"{19_999:053x}"
-    monkeypatch.setattr(row_labels, "axis", measured_axis)
+    monkeypatch.setattr(row_labels, "make_axis", measured_axis)
     tracemalloc.start()
     try:
         matrix_of(tall)

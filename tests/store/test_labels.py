@@ -13,7 +13,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hdscale
-from hdscale.execution import runtime as executor
 from hdscale.store import labels
 from hdscale.store.format import stored_arrays
 from tests.inputs import matrix_of, saved
@@ -61,7 +60,7 @@ def test_what_info_opens_can_still_be_used(long_ids):
 
 
 def test_ids_that_do_not_fit_are_refused(long_ids, monkeypatch):
-    monkeypatch.setattr(executor, "free_memory", lambda *_: 2**23)
+    monkeypatch.setattr("hdscale.execution.runtime.free_memory", lambda *_: 2**23)
     with pytest.raises(hdscale.InputError, match=r"distinct ids read so far needs .* raise --memory-limit"):
         matrix_of(long_ids / "r.csv")
 

@@ -18,13 +18,13 @@ from hdscale.execution import scratch
 WRITERS = """
 import collections, multiprocessing, os, sys, time
 import filelock
-from hdscale.store.files.workspace import claimed
+from hdscale.store.files.workspace import lock_output
 
 def write(out):
     outcomes, end = collections.Counter(), time.monotonic() + 1
     while time.monotonic() < end:
         try:
-            with claimed(out):
+            with lock_output(out):
                 os.mkdir(out + ".held")
                 time.sleep(0)
                 os.rmdir(out + ".held")

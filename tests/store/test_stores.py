@@ -105,7 +105,7 @@ def test_a_failed_write_leaves_the_old_store_alone(store, monkeypatch):
     def fail(*_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(matrix_store, "report", fail)
+    monkeypatch.setattr(matrix_store, "report_progress", fail)
     with pytest.raises(OSError, match="No space"):
         hdscale.ingest(TABLE + 1, store, overwrite=True)
     np.testing.assert_array_equal(hdscale.open_matrix(store), TABLE)

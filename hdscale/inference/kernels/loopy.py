@@ -82,7 +82,7 @@ def loopy_marginals(layout: Layout, schedule: Sweeps, batch: Cases, output: Answ
     cases_at_once = buffer.size // len(buffer)
     for first_case in range(0, cases.case_count, cases_at_once):
         case = load_evidence(graph, cases, first_case, work)
-        for message in range(graph.start[graph.variable_count], graph.temporary):
+        for message in range(graph.belief_start[graph.variable_count], graph.temporary):
             work[message] = splat(work, 0)
         for v in range(graph.variable_count):
             work[last_changed + v] = splat(work, 0)
@@ -122,7 +122,7 @@ def loopy_marginals(layout: Layout, schedule: Sweeps, batch: Cases, output: Answ
 
 @helper
 def _compute_cavities(graph: Layout, work: Pointer, f: int) -> None:
-    """Compute the message from each of a factor's variables to the factor, and point `graph.source` at them."""
+    """Compute the message from each of a factor's variables to the factor, and point `graph.incoming` at them."""
     cavity = graph.temporary + graph.max_states
     for edge in range(graph.first_edge[f], graph.first_edge[f + 1]):
         graph.incoming[edge - graph.first_edge[f]] = cavity
@@ -204,7 +204,7 @@ def loopy_map(layout: Layout, schedule: Sweeps, batch: Cases, output: Answers, b
     cases_at_once = buffer.size // len(buffer)
     for first_case in range(0, cases.case_count, cases_at_once):
         case = load_evidence(graph, cases, first_case, work)
-        for message in range(graph.start[graph.variable_count], graph.temporary):
+        for message in range(graph.belief_start[graph.variable_count], graph.temporary):
             work[message] = splat(work, 0)
         first_bound = bound = _upper_bound(graph, work)
         # Adding this to the energy keeps rounding error from counting as a gap when the energy is zero.

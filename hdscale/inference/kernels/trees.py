@@ -74,14 +74,16 @@ def tree_marginals(layout: Layout, schedule: Forest, batch: Cases, output: Answe
             f, upward = forest.order[step], forest.upward[step]
             _use_beliefs_as_messages(graph, f)
             is_included = _is_within_case(graph, f, length)
-            parent = graph.start[graph.edge_variable[upward]]
+            parent = graph.belief_start[graph.edge_variable[upward]]
             message = graph.message_start[upward]
             log_partition += where(is_included, sum_product_message(graph, work, f, upward, message), 0)
             for i in range(count_states(graph, upward)):
                 work[parent + i] += where(is_included, work[message + i], 0)
         for tree in range(forest.tree_count):
             v = forest.roots[tree]
-            log_partition += log_sum_exp(work, graph.start[v], graph.start[v + 1] - graph.start[v], graph.temporary)
+            log_partition += log_sum_exp(
+                work, graph.belief_start[v], graph.belief_start[v + 1] - graph.belief_start[v], graph.temporary
+            )
         for step in range(graph.factor_count):
             _send_to_children(graph, work, forest.order[step], forest.upward[step])
         write_marginals(graph, work, case, length, answers)
@@ -130,12 +132,12 @@ def tree_map(layout: Layout, schedule: Forest, batch: Cases, output: Answers, bu
             _use_beliefs_as_messages(graph, f)
             max_product_message(graph, work, f, upward, graph.temporary)
             is_included = _is_within_case(graph, f, length)
-            parent = graph.start[graph.edge_variable[upward]]
+            parent = graph.belief_start[graph.edge_variable[upward]]
             for i in range(count_states(graph, upward)):
                 work[parent + i] += where(is_included, work[graph.temporary + i], 0)
         for tree in range(forest.tree_count):
-            root = graph.start[forest.roots[tree]]
-            states = graph.start[forest.roots[tree] + 1] - root
+            root = graph.belief_start[forest.roots[tree]]
+            states = graph.belief_start[forest.roots[tree] + 1] - root
             log_score += where(length > 0, max_over_states(work, root, states), 0)
             work[root] = argmax_over_states(work, root, states)
         for step in range(graph.factor_count):
@@ -144,7 +146,7 @@ def tree_map(layout: Layout, schedule: Forest, batch: Cases, output: Answers, bu
             else:
                 _backtrack_matrix(graph, work, forest.order[step], forest.upward[step])
         for v in range(graph.visible):
-            scatter(answers.values, case * graph.visible, v, where(length > v, work[graph.start[v]], -1))
+            scatter(answers.values, case * graph.visible, v, where(length > v, work[graph.belief_start[v]], -1))
         scatter(answers.statistics, case * STATISTIC_COUNT, VALUE, log_score)
 
 
