@@ -9,7 +9,7 @@ from harness import DATA, best_time, compare, measured, peer, run, scratch
 import hdscale
 
 # Every module that the command loads, with the garbage collector set as the command sets it.
-IMPORTS = "import gc; gc.set_threshold(200_000); import hdscale.cli, hdscale.graph.api, zarr, dask.array; gc.freeze()"
+IMPORTS = "import gc; gc.set_threshold(1_000_000); import hdscale.cli, hdscale.graph.api, zarr, dask.array; gc.freeze()"
 
 
 def sample_nodes(x, count):

@@ -51,6 +51,6 @@ _add_commands()
 def launch() -> None:
     """Run `main` as a process of its own."""
     # Garbage collections over the libraries' millions of objects cost half a second, while they load and again at exit.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     main(prog_name="hdscale")

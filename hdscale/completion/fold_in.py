@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import dask.array
 import numpy as np
 import xarray as xr
 
@@ -56,8 +55,8 @@ def add_rows(fit: xr.Dataset, new: SparseMatrix, budget: Budget) -> xr.Dataset:
         counts[added][span] = np.diff(block.indptr)
         new_seen.append(block.indices)
     seen_parts = [fit["seen"].data, to_numpy_or_dask(new_seen.finish())]
-    is_in_memory = all(isinstance(part, np.ndarray) for part in seen_parts)
-    seen = np.concatenate(seen_parts) if is_in_memory else dask.array.concatenate(seen_parts)
+    # If either part is a Dask array, so is the whole.
+    seen = np.concatenate(seen_parts)
 
     note = f"{new.shape[0]:,} rows were folded in"
     if ignored := new.entries - len(seen_parts[1]):

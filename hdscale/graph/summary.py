@@ -22,7 +22,7 @@ def _summarise_graph(fit: xr.Dataset) -> list[str]:
     if fit.sizes["edge"] < fit.sizes["node"] / 10:
         extent = "nearly empty" if fit.sizes["edge"] else "empty"
         lines.append(f"The graph is {extent} because {_explain_few_edges(fit)}.")
-    conflicts = int(fit["sign_conflict"].sum())
+    conflicts = int(fit["sign_conflict"].values.sum())
     if conflicts:
         lines.append(f"{conflicts:,} edges have two regressions of opposite sign; see sign_conflict.")
     if "stability" in attrs:
@@ -31,7 +31,7 @@ def _summarise_graph(fit: xr.Dataset) -> list[str]:
             f"subsamples; at most {attrs['false_edge_bound']:.3g} are expected to be false."
         )
     if "bootstrap" in attrs:
-        clear = int((fit["weight_low"] * fit["weight_high"] > 0).sum())
+        clear = int((fit["weight_low"].values * fit["weight_high"].values > 0).sum())
         lines.append(f"Over {attrs['bootstrap']} bootstrap samples, {clear:,} edges have a 95% range clear of zero.")
     return lines
 
@@ -75,7 +75,7 @@ def _describe_data(fit: xr.Dataset) -> str:
     details = attrs["family"]
     if attrs["missing"]:
         details += f", {attrs['missing']:,} values missing"
-        if (fit["status"] == "not estimable").any():
+        if (fit["status"].values == "not estimable").any():
             details += " in the estimable ones"
     return f"Read {attrs['n_samples']:,} samples of {fit.sizes['node']:,} nodes ({details})."
 

@@ -27,4 +27,23 @@ def build_result(
     attrs = {"kind": kind.name, "hdscale_format": FIRST_FORMAT, "hdscale_version": __version__}
     attrs |= {"fingerprint": fingerprint, "notes": list(notes)}
     attrs |= {name: np.asarray(value).tolist() for name, value in attributes.items() if value is not None}
-    return xr.Dataset(kind.label(arrays), coords, attrs)
+    return make_dataset(kind.label(arrays), coords, attrs)
+
+
+def make_dataset(variables: Mapping[str, Any], coords: Mapping[str, Any], attrs: Mapping[str, Any]) -> xr.Dataset:
+    """The same as `xr.Dataset`, but without its checks on arrays that plainly need none.
+
+    Those checks import dask.array, which takes as long as a small fit.
+    """
+    return xr.Dataset(_make_variables(variables), _make_variables(coords), attrs)
+
+
+def _make_variables(specifications: Mapping[str, Any]) -> dict[str, Any]:
+    variables = dict(specifications)
+    for name, specification in specifications.items():
+        if isinstance(specification, tuple):
+            dims, array, *attrs = specification
+            # An array of objects holds text. Times are left to xarray, which may have to change their unit.
+            is_plain = type(array) is np.ndarray and array.dtype.kind in "biufO"
+            variables[name] = xr.Variable(dims, array, attrs[0] if attrs else None, fastpath=is_plain)
+    return variables

@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 from hdscale.declarations.shared import Location
 from hdscale.errors import InputError
 from hdscale.execution.budget import Budget
+from hdscale.store.datasets import make_dataset
 from hdscale.store.files.locations import is_web, read_file, resolve_location, translate_storage_errors
 from hdscale.store.format.opening import Store, check_format, is_sealed, read_attributes
 from hdscale.store.format.stored_arrays import StoredArray, require_room_for_labels, to_storable_times, without_encoding
@@ -127,7 +128,7 @@ def read_result(path: Location, *, lazy_labels: bool = False, budget: Budget | N
         for name, array in axes.items()
         if name not in unread
     }
-    result = xr.Dataset(variables, coords, store.attrs)
+    result = make_dataset(variables, coords, store.attrs)
     return result.assign_coords(make_lazy_coords(unread, {})).set_coords(other_coords)
 
 

@@ -28,6 +28,7 @@ Place: TypeAlias = Union[Path, "UPath"]
 CURRENT_RELEASE = "current"
 # The number of requests to object storage that are made at once.
 REQUESTS_AT_ONCE = 16
+_LARGE_FILE_BYTES = 2**16
 # The disk serves requests that wait together in one flush, so this many files are synced at once.
 _SYNCS_AT_ONCE = 8
 _COPIES_AT_ONCE = 1024
@@ -181,7 +182,11 @@ def write_new_file(path: Place, content: bytes | memoryview) -> None:
     with translate_storage_errors(path):
         if isinstance(path, Path):
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            path.write_bytes(content)
+            with path.open("wb") as file:
+                file.write(content)
+                if len(content) > _LARGE_FILE_BYTES:
+                    # This starts the write to the disk without waiting for it, so that `sync` has little left to do.
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         else:
             path.fs.pipe_file(path.path, bytes(content))
 

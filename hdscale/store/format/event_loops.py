@@ -17,7 +17,7 @@ Arguments = TypeVarTuple("Arguments")
 Job = Callable[[], Awaitable[object]]
 
 
-class _Selector(selectors.DefaultSelector):
+class _Selector(selectors.PollSelector):
     """Skips the poll between two steps of a coroutine, which would hand the GIL to another thread each time."""
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:

@@ -9,10 +9,9 @@ import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping, MutableMapping, Sequence
 from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import google_crc32c
-import numcodecs
 import numpy as np
 import zarr
 import zarr.api.asynchronous
@@ -43,8 +42,6 @@ Node = TypeVar("Node")
 # One slice with a start and a stop for each dimension of an array.
 Region = tuple[slice, ...]
 
-_COMPRESSOR: Final = "lz4"
-_LEVEL = 5
 # The CRC-32C of any bytes that end in their own CRC-32C.
 _CRC_RESIDUE = 0x48674BC7
 
@@ -60,11 +57,10 @@ class BadChunk(Exception):
 
 
 class _Piece(NamedTuple):
-    """A chunk's index, and where its overlap with a region lies in the array, in the chunk and in the region."""
+    """A chunk's index, and where its overlap with a region lies in the array and in the region."""
 
     chunk: tuple[int, ...]
     in_array: Region
-    in_chunk: Region
     in_region: Region
 
 
@@ -100,9 +96,6 @@ class ZarrArray:
     """The Zarr array whose files are in `folder`.
 
     Zarr is given one chunk in each call. A thread then holds only one decoded chunk, and an error can name the chunk.
-
-    Bulk arrays, which hold numbers in more than one chunk, call Zarr's compressor and checksum directly. Zarr's
-    pipeline of codecs takes a fixed time for each chunk, which would slow large ingests and fits by a fifth or more.
     """
 
     def __init__(self, folder: Place, metadata: "ArrayV3Metadata") -> None:
@@ -113,7 +106,6 @@ class ZarrArray:
         self.dims = tuple(map(str, metadata.dimension_names or ()))
         self.dtype: np.dtype = metadata.data_type.to_native_dtype()
         self.attrs: dict[str, Any] = metadata.attributes
-        self._is_bulk = self.dtype.kind in "biuf" and self.shape != self.chunks
 
     @cached_property
     def _array(self) -> zarr.AsyncArray:
@@ -138,34 +130,26 @@ class ZarrArray:
         run_jobs(jobs, self._choose_threads(allotted_cpus() if is_main_thread else 1))
 
     async def _read_piece(self, piece: _Piece, out: np.ndarray) -> None:
-        key = self._metadata.encode_chunk_key(piece.chunk)
         try:
-            if self._is_bulk:
-                compressed = _check_chunk(key, read_file(self._folder, key))
-                _decode_numbers(compressed, self.chunks, piece.in_chunk, out)
-            else:
-                target = cpu.NDBuffer.from_numpy_array(out)
-                await self._array.get_orthogonal_selection(piece.in_array, out=target, prototype=cpu.buffer_prototype)
+            target = cpu.NDBuffer.from_numpy_array(out)
+            await self._array.get_orthogonal_selection(piece.in_array, out=target, prototype=cpu.buffer_prototype)
         except HdscaleError:
             # It is the storage that has failed, and not the chunk.
             raise
         except (ValueError, RuntimeError, TypeError):
             # The codecs raise these for any bad chunk, and only its checksum tells the two faults apart.
+            key = self._metadata.encode_chunk_key(piece.chunk)
             _check_chunk(key, read_file(self._folder, key))
             raise BadChunk(key, "belongs to another array") from None
 
     def write_rows(self, first: int, rows: np.ndarray) -> None:
         """Write whole chunks, beginning at the row `first`. Nothing is forced to the disk."""
         region = (slice(first, first + len(rows)), *(slice(0, side) for side in self.shape[1:]))
-        jobs = [partial(self._write_piece, piece, rows[piece.in_region]) for piece in self._split_by_chunk(region)]
+        jobs = [
+            partial(self._array.setitem, piece.in_array, rows[piece.in_region], cpu.buffer_prototype)
+            for piece in self._split_by_chunk(region)
+        ]
         run_jobs(jobs, self._choose_threads(allotted_cpus()))
-
-    async def _write_piece(self, piece: _Piece, values: np.ndarray) -> None:
-        if self._is_bulk:
-            key = self._metadata.encode_chunk_key(piece.chunk)
-            write_new_file(self._folder / key, _encode_numbers(values, self.chunks, self.dtype))
-        else:
-            await self._array.setitem(piece.in_array, values, cpu.buffer_prototype)
 
     def chunk_keys(self) -> list[str]:
         """The path of each chunk within the array's folder."""
@@ -186,40 +170,22 @@ class ZarrArray:
             yield _Piece(*zip(*sides, strict=True))
 
 
-def _split_side(side: slice, chunk_length: int) -> Iterator[tuple[int, slice, slice, slice]]:
+def _split_side(side: slice, chunk_length: int) -> Iterator[tuple[int, slice, slice]]:
     """The fields of `_Piece` along one dimension."""
     start = side.start
     while start < side.stop:
         index, offset = divmod(start, chunk_length)
         length = min(side.stop - start, chunk_length - offset)
-        in_array, in_chunk, in_region = (slice(first, first + length) for first in (start, offset, start - side.start))
-        yield index, in_array, in_chunk, in_region
+        yield index, slice(start, start + length), slice(start - side.start, start - side.start + length)
         start += length
 
 
-def _check_chunk(key: str, content: bytes | None) -> memoryview:
-    """Return a chunk less its checksum, or raise if it is missing or fails that."""
+def _check_chunk(key: str, content: bytes | None) -> None:
+    """Raise if a chunk is missing or fails its checksum."""
     if content is None:
         raise BadChunk(key, "is missing", is_missing=True)
     if len(content) <= 4 or google_crc32c.value(content) != _CRC_RESIDUE:
         raise BadChunk(key, "fails its checksum")
-    return memoryview(content)[:-4]
-
-
-def _encode_numbers(values: np.ndarray, chunks: tuple[int, ...], dtype: np.dtype) -> bytes:
-    if values.shape != chunks:
-        values = np.pad(values, [(0, side - length) for side, length in zip(chunks, values.shape, strict=True)])
-    compressed = numcodecs.Blosc(_COMPRESSOR, _LEVEL).encode(np.ascontiguousarray(values, dtype))
-    return compressed + google_crc32c.value(compressed).to_bytes(4, "little")
-
-
-def _decode_numbers(compressed: memoryview, chunks: tuple[int, ...], in_chunk: Region, out: np.ndarray) -> None:
-    # Blosc would decode a short chunk into a longer array without complaint, so the size in its header must match.
-    is_whole_chunk = out.shape == chunks and int.from_bytes(compressed[4:8], "little") == out.nbytes
-    if is_whole_chunk and out.flags.c_contiguous:
-        numcodecs.Blosc().decode(compressed, out)
-    else:
-        out[...] = np.frombuffer(numcodecs.Blosc().decode(compressed), out.dtype).reshape(chunks)[in_chunk]
 
 
 def open_array(folder: Place, document: bytes) -> ZarrArray:
@@ -244,7 +210,7 @@ def create_array(
 ) -> tuple[ZarrArray, bytes]:
     """Create an array whose chunks are compressed with blosc-lz4 and end in a checksum. Return its `zarr.json` too."""
     typesize = 1 if dtype.kind == "T" else dtype.itemsize
-    blosc = BloscCodec(cname=_COMPRESSOR, clevel=_LEVEL, shuffle="shuffle", typesize=typesize)
+    blosc = BloscCodec(cname="lz4", clevel=5, shuffle="shuffle", typesize=typesize)
     create = partial(
         zarr.api.asynchronous.create_array,
         shape=tuple(map(int, shape)),
