@@ -21,7 +21,8 @@ def write_page(package: str) -> str:
     for function in functions_of(package):
         parts += _describe_function(function)
     for kind in kinds_of(package):
-        parts += _describe_kind(kind)
+        if kind.variables or kind.attributes:
+            parts += _describe_kind(kind)
     if package == "matrices":
         parts += ["## Reading options", _options_table(ReadOptions.declared, has_flags=True)]
     if package == "results":
@@ -60,7 +61,7 @@ def _describe_function(function: Function) -> list[str]:
 
 
 def _page_of(kind: ResultKind) -> str:
-    return next(f"{package}.md" for package in PACKAGES if kind in kinds_of(package))
+    return next(f"{package}.md" for package in PACKAGES if kind.name in map(str, kinds_of(package)))
 
 
 def _describe_kind(kind: ResultKind) -> list[str]:
@@ -74,6 +75,8 @@ def _describe_kind(kind: ResultKind) -> list[str]:
     for title, meanings in {"Coordinate": kind.coordinates, "Attribute": kind.attributes}.items():
         if meanings:
             parts.append(_meanings_table(title, meanings))
+    if kind.is_fit:
+        parts.append("It also has the [attributes of every fit](results.md#attributes-of-every-fit).")
     return parts
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from hdscale.declarations.functions import Function
 from hdscale.declarations.options import Option
-from hdscale.declarations.results import ResultKind
+from hdscale.declarations.results import COMMON_ATTRIBUTES, ResultKind
 
 _WIDTH = 100
 _FIRST_SECTION = re.compile(r"^[A-Z][A-Za-z ]+\n-{3,}$", re.MULTILINE)
@@ -67,7 +67,8 @@ def _describe_returned(returns: ResultKind | str) -> list[str]:
         units = f" In {variable.units}." if variable.units else ""
         variables[f"{name} ({', '.join(variable.dims.split())})"] = variable.meaning + units
     lines = ["xarray.Dataset", *_wrap(returns.meaning)]
-    lists = {"Variables": variables, "Coordinates": returns.coordinates, "Attributes": returns.attributes}
+    attributes = {**returns.attributes, **(COMMON_ATTRIBUTES if returns.is_fit else {})}
+    lists = {"Variables": variables, "Coordinates": returns.coordinates, "Attributes": attributes}
     for title, entries in lists.items():
         if entries:
             lines += ["", f"    {title}:", ""]

@@ -37,9 +37,19 @@ class ResultKind:
     variables: Mapping[str, Variable] = field(default_factory=dict)
     coordinates: Mapping[str, str] = field(default_factory=dict)
     attributes: Mapping[str, str] = field(default_factory=dict)
+    # Whether it comes from a solver, and so also has the `COMMON_ATTRIBUTES`.
+    is_fit: bool = False
 
     def __str__(self) -> str:
         return self.name
+
+    def narrowed(self, meaning: str, *names: str) -> "ResultKind":
+        """The same kind with only the named variables, coordinates and attributes, for a function's `returns`."""
+        tables = (self.variables, self.coordinates, self.attributes)
+        if unknown := set(names).difference(*tables):
+            raise KeyError(f"a {self.name} result has no {sorted(unknown)}")
+        kept: list[Any] = [{name: entry for name, entry in table.items() if name in names} for table in tables]
+        return ResultKind(self.name, meaning, *kept, is_fit=self.is_fit)
 
     def label(self, arrays: Mapping[str, Any]) -> dict[str, tuple[tuple[str, ...], Any, dict[str, str]]]:
         """Give each array its declared dimensions and attributes, in the form that xarray takes.
