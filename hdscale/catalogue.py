@@ -45,9 +45,9 @@ def look_up(kind_name: str, module: str, table: str) -> Any:
     It is None if the kind has no entry, or comes from a later release. The module is imported only now, so that a
     summary does not wait for matplotlib.
     """
-    if kind_name not in _homes():
+    if kind_name not in _kinds_by_name():
         return None
-    package, kind = _homes()[kind_name]
+    package, kind = _kinds_by_name()[kind_name]
     return _table(package, module, table, {}).get(kind)
 
 
@@ -58,7 +58,8 @@ def look_up_function(function: Function, module: str, table: str) -> Any:
 
 
 @cache
-def _homes() -> dict[str, tuple[str, ResultKind]]:
+def _kinds_by_name() -> dict[str, tuple[str, ResultKind]]:
+    """Each kind, with the package that declares it."""
     return {kind.name: (package, kind) for package in PACKAGES for kind in kinds_of(package)}
 
 

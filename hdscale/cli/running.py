@@ -44,14 +44,14 @@ def run_command(function: Function, /, **values: Any) -> None:
     cluster = options.pop("cluster", None) if function.uses_cluster else None
     result = None
     with _running(is_quiet, cluster) as caught:
-        if function.command_name:
-            has_converged = resolve_name(f"hdscale.{function.command_name}")(_print_lines, **options)
+        if function.command_function:
+            has_converged = resolve_name(f"hdscale.{function.command_function}")(_print_lines, **options)
         else:
             result = function.load()(**options)
             has_converged = getattr(result, "attrs", {}).get("converged", True)
     lines = [] if result is None else (function.describe or hdscale.summarise)(result)
     _print_warnings(caught, summary=lines)
-    if not function.command_name:
+    if not function.command_function:
         _print_lines([*lines, *_describe_outputs(function, options)])
     if not has_converged:
         sys.exit(_NOT_CONVERGED)

@@ -15,7 +15,7 @@ from hdscale.completion.options import COMPLETE, EVALUATE, FILL, FOLD_IN, PREDIC
 from hdscale.completion.predicting import fill_holes, measure_errors, predict_pairs
 from hdscale.completion.recommending import recommend_columns
 from hdscale.completion.result import COMPLETION
-from hdscale.completion.tables import Ids
+from hdscale.completion.tables import Ids, IdsOrFile
 from hdscale.declarations.public import public
 from hdscale.declarations.shared import Data, Location, Result, Size
 from hdscale.execution.running import restart_if_cluster_changes
@@ -112,8 +112,8 @@ def recommend(
     fit: Result,
     k: int = 10,
     *,
-    rows: Ids | int | Location | None = None,
-    blocked: Ids | int | Location | None = None,
+    rows: IdsOrFile | None = None,
+    blocked: IdsOrFile | None = None,
     out: Location | None = None,
     overwrite: bool = False,
     memory_limit: Size | None = None,

@@ -158,13 +158,13 @@ class CompletionProblem:
         self._validation_attributes = {
             "validation_rmse": curve.rmse.min(),
             "baseline_rmse": curve.rmse[0],
-            "held_out": split.held_out,
+            "held_out": split.n_held_out,
             "held_out_cold": count_cold_entries(split),
         }
         split.blocks.release()
         self.solver.iterate.replace_ratings(source.load_all())
         # The noise's spectral norm, which the penalty must match, grows with the root of the number of entries.
-        return float(curve.best_penalty / split.scaling.gain * np.sqrt(self.matrix.entries / split.entries))
+        return float(curve.best_penalty / split.scaling.gain * np.sqrt(self.matrix.entries / split.n_train))
 
     def _start_from(self, earlier: xr.Dataset) -> None:
         """Begin from an earlier model, matched by id. Ids that it lacks begin at zero."""
@@ -174,7 +174,8 @@ class CompletionProblem:
         for dim, vectors, frame in (("row", "u", self.matrix.rows), ("column", "v", self.matrix.columns)):
             positions = find_positions(earlier.indexes[dim], frame.index)
             is_known = positions >= 0
-            offset = earlier[f"{dim}_offset"].values[positions] * (self.gain * is_known * self.options.offsets)
+            has_offset = is_known & self.options.offsets
+            offset = np.where(has_offset, earlier[f"{dim}_offset"].values[positions] * self.gain, 0.0)
             factors = earlier[vectors].values[positions, :rank]
             factors = factors.astype(np.result_type(factors, root_s), copy=False)
             factors *= root_s

@@ -51,7 +51,7 @@ def _predict_in_parts(model: Model, parts: Iterable[_Pairs], clip: bool, path: O
 
     def predict_parts() -> Iterator[TablePart]:
         for row_ids, row_codes, column_ids, column_codes in parts:
-            # Swapped columns show in the first part. A later one may well hold only newcomers.
+            # Swapped columns show in the first part. A later one may well hold only unknown ids.
             is_first = counts["pairs"] == 0
             rows = model.rows.find(row_ids, row_codes, check=is_first)
             columns = model.columns.find(column_ids, column_codes, check=is_first)

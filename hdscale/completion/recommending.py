@@ -10,7 +10,7 @@ import xarray as xr
 from hdscale.completion.kernels.ranking import select_top_columns
 from hdscale.completion.model import Model, Side, load_model
 from hdscale.completion.result import RECOMMENDATIONS
-from hdscale.completion.tables import TablePart, write_or_gather
+from hdscale.completion.tables import IdsOrFile, TablePart, write_or_gather
 from hdscale.declarations.shared import Size
 from hdscale.errors import InputError
 from hdscale.execution import progress
@@ -48,7 +48,13 @@ class _SortedColumns(NamedTuple):
 
 
 def recommend_columns(
-    fit: xr.Dataset, k: int, *, rows: Any, blocked: Any, path: OutputPath | None, memory_limit: Size | None
+    fit: xr.Dataset,
+    k: int,
+    *,
+    rows: IdsOrFile | None,
+    blocked: IdsOrFile | None,
+    path: OutputPath | None,
+    memory_limit: Size | None,
 ) -> xr.Dataset:
     """`rows` and `blocked` are ids in any form that `read_id_list` reads, or None."""
     model = load_model(fit, memory_limit)

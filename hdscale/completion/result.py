@@ -34,7 +34,7 @@ COMPLETION = ResultKind(
         "penalty": "The penalty that was given or chosen. `automatic` says which.",
         "objective": "The objective's value.",
         "gap": "The relative duality gap, which bounds how far that is above the minimum.",
-        "stationarity": "The size of the preconditioned gradient, as the square root of a share of the objective.",
+        "stationarity": "How far the solver was from settling. Its square is the objective's last relative decrease.",
         "validation_rmse, baseline_rmse": "The held-out RMSE at the best penalty tried, and with the offsets alone.",
         "held_out, held_out_cold": "How many entries were held out, and how many of them had an empty row or column.",
         "trained_rows": "After `fold_in`, the number of rows that were there before.",
@@ -43,6 +43,7 @@ COMPLETION = ResultKind(
         "first fit's.",
         "weighting, offsets, offset_penalty, max_rank, tol, max_iter, method, validation, seed": "The options used.",
     },
+    is_fit=True,
 )
 
 _PREDICTION = "The predicted entry."

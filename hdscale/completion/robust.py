@@ -21,9 +21,9 @@ from hdscale.store.external_sort import select_entries
 from hdscale.store.matrix import SparseMatrix
 from hdscale.store.results import to_numpy_or_dask
 
-# The penalty that predicts best lets the factors absorb much of a fake's noise, so the screen uses a multiple of it.
+# The penalty that predicts best lets the factors absorb a manipulated row, so the screen uses a multiple of it.
 _SCREENING_MULTIPLE = 4
-# A group's score is drawn towards the typical one as if by this many entries, so that a few bad ones do not condemn it.
+# A group's score is drawn towards the typical one as if by this many entries, so that a few bad ones do not flag it.
 _PRIOR_COUNT = 20
 # A group is flagged this many robust standard deviations above the median score.
 _GROUP_CUTOFF = 2.0
@@ -89,12 +89,12 @@ def _screen(
     if sparse_penalty == "auto":
         problem.solve()
         plain_rms = np.sqrt(problem.solver.apply(Iterate.sum_row_errors)[0] / divisor)
-        level = _outlier_cutoff(plain_rms[has_entries], sparsity)
+        outlier_threshold = _outlier_cutoff(plain_rms[has_entries], sparsity)
         del plain_rms
     else:
-        level = float(sparse_penalty)
+        outlier_threshold = float(sparse_penalty)
 
-    problem.solver.iterate.set_sparse_part(level * problem.gain, by_rows=sparsity != "entries")
+    problem.solver.iterate.set_sparse_part(outlier_threshold * problem.gain, by_rows=sparsity != "entries")
     outcome = problem.solve()
     fitted_error, left_out_error = problem.solver.apply(Iterate.sum_row_errors) / divisor
     typical_error = np.median(left_out_error[has_entries])
@@ -104,8 +104,8 @@ def _screen(
     elif sparse_penalty == "auto":
         is_flagged = score > _outlier_cutoff(score[has_entries], sparsity)
     else:
-        is_flagged = np.sqrt(fitted_error) > level
-    return _Screening(problem.build_result(outcome), score, is_flagged, plain_penalty, level)
+        is_flagged = np.sqrt(fitted_error) > outlier_threshold
+    return _Screening(problem.build_result(outcome), score, is_flagged, plain_penalty, outlier_threshold)
 
 
 def _outlier_cutoff(rms_errors: np.ndarray, sparsity: str) -> float:
@@ -124,16 +124,19 @@ def _refit_without_flagged(
     if is_flagged.sum() == (robust[f"{dim}_count"] > 0).sum():
         raise InputError(f"every {dim} is flagged; raise sparse_penalty")
     # The screening's solver is gone, and this fit needs its memory.
-    for budget in (runtime.budget, runtime.local.budget):
-        budget.kept = budget.reserved = 0
+    runtime.budget.release_all()
+    runtime.local.budget.release_all()
     runtime.local.return_freed_memory()
     # The limits stay those for all the entries, although there are fewer now.
     plain_options = replace(
         options, penalty=screening.plain_penalty, max_rank=robust.attrs["max_rank"], tol=robust.attrs["tol"]
     )
-    fit = fit_completion(
-        select_entries(matrix, runtime.local, **{f"{dim}s": ~is_flagged}), runtime, plain_options, robust
-    )
+    if dim == "row":
+        others = select_entries(matrix, runtime.local, rows=~is_flagged)
+    else:
+        others = select_entries(matrix, runtime.local, columns=~is_flagged)
+    fit = fit_completion(others, runtime, plain_options, robust)
+    del others
     if dim == "row":
         _fold_in_flagged_rows(fit, matrix, is_flagged)
         all_entries = COMPLETION.label({"seen": to_numpy_or_dask(matrix.indices)})

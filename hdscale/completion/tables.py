@@ -1,6 +1,6 @@
 """A table of predictions that is made in parts, and is either streamed to a file or gathered into a Dataset."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,11 +9,12 @@ import pyarrow as pa
 import xarray as xr
 
 from hdscale.declarations.results import ResultKind
-from hdscale.declarations.shared import Shaped
+from hdscale.declarations.shared import Location, Shaped
 from hdscale.reporting.files import OutputPath, write_tables
 from hdscale.store.labels import to_text
 
-Ids: TypeAlias = Sequence[Any] | Shaped
+Ids: TypeAlias = Collection[Any] | Shaped
+IdsOrFile: TypeAlias = Ids | int | Location
 # Some lines of the table: the ids as `row` and `column`, and the variables of its kind of result.
 TablePart: TypeAlias = dict[str, np.ndarray | pd.Index]
 

@@ -43,9 +43,9 @@ def hold_out_entries(source: RatingSource, options: CompletionOptions) -> Rating
         ratings = source.load_holding_out_latest(share)
     else:
         ratings = source.load_holding_out_at_random(share, options.seed)
-    if min(ratings.held_out, ratings.entries) < _FEWEST_HELD_OUT:
+    if min(ratings.n_held_out, ratings.n_train) < _FEWEST_HELD_OUT:
         raise InputError(
-            f"the {options.validation} split holds out {ratings.held_out} of {source.matrix.entries:,} entries, "
+            f"the {options.validation} split holds out {ratings.n_held_out} of {source.matrix.entries:,} entries, "
             "too few to choose a penalty by; give --penalty"
         )
     return ratings

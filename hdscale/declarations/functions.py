@@ -37,7 +37,7 @@ class Function:
         Whether its command and its step need `out`, since what it returns cannot be shown.
     describe
         The lines that its command prints of what it returned, where these are not the result's summary.
-    command_name, command_options
+    command_function, command_options
         For a command that does more than call the function: another function to call, and any options that it adds or
         changes. That function takes a function that prints lines, then the options, and returns whether all converged.
     """
@@ -54,7 +54,7 @@ class Function:
     uses_cluster: bool = False
     must_write: bool = False
     describe: Callable[[Any], list[str]] | None = None
-    command_name: str = ""
+    command_function: str = ""
     command_options: Mapping[str, Option] = field(default_factory=dict)
 
     @cached_property

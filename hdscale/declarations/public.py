@@ -2,11 +2,13 @@
 
 import inspect
 from collections.abc import Callable
+from difflib import get_close_matches
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 from hdscale.declarations.docstrings import write_docstring
 from hdscale.declarations.functions import Function
+from hdscale.errors import InputError
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -22,8 +24,14 @@ def public(declared: Function) -> Callable[[Callable[P, T]], Callable[P, T]]:
         names = list(inspect.signature(function).parameters)
 
         def check(name: str, value: Any) -> Any:
-            # A reading option is checked with the others, and Python itself refuses an unknown name.
-            return declared.options[name].check(name, value) if name in declared.options else value
+            if name in declared.options:
+                return declared.options[name].check(name, value)
+            # The reading options are checked together, later. Only here is it known what a misspelt name was meant for.
+            if declared.reading and name not in declared.reading_options:
+                closest = get_close_matches(name, [*declared.options, *declared.reading_options], cutoff=0.8)
+                if closest:
+                    raise InputError(f"unknown option {name!r}; did you mean {closest[0]!r}?")
+            return value
 
         @wraps(function)
         def checked(*arguments: Any, **options: Any) -> T:

@@ -45,11 +45,15 @@ class ResultKind:
 
     def narrowed(self, meaning: str, *names: str) -> "ResultKind":
         """The same kind with only the named variables, coordinates and attributes, for a function's `returns`."""
-        tables = (self.variables, self.coordinates, self.attributes)
-        if unknown := set(names).difference(*tables):
+        if unknown := set(names).difference(self.variables, self.coordinates, self.attributes):
             raise KeyError(f"a {self.name} result has no {sorted(unknown)}")
-        kept: list[Any] = [{name: entry for name, entry in table.items() if name in names} for table in tables]
-        return ResultKind(self.name, meaning, *kept, is_fit=self.is_fit)
+
+        def keep(table: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: entry for name, entry in table.items() if name in names}
+
+        return ResultKind(
+            self.name, meaning, keep(self.variables), keep(self.coordinates), keep(self.attributes), self.is_fit
+        )
 
     def label(self, arrays: Mapping[str, Any]) -> dict[str, tuple[tuple[str, ...], Any, dict[str, str]]]:
         """Give each array its declared dimensions and attributes, in the form that xarray takes.

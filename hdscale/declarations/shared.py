@@ -26,9 +26,9 @@ Data: TypeAlias = Union[Location, Shaped, Sequence[Any], "xr.Dataset"]
 # A result in memory, or where it is stored.
 Result: TypeAlias = Union["xr.Dataset", Location]
 # A number of bytes, or a text such as "4GiB".
-Size: TypeAlias = int | str
+Size: TypeAlias = int | float | str
 
-DATA = Input("an array, a table, a path or a list of paths")
+DATA = Input("an array, a table, a path or a list of paths", takes_several_paths=True)
 RESULT = Input("a Dataset or its path")
 
 RESULT_STORE = option(
@@ -42,6 +42,6 @@ MEMORY_LIMIT = option(
     Value("a number of bytes, or a text such as '4GiB'", "SIZE"),
     "A bound on the resident memory of this process, or of each worker of a cluster.",
     default=None,
-    if_unset="the memory that is free",
+    if_unset="70% of the memory that is available",
 )
 SEED = option(Count(at_least=0), "The seed of every random choice.", default=0)

@@ -41,7 +41,7 @@ class Value:
         """Like `convert`, with an error that names the option."""
         try:
             return self.convert(value)
-        except ValueError:
+        except (ValueError, TypeError):
             raise InputError(f"{name} must be {self.description}, not {value!r}") from None
 
 
@@ -92,8 +92,8 @@ class Flag(Value):
         super().__init__("True or False")
 
     def convert(self, value: Any) -> bool:
-        # The text "false" would count as true.
-        if isinstance(value, str):
+        # Python would count the text "false" or the list [False] as true.
+        if value not in (True, False, None):
             raise ValueError
         return bool(value)
 
@@ -124,7 +124,7 @@ class Either(Value):
 
     def convert(self, value: Any) -> Any:
         for one in self._types:
-            with suppress(ValueError):
+            with suppress(ValueError, TypeError):
                 return one.convert(value)
         raise ValueError
 
@@ -207,10 +207,14 @@ class Name(Value):
 
 
 class Input(Value):
-    """Data in memory, or the path of something that must exist. A pipeline looks for it before the first step."""
+    """Data in memory, or the path of something that must exist. A pipeline looks for it before the first step.
 
-    def __init__(self, description: str, metavar: str = "PATH") -> None:
+    A list holds values, unless the option `takes_several_paths`.
+    """
+
+    def __init__(self, description: str, metavar: str = "PATH", *, takes_several_paths: bool = False) -> None:
         super().__init__(description, metavar)
+        self.takes_several_paths = takes_several_paths
 
 
 class EarlierResult(Value):
@@ -228,7 +232,9 @@ class Output(Name):
 
 
 def _parse_number(given: Any) -> Any:
-    for number_type in (int, float) if isinstance(given, str) else ():
+    if not isinstance(given, str):
+        return given
+    for number_type in (int, float):
         with suppress(ValueError):
             return number_type(given)
     return given

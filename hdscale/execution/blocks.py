@@ -113,12 +113,12 @@ class Blocks:
         return [(step, group, previous, shared) for group, previous in zip(self._groups, states, strict=True)]
 
 
-def split_rows(weights: np.ndarray, most: int, least: int, workers: int, row_cost: int = 0) -> list[slice]:
+def split_rows(weights: np.ndarray, max_weight: int, min_weight: int, workers: int, row_cost: int = 0) -> list[slice]:
     """Split the rows into consecutive blocks of about equal weight.
 
     `weights[i]` is the total weight of the rows before row i, as in the `indptr` of a CSR matrix, and every row weighs
-    `row_cost` more. A block exceeds the weight `most` by no more than one row. Each of the `workers` gets the same
-    number of blocks, but fewer workers are used if the blocks would weigh less than `least`.
+    `row_cost` more. A block exceeds the weight `max_weight` by no more than one row. Each of the `workers` gets the
+    same number of blocks, but fewer workers are used if the blocks would weigh less than `min_weight`.
     """
 
     def weight_before(row: int) -> int:
@@ -126,8 +126,8 @@ def split_rows(weights: np.ndarray, most: int, least: int, workers: int, row_cos
 
     rows = len(weights) - 1
     total = weight_before(rows)
-    groups = max(1, min(workers, total // least))
-    blocks = groups * max(1, -(-total // (groups * max(most, 1))))
+    groups = max(1, min(workers, total // min_weight))
+    blocks = groups * max(1, -(-total // (groups * max(max_weight, 1))))
     # Searching with a key avoids making an array as long as the rows.
     starts = (bisect_left(range(rows), block * (total / blocks), key=weight_before) for block in range(1, blocks))
     bounds = sorted({0, *starts, rows})

@@ -14,6 +14,7 @@ import psutil
 import pyarrow as pa
 from dask.utils import format_bytes, parse_bytes
 
+from hdscale.declarations.shared import Size
 from hdscale.errors import InputError
 
 MIB = 2**20
@@ -96,6 +97,11 @@ class Budget:
             self.kept += size
         return fits
 
+    def release_all(self) -> None:
+        """Forget all that was kept or reserved, once the arrays that it was for are gone."""
+        self.kept = 0
+        self.reserved = 0
+
     def reserve(self, size: int, purpose: str, remedy: str = "") -> None:
         """Set `size` bytes aside in each process for the rest of the job, or refuse the job as `require` does."""
         self.require(size + int(_LEAST_TASK_SHARE * self.free), purpose, remedy)
@@ -155,7 +161,7 @@ def free_after_reading(free: int, grown: int) -> int:
     return left
 
 
-def require_memory(limit: int | str | None, size: int, purpose: str) -> None:
+def require_memory(limit: Size | None, size: int, purpose: str) -> None:
     """Raise InputError if `size` more bytes would pass the limit, for arrays that are made before there is a budget.
 
     No kernel compiles at that stage, so they may use most of the margin. A later budget sees them as resident memory.
@@ -163,7 +169,7 @@ def require_memory(limit: int | str | None, size: int, purpose: str) -> None:
     Budget(free_memory(limit, resident_bytes()) + _MARGIN - _LEAST_AT_START, 1).require(size, purpose)
 
 
-def free_memory(limit: int | str | None, used: int) -> int:
+def free_memory(limit: Size | None, used: int) -> int:
     """Return the bytes that a process that holds `used` bytes may add under `limit`, or raise if they are too few.
 
     With no limit it may add most of the memory that is available.
@@ -172,7 +178,7 @@ def free_memory(limit: int | str | None, used: int) -> int:
         return max(_LEAST_AT_START, int(_SHARE_OF_AVAILABLE * _available_memory(used)))
     try:
         allowed = parse_bytes(limit)
-    except (ValueError, TypeError, AttributeError):
+    except (ValueError, TypeError, AttributeError, OverflowError):
         raise InputError(f"the memory limit must be a size such as '4GiB', not {limit!r}") from None
     if allowed < used + _MARGIN + _LEAST_AT_START:
         raise InputError(

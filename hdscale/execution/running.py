@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
+from hdscale.declarations.shared import Size
 from hdscale.errors import NO_ROOM, HdscaleError, Restart, name_file_in_errors, silencing_warnings
 from hdscale.execution import progress
 from hdscale.execution.budget import Budget
@@ -31,7 +32,7 @@ _task_memory: ContextVar[int | None] = ContextVar("task_memory", default=None)
 
 
 @contextmanager
-def choose_runtime(memory_limit: int | str | None = None, checkpoint: Checkpoint | None = None) -> Iterator[Runtime]:
+def choose_runtime(memory_limit: Size | None = None, checkpoint: Checkpoint | None = None) -> Iterator[Runtime]:
     """Give a runtime on the active Dask client's workers, or else on local threads, with one BLAS thread a task."""
     free = _task_memory.get()
     if free is not None:

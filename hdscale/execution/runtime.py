@@ -12,6 +12,7 @@ import pyarrow as pa
 from dask.system import cpu_count
 from threadpoolctl import ThreadpoolController
 
+from hdscale.declarations.shared import Size
 from hdscale.execution.budget import Budget, free_after_reading, free_memory, release_freed_memory, resident_bytes
 from hdscale.execution.checkpoint import Checkpoint
 
@@ -46,7 +47,7 @@ class Runtime:
     # Above this resident size, freed memory is returned to the system between the stages of a job.
     _release_above: float = math.inf
 
-    def __init__(self, memory_limit: int | str | None = None, checkpoint: Checkpoint | None = None) -> None:
+    def __init__(self, memory_limit: Size | None = None, checkpoint: Checkpoint | None = None) -> None:
         self.workers: int = dask.config.get("num_workers", None) or allotted_cpus()
         self.checkpoint = checkpoint or Checkpoint()
         self._memory_limit = memory_limit

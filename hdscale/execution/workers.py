@@ -20,6 +20,7 @@ import distributed
 import numpy as np
 
 from hdscale import __version__
+from hdscale.declarations.shared import Size
 from hdscale.errors import HdscaleError, InputError, Restart
 from hdscale.execution import progress
 from hdscale.execution.blocks import map_leaves
@@ -66,9 +67,7 @@ class _WorkerInfo(NamedTuple):
 class ClusterRuntime(Runtime):
     """Runs a job's tasks on the workers that the client has at the start. The budget is that of the tightest worker."""
 
-    def __init__(
-        self, client: distributed.Client, memory_limit: int | str | None, checkpoint: Checkpoint | None
-    ) -> None:
+    def __init__(self, client: distributed.Client, memory_limit: Size | None, checkpoint: Checkpoint | None) -> None:
         self._client = client
         self._memory_limit = memory_limit
         self.checkpoint = checkpoint or Checkpoint()
@@ -219,7 +218,7 @@ def wait_for_workers(client: distributed.Client, count: int, patience: float | N
             client.wait_for_workers(count, timeout=patience)
 
 
-def _free_on_worker(info: _WorkerInfo, memory_limit: int | str | None) -> int:
+def _free_on_worker(info: _WorkerInfo, memory_limit: Size | None) -> int:
     if memory_limit or not info.memory_limit:
         return free_memory(memory_limit, info.resident)
     # A Dask worker pauses at 80% of its own limit.

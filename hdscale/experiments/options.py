@@ -203,7 +203,7 @@ REPRODUCE = Function(
     },
     returns=EXPERIMENT,
     uses_cluster=True,
-    command_name="experiments.command.run_reproduce_command",
+    command_function="experiments.command.run_reproduce_command",
     command_options={
         "name": option(Choice(*EXPERIMENT_NAMES, "all"), f"{_NAME_MEANING} With all, each in turn.", argument="NAME"),
         "out": RESULT_STORE._replace(

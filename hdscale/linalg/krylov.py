@@ -105,18 +105,18 @@ def search_eigenpairs(
 
 
 def bound_spectral_norm(
-    operator: GramOperator, start: np.ndarray, level: float, least: float
+    operator: GramOperator, start: np.ndarray, penalty: float, relative_error: float
 ) -> tuple[float, RitzPairs]:
     """Estimate the largest singular value from above, for a dual bound. The last Ritz pairs are returned too.
 
-    Near an optimum, many singular values crowd at the penalty, `level`, and the usual estimate from below would
-    understate the duality gap. The search ends when the uncertainty is a twentieth of the excess over `level`, or
-    `least` times `level`.
+    Near an optimum, many singular values crowd at the `penalty`, and the usual estimate from below would
+    understate the duality gap. The search ends when the uncertainty is a twentieth of the excess over `penalty`, or
+    `relative_error` times `penalty`.
     """
     for ritz in islice(search_eigenpairs(operator, start, width=LANES), _MAX_NORM_PASSES):
         lower = ritz.singular_values[0]
         upper = np.sqrt(max((ritz.values + ritz.errors).max(), 0))
-        if upper - max(lower, level) <= max(0.05 * (lower - level), least * level):
+        if upper - max(lower, penalty) <= max(0.05 * (lower - penalty), relative_error * penalty):
             break
     return float(upper), ritz
 

@@ -47,7 +47,7 @@ class FirstPass(NamedTuple):
     """What the first pass over the blocks found.
 
     `totals` is the sum of the blocks' summaries. `checkpoint` belongs to these data with their labels in this order,
-    and a solver narrows it to its own options with `within`. `column_hashes` are for `RandomVectors`.
+    and a solver narrows it to its own options with `slot_for`. `column_hashes` are for `RandomVectors`.
     """
 
     blocks: Blocks

@@ -29,17 +29,17 @@ class _PipelineFile(StrictModel):
 
 @dataclass(frozen=True)
 class Step:
-    """One call of a function. `kind` is the step's `run` in the file."""
+    """One call of a function. `command` is the step's `run` in the file."""
 
     name: str
-    kind: str
+    command: str
     options: dict[str, Any]
     # For a step that appends, its sources with their dates left open.
     sources: tuple[DatedPath, ...] = ()
 
     @property
     def function(self) -> Function:
-        return STEPS[self.kind]
+        return STEPS[self.command]
 
     @property
     def is_append(self) -> bool:
@@ -60,7 +60,14 @@ class Step:
 
     @property
     def inputs(self) -> list[str]:
-        return self.texts(self.function.names_of_type(Input))
+        """The paths that must exist before the step runs."""
+        declared = keys_of(self.command)
+        paths = []
+        for key, value in self.options.items():
+            value_type = declared[key].type
+            if isinstance(value_type, Input) and (isinstance(value, str) or value_type.takes_several_paths):
+                paths += texts_in(value)
+        return paths
 
     @property
     def outputs(self) -> list[str]:
@@ -152,14 +159,14 @@ def _define_parameters(
 
 def _read_step(document: Document, name: str, values: Any, memory_limit: Size | None) -> Step:
     keys = ("steps", name)
-    kind = values.get("run") if isinstance(values, dict) else None
-    if not isinstance(kind, str) or kind not in STEPS:
-        document.fail((*keys, "run"), f"run must be one of {quote_some(STEPS, len(STEPS))}, not {kind!r}")
-    declared = keys_of(kind)
+    command = values.get("run") if isinstance(values, dict) else None
+    if not isinstance(command, str) or command not in STEPS:
+        document.fail((*keys, "run"), f"run must be one of {quote_some(STEPS, len(STEPS))}, not {command!r}")
+    declared = keys_of(command)
     values = {key: value for key, value in values.items() if key != "run"}
     if "memory_limit" in declared:
         values["memory_limit"] = values.get("memory_limit") or memory_limit
-    document.validate(keys_model(kind), keys, values)
+    document.validate(keys_model(command), keys, values)
 
     options = {key: declared[key].type.parse(value) for key, value in values.items() if value is not None}
     for key, value in options.items():
@@ -167,7 +174,7 @@ def _read_step(document: Document, name: str, values: Any, memory_limit: Size | 
             declared[key].check(key, value)
         except InputError as error:
             document.fail((*keys, key), error)
-    step = Step(name, kind, options)
+    step = Step(name, command, options)
     try:
         _check_options_together(step)
     except InputError as error:

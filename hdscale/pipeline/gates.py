@@ -6,15 +6,17 @@ from typing import NamedTuple, Unpack
 import xarray as xr
 
 from hdscale.completion.api import evaluate
+from hdscale.declarations.public import public
 from hdscale.declarations.shared import Data, Result
 from hdscale.errors import GateFailed, InputError, quote_some
 from hdscale.jobs import as_result
+from hdscale.pipeline.options import GATE
 from hdscale.readers.options import Reading
 from hdscale.reporting.summary import describe_convergence
 
 
 class _Bound(NamedTuple):
-    figure: str
+    metric: str
     limit: float
     is_upper: bool
     # Where the limit comes from, for the message.
@@ -25,9 +27,10 @@ class _Bound(NamedTuple):
 
     def describe(self, value: float) -> str:
         side = "at most" if self.is_upper else "at least"
-        return f"{self.figure} is {value:.6g} and must be {side} {self.limit:.6g}{self.origin}"
+        return f"{self.metric} is {value:.6g} and must be {side} {self.limit:.6g}{self.origin}"
 
 
+@public(GATE)
 def gate(
     fit: Result,
     *,
@@ -40,25 +43,25 @@ def gate(
     data: Data | None = None,
     **reading: Unpack[Reading],
 ) -> xr.Dataset:
-    """Raise `GateFailed` unless the fit converged and meets every condition. The options are declared in `GATE`."""
+    """Raise `GateFailed` unless the fit converged and meets every condition."""
     result = as_result(fit)
     require_converged(result, fit, certified)
-    figures = _collect_figures(result, data, reading)
+    metrics = _collect_metrics(result, data, reading)
     bounds = [_Bound(name, limit, is_upper=True) for name, limit in (at_most or {}).items()]
     bounds += [_Bound(name, limit, is_upper=False) for name, limit in (at_least or {}).items()]
     if no_worse_than is not None:
         name = compare or ("validation_rmse" if data is None else "rmse")
-        earlier = _pick_figure(_collect_figures(as_result(no_worse_than), data, reading), name, no_worse_than)
+        earlier = _pick_metric(_collect_metrics(as_result(no_worse_than), data, reading), name, no_worse_than)
         origin = f" ({no_worse_than} has {earlier:.6g})"
         bounds.append(_Bound(name, earlier + tolerance * abs(earlier), is_upper=True, origin=origin))
 
     passed = ["it converged"]
     for bound in bounds:
-        value = _pick_figure(figures, bound.figure, fit)
+        value = _pick_metric(metrics, bound.metric, fit)
         if not bound.is_met_by(value):
             raise GateFailed(f"{fit} failed its gate: {bound.describe(value)}")
         passed.append(bound.describe(value))
-    checked = {bound.figure: figures[bound.figure] for bound in bounds}
+    checked = {bound.metric: metrics[bound.metric] for bound in bounds}
     return xr.Dataset(attrs={"summary": [f"Passed: {'; '.join(passed)}."]} | checked)
 
 
@@ -68,17 +71,17 @@ def require_converged(result: xr.Dataset, name: object, certified: bool = False)
         raise GateFailed(f"{name}: {describe_convergence(result)}")
 
 
-def _collect_figures(result: xr.Dataset, data: Data | None, reading: Reading) -> dict[Hashable, float]:
-    figures: dict[Hashable, float] = dict(result.sizes)
-    figures |= {name: value for name, value in result.attrs.items() if isinstance(value, int | float)}
+def _collect_metrics(result: xr.Dataset, data: Data | None, reading: Reading) -> dict[Hashable, float]:
+    metrics: dict[Hashable, float] = dict(result.sizes)
+    metrics |= {name: value for name, value in result.attrs.items() if isinstance(value, int | float)}
     if data is not None:
         errors = evaluate(result, data, **reading).sel(pairs="all")
-        figures |= {name: float(errors[name]) for name in ("rmse", "mae")}
-    return figures
+        metrics |= {name: float(errors[name]) for name in ("rmse", "mae")}
+    return metrics
 
 
-def _pick_figure(figures: Mapping[Hashable, float], name: str, fit: Result) -> float:
-    if name not in figures:
+def _pick_metric(metrics: Mapping[Hashable, float], name: str, fit: Result) -> float:
+    if name not in metrics:
         hint = "; give held-out data, or leave the penalty automatic" if name.endswith(("rmse", "mae")) else ""
-        raise InputError(f"{fit} has no figure {name!r}, only {quote_some(figures, 40)}{hint}")
-    return figures[name]
+        raise InputError(f"{fit} has no metric {name!r}, only {quote_some(metrics, 40)}{hint}")
+    return metrics[name]

@@ -10,12 +10,12 @@ from hdscale.readers.options import MatrixOptions
 
 
 class _Bounds(Value):
-    """A number for each of some figures."""
+    """A number for each of some metrics."""
 
     _NUMBER = Number(above=float("-inf"))
 
     def __init__(self) -> None:
-        super().__init__("a mapping of figures to numbers")
+        super().__init__("a mapping of metrics to numbers")
 
     def convert(self, value: Any) -> dict[str, float]:
         if not isinstance(value, dict):
@@ -71,7 +71,7 @@ RUN_PIPELINE = Function(
     },
     returns="dict: The run's record, as in `last-run.json`, with each step's `status`, `summary` and `figures` under "
     "`steps`. After a dry run each step has instead its estimated `memory` and `scratch` in bytes, and any `problems`.",
-    command_name="pipeline.printing.run_and_print",
+    command_function="pipeline.printing.run_and_print",
 )
 
 ROLLBACK = Function(
@@ -102,23 +102,23 @@ GATE = Function(
         "certified": option(Flag(), "Require that it is certified optimal.", default=False),
         "at_most": option(
             _Bounds(),
-            "Upper bounds on figures. A figure is a numeric attribute of the fit, or the length of a dimension.",
+            "Upper bounds on metrics. A metric is a numeric attribute of the fit, or the length of a dimension.",
             default=None,
         ),
-        "at_least": option(_Bounds(), "Lower bounds on figures.", default=None),
+        "at_least": option(_Bounds(), "Lower bounds on metrics.", default=None),
         "no_worse_than": option(EarlierResult(), "An earlier result to compare the fit with.", default=None),
         "compare": option(
-            Name("a figure's name"),
-            "The figure to compare, of which less is better.",
+            Name("a metric's name"),
+            "The metric to compare, of which less is better.",
             default=None,
             if_unset="`rmse` if there are held-out data, and else `validation_rmse`",
         ),
         "tolerance": option(
-            Number(at_least=0), "The share by which that figure may exceed the earlier result's.", default=0.01
+            Number(at_least=0), "The share by which that metric may exceed the earlier result's.", default=0.01
         ),
         "data": option(
             DATA,
-            "Held-out ratings, which add the figures `rmse` and `mae`. Neither model should have been fitted to them.",
+            "Held-out ratings, which add the metrics `rmse` and `mae`. Neither model should have been fitted to them.",
             default=None,
         ),
     },
@@ -132,7 +132,7 @@ PUBLISH = Function(
     is_command=False,
     purpose="Copy files and stores into a new release, and make it the current one.",
     own={
-        "outputs": option(_Paths("a path or a list of paths"), "What to publish."),
+        "outputs": option(_Paths("a path or a list of paths", takes_several_paths=True), "What to publish."),
         "to": option(Name("a path or URL"), "The folder that holds the releases and the link `current`."),
         "keep": option(Count(), "The number of releases to keep.", default=3),
     },

@@ -65,7 +65,7 @@ def plan_steps(pipeline: Pipeline, state: State, force: bool) -> Iterator[StepRe
         output_sizes |= dict.fromkeys(step.outputs, data._replace(needs_parsing=False) if data else None)
         yield {
             "name": step.name,
-            "run": step.kind,
+            "run": step.command,
             "status": "run" if would_run else "skip",
             "outputs": step.outputs,
             **(estimate_needs(step, data)._asdict() if data else {}),

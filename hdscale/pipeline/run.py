@@ -116,7 +116,7 @@ class Run:
         return [append for append in self._visible_parts if append.step.name in names]
 
     def _run_step(self, step: Step) -> None:
-        entry: StepRecord = {"name": step.name, "run": step.kind, "options": step.options}
+        entry: StepRecord = {"name": step.name, "run": step.command, "options": step.options}
         started = time.monotonic()
         try:
             if step.is_append:

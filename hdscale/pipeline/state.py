@@ -30,7 +30,7 @@ def hash_step(step: Step, ignored: Collection[str] = ()) -> str:
     files += [str(path) for file in local for path in list_companion_files(file)]
     # A signed URL changes from run to run while its file does not.
     options = {key: redact_urls(step.options[key]) for key in keys}
-    return hash_values(__version__, step.kind, options, list(map(identify_data, files)))
+    return hash_values(__version__, step.command, options, list(map(identify_data, files)))
 
 
 def _is_whole(output: str) -> bool:

@@ -1,16 +1,16 @@
 """The options that say how to read an input. Every function that takes data takes them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
 
 from hdscale.declarations.options import Options, option
 from hdscale.declarations.shared import Data
-from hdscale.declarations.values import Choice, Count, Flag, Input, Number, Pairs, Several, Value
+from hdscale.declarations.values import Choice, Count, Flag, Input, Name, Number, Pairs, Several, Value
 from hdscale.errors import InputError, quote_some
 
-_COLUMN = Value("a column's name", "NAME")
-_NAME_OR_NUMBER = Value("a name or a number", "NAME")
+_COLUMN = Name("a column's name", "NAME")
+_NAME_OR_NUMBER = Name("a name or a number", "NAME")
 
 
 class _Delimiter(Value):
@@ -58,7 +58,7 @@ class IdOptions(Options):
         default=None,
         if_unset="this is inferred",
     )
-    encoding: str = option(Value("a codec's name", "NAME"), "The encoding of text files.", default="utf-8")
+    encoding: str = option(Name("a codec's name", "NAME"), "The encoding of text files.", default="utf-8")
     sheet: str | int | None = option(
         _NAME_OR_NUMBER,
         "The sheet of a workbook, by name or by number from 1.",
@@ -154,7 +154,7 @@ class ReadOptions(MatrixOptions):
         checked = {name: cls.declared[name].check(name, value) for name, value in given.items() if value is not None}
         options = cls(**checked, purpose=purpose)
         if not purpose.allows_repeats:
-            options.refuse(["repeats"], "anything but a completion")
+            options.refuse(["repeats"], "this function, which takes one value for each pair")
         return options
 
     def refuse(self, names: Sequence[str], what: str, but: str = "") -> None:
@@ -173,7 +173,7 @@ TABLE_OPTIONS = ("row", "column", "value", "time", "drop", "attributes", "recode
 
 
 class ReadingWithoutTime(TypedDict, total=False):
-    """The signature of `**reading`, for a function that has a `time` of its own."""
+    """The signature of `**reading`, for a function that has a `time` of its own. A column may go by its number."""
 
     row: str | int | None
     column: str | int | None
@@ -184,10 +184,10 @@ class ReadingWithoutTime(TypedDict, total=False):
     layout: Literal["auto", "long", "wide", "votes"]
     value: str | int | None
     absent: Literal["missing", "zero"] | None
-    select: str | Sequence[Any]
-    drop: str | Sequence[Any]
-    attributes: str | Sequence[Any]
-    missing: str | float | Sequence[Any]
+    select: Hashable | Iterable[Hashable]
+    drop: Hashable | Iterable[Hashable]
+    attributes: Hashable | Iterable[Hashable]
+    missing: str | float | Iterable[Any]
     recode: Mapping[Any, Any] | None
     decimal: Literal[".", ","] | None
     day_first: bool | None

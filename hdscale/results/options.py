@@ -58,7 +58,7 @@ INFO = Function(
     own={"path": option(_STORE, "The store of a matrix or a result.", argument="STORE")},
     returns="xarray.DataArray or xarray.Dataset: The matrix or the result, with its values unread.",
     is_step=False,
-    command_name="results.stores.print_summary",
+    command_function="results.stores.print_summary",
 )
 
 OPEN_RESULT = Function(

@@ -1,4 +1,4 @@
-"""Cutting a matrix into blocks of rows that fit the memory budget, one block for each task of a pass."""
+"""A matrix cut into blocks of rows, each small enough for the memory of one task."""
 
 from collections.abc import Callable
 from functools import partial
@@ -25,6 +25,7 @@ class Block(NamedTuple):
     """Which rows of a matrix a task has, and their values: a C-contiguous array, or a `Csr` if the matrix is sparse."""
 
     rows: slice
+    # An array if the matrix is dense, and a `Csr` if it is sparse. Each solver knows which it has.
     values: Any
 
 

@@ -23,7 +23,7 @@ class FileArray:
         self.shape = shape
         self.dtype = np.dtype(dtype)
         self.ndim = len(shape)
-        # A worker that reads the array may piece in another folder.
+        # A worker that reads the array may run in another folder.
         self.path = path.absolute() if path else make_scratch_file(self)
         self._offset = offset
 

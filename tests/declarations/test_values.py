@@ -48,7 +48,16 @@ def test_values_become_plain_python(value_type, given_value, checked):
 
 @pytest.mark.parametrize(
     ("value_type", "value"),
-    [(Count(), 2.5), (Count(), True), (Number(), "1"), (Flag(), "false"), (Several(Number(), at_least=1), [])],
+    [
+        (Count(), 2.5),
+        (Count(), True),
+        (Number(), "1"),
+        (Flag(), "false"),
+        (Flag(), [False]),
+        (Flag(), (2, 3)),
+        (Number(), np.timedelta64(90, "D")),
+        (Several(Number(), at_least=1), []),
+    ],
 )
 def test_a_value_of_another_type_is_refused(value_type, value):
     with pytest.raises(hdscale.InputError, match=re.escape(f"not {value!r}")):
@@ -109,3 +118,8 @@ def test_a_warning_points_at_the_line_that_called_hdscale():
     with pytest.warns(hdscale.ConvergenceWarning) as caught:
         hdscale.select_graph(samples, penalty=0.01, max_iter=1)
     assert caught[0].filename == __file__
+
+
+def test_a_misspelt_option_gets_a_suggestion():
+    with pytest.raises(hdscale.InputError, match="unknown option 'penlty'; did you mean 'penalty'"):
+        hdscale.complete("r.csv", penlty=1)

@@ -284,3 +284,8 @@ def test_the_schedules_give_commands_that_are_valid():
         given = main.commands["run"].make_context("run", arguments).params
         text = (ROOT / given["path"].removeprefix("/opt/")).read_text()
         assert set(given["parameters"] or {}) <= set(yaml.safe_load(text)["parameters"])
+
+
+def test_a_list_of_ids_is_not_taken_for_a_list_of_paths():
+    Path("p.yaml").write_text(STEPS + "  x: {run: predict, fit: m.zarr, rows: [1, 2], columns: [3, 4], out: p.csv}\n")
+    assert hdscale.run_pipeline("p.yaml")["steps"][-1]["figures"]["pairs"] == 2

@@ -6,7 +6,7 @@ from hdscale.jit.compiling import kernel
 from hdscale.linalg.kernels.cholesky import factorise_cholesky, solve_cholesky
 
 # An unsigned index cannot count from the end, which lets the compiler vectorise the loop.
-u8 = np.uint64
+uint64 = np.uint64
 
 
 @kernel
@@ -32,13 +32,13 @@ def solve_ridge_by_row(
             for member in range(4):
                 entry = min(first + member, indptr[i + 1] - 1)
                 is_present = first + member < indptr[i + 1]
-                for a in range(u8(width)):
-                    group[member, a] = features[u8(indices[entry]), a] * is_present
+                for a in range(uint64(width)):
+                    group[member, a] = features[uint64(indices[entry]), a] * is_present
                     coefficients[i, a] += targets[entry] * group[member, a]
-            for a in range(u8(width)):
+            for a in range(uint64(width)):
                 p, q, r, s = group[0, a], group[1, a], group[2, a], group[3, a]
                 # Only the lower triangle is needed, but running on to a multiple of 16 is faster.
-                for b in range(u8(min(width, (a // u8(16) + u8(1)) * u8(16)))):
+                for b in range(uint64(min(width, (a // uint64(16) + uint64(1)) * uint64(16)))):
                     system[a, b] += p * group[0, b] + q * group[1, b] + r * group[2, b] + s * group[3, b]
         factorise_cholesky(system, width)
         solve_cholesky(system, coefficients[i], width)

@@ -28,7 +28,7 @@ _ROWS_PER_PRODUCT = 4096
 _NOT_IN_SNAPSHOT = ("ratings", "row_state", "must_spill", "_column_weights")
 
 
-class Objectives(NamedTuple):
+class PrimalAndDual(NamedTuple):
     """The objective, and the dual objective `scale * linear - scale**2 * quadratic` at the residuals times `scale`."""
 
     objective: float
@@ -41,10 +41,10 @@ class Objectives(NamedTuple):
 
 
 class _ColumnStep(NamedTuple):
-    """The descent direction of every column's factors and offset, with the exact line search along each."""
+    """For every column: minus the gradient (`descent`), its preconditioned `direction`, and the exact step along it."""
 
-    gradient: np.ndarray
-    offset_gradient: np.ndarray
+    descent: np.ndarray
+    offset_descent: np.ndarray
     direction: np.ndarray
     offset_direction: np.ndarray
     length: np.ndarray
@@ -105,7 +105,7 @@ class Iterate:
         self.row_state, total = self.ratings.blocks.update(step, self.row_state, *arguments, spill=self.must_spill)
         self.rotation = np.eye(self.rank + 1, self.rank)
         self.offset_shift = np.zeros(self.rank + 1)
-        self._has_residuals = step is passes.keep_residuals
+        self._has_residuals = False
         return total
 
     def snapshot(self) -> tuple[dict[str, Any], Callable[[], RowStates]]:
@@ -141,7 +141,6 @@ class Iterate:
         self.column_offset = column_offset
         self.update_rows(passes.set_rows, u.astype(self.dtype, copy=False), row_offset)
         self._rebalance(self.update_rows(passes.keep_residuals, self.pass_inputs()).moments)
-        self._has_residuals = False
 
     def drop_momentum(self) -> None:
         self._sweeps_with_momentum = 0
@@ -182,7 +181,7 @@ class Iterate:
         objective -= columns.decrease * relaxation * (2 - relaxation)
 
         # The momentum begins again when it has carried the iterate uphill.
-        is_uphill = np.vdot(columns.gradient, self._velocity) + columns.offset_gradient @ self._offset_velocity < 0
+        is_uphill = np.vdot(columns.descent, self._velocity) + columns.offset_descent @ self._offset_velocity < 0
         has_risen = objective > self._last_objective * (1 + 1e-6)
         self._sweeps_with_momentum = 1 if is_uphill or has_risen else self._sweeps_with_momentum + 1
         self._last_objective = objective
@@ -190,30 +189,31 @@ class Iterate:
         return objective, float(np.sqrt((sums.decrease + columns.decrease) / objective)) if objective > 0 else 0.0
 
     def _find_column_step(self, sums: SweepSums) -> _ColumnStep:
-        """The gradients here point downhill. The curvature along each direction takes one more pass."""
+        """The curvature along each direction takes one more pass."""
         dtype, counts = self.dtype, self.ratings.column_counts
         ridge = (self.penalty * self._column_weights).astype(dtype)
-        gradient = sums.column_gradient[:, : self.rank] - ridge[:, None] * self.v
+        descent = sums.column_descent[:, : self.rank] - ridge[:, None] * self.v
         # The preconditioner is the Hessian's diagonal, as if every column had been observed in typical rows.
-        mean_square_of_u = (sums.moments.squares_by_count / max(self.ratings.entries, 1)).astype(dtype)
-        direction = gradient / (np.outer(counts.astype(dtype), mean_square_of_u) + ridge[:, None])
-        slope = np.einsum("ij,ij->i", gradient, direction).astype(float)
+        mean_square_of_u = (sums.moments.squares_by_count / max(self.ratings.n_train, 1)).astype(dtype)
+        direction = descent / (np.outer(counts.astype(dtype), mean_square_of_u) + ridge[:, None])
+        slope = np.einsum("ij,ij->i", descent, direction).astype(float)
         curvature = ridge * np.einsum("ij,ij->i", direction, direction).astype(float)
-        offset_direction = offset_gradient = np.zeros(len(counts))
+        offset_direction = offset_descent = np.zeros(len(counts))
         if self.has_offsets:
-            offset_gradient = sums.offset_gradient - self.offset_penalty * self.column_offset
-            offset_direction = offset_gradient / (counts + self.offset_penalty)
-            slope += offset_gradient * offset_direction
+            offset_descent = sums.offset_descent - self.offset_penalty * self.column_offset
+            offset_direction = offset_descent / (counts + self.offset_penalty)
+            slope += offset_descent * offset_direction
             curvature += self.offset_penalty * offset_direction**2
         curvature += self.ratings.blocks.sum(
             passes.sum_column_curvature, self.row_state, copy_padded(direction, dtype), offset_direction.astype(dtype)
         )
         length = np.divide(slope, curvature, out=np.zeros_like(slope), where=curvature > 0)
-        return _ColumnStep(gradient, offset_gradient, direction, offset_direction, length, slope @ length / 2)
+        return _ColumnStep(descent, offset_descent, direction, offset_direction, length, slope @ length / 2)
 
-    def evaluate(self) -> Objectives:
+    def evaluate(self) -> PrimalAndDual:
         """Compute the true objective and its dual. The residuals stay with the blocks, for the next two methods."""
         sums: ResidualSums = self.update_rows(passes.keep_residuals, self.pass_inputs())
+        self._has_residuals = True
         _, singular_values, _ = balance_factors(
             sums.moments.factor_gram, weighted_gram(self.v, self._column_weights), 0
         )
@@ -222,7 +222,7 @@ class Iterate:
         if self.has_offsets:
             objective += self._offset_ridge(sums.moments)
             quadratic += (sums.squared_row_sums + sums.by_column @ sums.by_column) / (2 * self.offset_penalty)
-        return Objectives(float(objective), sums.times_targets, quadratic)
+        return PrimalAndDual(float(objective), sums.times_targets, quadratic)
 
     def residual_operator(self) -> Operator:
         """`Dr^-1 (residuals) Dc^-1`, whose largest singular value is at most the penalty at the optimum."""
@@ -269,7 +269,7 @@ class Iterate:
         squares = ratings.blocks.sum(
             passes.sum_held_out_errors, self.row_state, self.pass_inputs(), ratings.low, ratings.high
         )
-        return float(np.sqrt(squares / ratings.held_out))
+        return float(np.sqrt(squares / ratings.n_held_out))
 
     def gather_svd(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Collect `(u, s, v, row offsets)`, where `(u * s) @ v.T` is the unweighted SVD of `U V'`."""

@@ -70,12 +70,15 @@ class RowMoments(NamedTuple):
 
 
 class SweepSums(NamedTuple):
-    """The loss after the rows' steps, the decrease that exact steps would bring, and minus the loss's gradient."""
+    """The loss after the rows' steps, and the decrease that exact steps would bring.
+
+    The two descents are minus the loss's gradient, in V and in the column offsets.
+    """
 
     loss: float
     decrease: float
-    column_gradient: np.ndarray
-    offset_gradient: np.ndarray
+    column_descent: np.ndarray
+    offset_descent: np.ndarray
     moments: RowMoments
 
 
@@ -120,7 +123,7 @@ def step_rows(
     offset += offset_velocity
 
     residual = np.empty(len(train.data), dtype)
-    offset_gradient = np.zeros(len(inputs.v), dtype)
+    offset_descent = np.zeros(len(inputs.v), dtype)
     loss, decrease = sweeps.step_rows(
         train.indptr,
         train.indices,
@@ -141,12 +144,12 @@ def step_rows(
         change=np.empty(np.diff(train.indptr).max(), dtype),
         direction=aligned_zeros((1, inputs.v.shape[1]), dtype),
         residuals=residual,
-        column_sums=offset_gradient,
+        column_sums=offset_descent,
     )
-    column_gradient = aligned_zeros(inputs.v.shape, dtype)
-    SparseTile(train._replace(data=residual)).add_transposed(u, column_gradient)
+    column_descent = aligned_zeros(inputs.v.shape, dtype)
+    SparseTile(train._replace(data=residual)).add_transposed(u, column_descent)
     state = RowState(u, offset, velocity, offset_velocity)
-    return state, SweepSums(loss, decrease, column_gradient, offset_gradient, _sum_moments(block, state, inputs))
+    return state, SweepSums(loss, decrease, column_descent, offset_descent, _sum_moments(block, state, inputs))
 
 
 def sum_column_curvature(

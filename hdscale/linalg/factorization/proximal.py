@@ -14,7 +14,7 @@ from hdscale.execution import progress
 from hdscale.execution.journal import journaled
 from hdscale.jit.vectors import copy_padded, round_up_to_lanes
 from hdscale.linalg.factorization import passes
-from hdscale.linalg.factorization.iterate import Iterate, Objectives
+from hdscale.linalg.factorization.iterate import Iterate, PrimalAndDual
 from hdscale.linalg.factorization.passes import PassInputs, RowState
 from hdscale.linalg.factorization.ratings import RatingBlock, Scaling
 from hdscale.linalg.factorization.solver import FactorSolver, Outcome
@@ -51,7 +51,7 @@ class ProximalSolver(FactorSolver):
         return outcome
 
     @journaled
-    def _take_step(self, step: float, weights: np.ndarray, tol: float) -> Objectives:
+    def _take_step(self, step: float, weights: np.ndarray, tol: float) -> PrimalAndDual:
         iterate = self.iterate
         self._new_directions = self._threshold_svd(step, self._new_directions, weights, tol)
         if iterate.has_offsets:

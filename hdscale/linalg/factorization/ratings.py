@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from hdscale.store.blocks import cut_sparse_rows
 from hdscale.store.fingerprint import format_fingerprint
 from hdscale.store.kernels.hashing import draw_entries
 from hdscale.store.labels import rehash_with_salt
-from hdscale.store.matrix import Csr, SparseMatrix
+from hdscale.store.matrix import Csr, Sliceable, SparseMatrix
 
 # Given a block's entries, it says which of them are held out.
 _Chooser = Callable[[Csr], np.ndarray]
@@ -56,12 +56,12 @@ def norm_weights(counts: np.ndarray, mean_count: float, weighting: float) -> np.
 
 @dataclass(frozen=True)
 class Ratings:
-    """The loaded blocks. `entries` counts those to train on, whose least and greatest values are `low` and `high`."""
+    """The loaded blocks. `low` and `high` are the least and the greatest of the `n_train` values to train on."""
 
     blocks: Blocks
     shape: tuple[int, int]
-    entries: int
-    held_out: int
+    n_train: int
+    n_held_out: int
     column_counts: np.ndarray
     column_hashes: np.ndarray
     scaling: Scaling
@@ -73,7 +73,7 @@ class Ratings:
 
     @property
     def column_weights(self) -> np.ndarray:
-        return norm_weights(self.column_counts, self.entries / self.shape[1], self.scaling.weighting)
+        return norm_weights(self.column_counts, self.n_train / self.shape[1], self.scaling.weighting)
 
 
 class RatingSource:
@@ -137,8 +137,8 @@ class RatingSource:
         return Ratings(
             blocks=blocks,
             shape=matrix.shape,
-            entries=entries,
-            held_out=matrix.entries - entries,
+            n_train=entries,
+            n_held_out=matrix.entries - entries,
             column_counts=counts,
             column_hashes=first_pass.column_hashes,
             scaling=scaling,
@@ -153,7 +153,7 @@ def _choose_at_random(row_hashes: np.ndarray, column_hashes: np.ndarray, share: 
     return draw_entries(block.indptr, block.indices, row_hashes, column_hashes, share)
 
 
-def _choose_later(times: Any, entries: slice, cutoff: float, _: Csr) -> np.ndarray:
+def _choose_later(times: Sliceable, entries: slice, cutoff: float, _: Csr) -> np.ndarray:
     return times[entries] > cutoff
 
 

@@ -15,7 +15,7 @@ from hdscale.execution import progress
 from hdscale.execution.checkpoint import Checkpoint
 from hdscale.execution.journal import Resumable, RowStates, journaled
 from hdscale.jit.vectors import LANES, round_up_to_lanes
-from hdscale.linalg.factorization.iterate import Iterate, Objectives
+from hdscale.linalg.factorization.iterate import Iterate, PrimalAndDual
 from hdscale.linalg.krylov import bound_spectral_norm, search_eigenpairs
 from hdscale.linalg.thin_matrices import RandomVectors
 
@@ -125,7 +125,7 @@ class FactorSolver(Resumable):
         return self._estimate_residual_norm()
 
     @journaled
-    def check_optimality(self, objectives: Objectives, stationarity: float, tol: float) -> Outcome:
+    def check_optimality(self, objectives: PrimalAndDual, stationarity: float, tol: float) -> Outcome:
         """Find the duality gap of the iterate that was just evaluated.
 
         The dual point is the residuals, scaled down until their spectral norm is at most the penalty.

@@ -12,7 +12,7 @@ from hdscale.jit.vectors import LANES, load, splat, store, sum_lanes
 from hdscale.linalg.kernels.sparse import dot_with_row
 
 # An unsigned index cannot count from the end, which lets the compiler vectorise the loop.
-u4, u8 = np.uint32, np.uint64
+uint32, uint64 = np.uint32, np.uint64
 
 
 @helper
@@ -29,11 +29,11 @@ def _compute_row_residuals(
 ) -> None:
     """`row_constant` is what every prediction of row `i` has: the scaled mean plus the row's offset."""
     width = v.shape[1]
-    for e in range(u8(len(columns))):
+    for e in range(uint64(len(columns))):
         out[e] = data[e] * gain - row_constant
-    for e in range(u8(len(columns))):
+    for e in range(uint64(len(columns))):
         j = columns[e]
-        out[e] -= column_offset[u4(j)] + dot_with_row(u, i * width, v, j, width)
+        out[e] -= column_offset[uint32(j)] + dot_with_row(u, i * width, v, j, width)
 
 
 @helper
@@ -42,8 +42,10 @@ def _remove_row_sparse_part(residual: np.ndarray, sparse_penalty: float, is_spar
 
     Either each residual is clipped at `sparse_penalty`, or all are scaled until their root mean square is at most that.
     """
+    if sparse_penalty == np.inf:
+        return 0.0
     squares = excess = 0.0
-    for e in range(len(residual) if sparse_penalty < np.inf else 0):
+    for e in range(len(residual)):
         squares += residual[e] ** 2
         if not is_sparse_by_rows and abs(residual[e]) > sparse_penalty:
             excess += abs(residual[e]) - sparse_penalty
@@ -102,10 +104,10 @@ def sum_residuals(
     squares = times_targets = 0.0
     for i in range(len(indptr) - 1):
         row_sum = 0.0
-        for e in range(u8(indptr[i]), u8(indptr[i + 1])):
+        for e in range(uint64(indptr[i]), uint64(indptr[i + 1])):
             value = np.float64(residual[e])
             row_sum += value
-            by_column[u4(indices[e])] += value
+            by_column[uint32(indices[e])] += value
             squares += value * value
             times_targets += value * (data[e] - mean)
         by_row[i] = row_sum
@@ -149,7 +151,7 @@ def step_rows(
         row = slice(indptr[i], indptr[i + 1])
         columns = indices[row]
         residual = residuals[row]
-        count = u8(indptr[i + 1] - indptr[i])
+        count = uint64(indptr[i + 1] - indptr[i])
         row_start = i * width
         _compute_row_residuals(columns, data[row], mean * gain + row_offset[i], gain, u, i, v, column_offset, residual)
         loss += _remove_row_sparse_part(residual, sparse_penalty, is_sparse_by_rows)
@@ -202,7 +204,7 @@ def step_rows(
             residual[e] = value
         loss += squares / 2
         for e in range(count):
-            column_sums[u4(columns[e])] += residual[e]
+            column_sums[uint32(columns[e])] += residual[e]
     return loss, decrease
 
 
@@ -218,10 +220,10 @@ def add_column_curvature(
     """Add the second derivative of the loss along each column's direction."""
     width = u.shape[1]
     for i in range(len(indptr) - 1):
-        for e in range(u8(indptr[i]), u8(indptr[i + 1])):
+        for e in range(uint64(indptr[i]), uint64(indptr[i + 1])):
             j = indices[e]
-            change = offset_direction[u4(j)] + dot_with_row(u, i * width, direction, j, width)
-            out[u4(j)] += change * change
+            change = offset_direction[uint32(j)] + dot_with_row(u, i * width, direction, j, width)
+            out[uint32(j)] += change * change
 
 
 @kernel
