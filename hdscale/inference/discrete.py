@@ -55,9 +55,18 @@ def _solve_task(
         batch,
         runtime,
         partial(_solve_cases, plan, batch.likelihood),
-        answer_shape=(graph.visible, plan.answer_width) if options.wants_marginals else (graph.visible,),
+        answer_shape=(graph.model_variable_count, plan.answer_width)
+        if options.wants_marginals
+        else (graph.model_variable_count,),
         dtype=marginal_dtype if options.wants_marginals else plan.answer_dtype,
-        checkpoint_key=(model.attrs["fingerprint"], known_states, options, plan.method, batch.shape, batch.likelihood),
+        checkpoint_key=(
+            model.attrs["fingerprint"],
+            known_states,
+            options,
+            plan.algorithm,
+            batch.shape,
+            batch.likelihood,
+        ),
     )
     _refuse_impossible_cases(solution.statistics[:, VALUE], batch)
     per_case, attributes = _name_statistics(plan, solution.statistics)
@@ -71,9 +80,9 @@ def _solve_cases(
 ) -> None:
     """Run the plan's kernel on a block of cases, a group at a time."""
     work = plan.make_work_array()
-    values_per_case = max(evidence.shape[1], int(plan.layout.belief_start[plan.layout.visible]))
+    values_per_case = max(evidence.shape[1], int(plan.layout.belief_start[plan.layout.model_variable_count]))
     # A codeword that is slow to decode leaves the kernel partly idle at the end of a group, so their groups are larger.
-    group_values = 4 * _GROUP_VALUES if plan.method == "flooding" else _GROUP_VALUES
+    group_values = 4 * _GROUP_VALUES if plan.algorithm == "flooding" else _GROUP_VALUES
     group_cases = plan.cases_at_once * max(1, group_values // (values_per_case * plan.cases_at_once))
     for group in cut_range(len(evidence), group_cases):
         written = answers[group]
@@ -101,7 +110,7 @@ def _name_statistics(plan: Plan, statistics: np.ndarray) -> tuple[dict[str, np.n
     per_case = {value_name: np.where(is_feasible, statistics[:, VALUE] + plan.constant, -np.inf)}
     attributes: dict[str, object] = {
         value_name: per_case[value_name].sum() if is_feasible.all() else None,
-        "method": plan.method,
+        "method": plan.algorithm,
         "exact": plan.is_exact,
         "converged": True,
         "certified": True,
@@ -112,7 +121,7 @@ def _name_statistics(plan: Plan, statistics: np.ndarray) -> tuple[dict[str, np.n
 
     has_converged = plan.has_converged(statistics) & is_feasible
     error = statistics[:, ERROR]
-    iterations = abs(statistics[:, SWEEPS]).astype(np.int32)
+    iterations = statistics[:, SWEEPS].astype(np.int32)
     per_case |= {"converged": has_converged, plan.error_name: error, "iterations": iterations}
     attributes |= {
         plan.error_name: error.max(),

@@ -25,7 +25,7 @@ class FactorGraph:
     ----------
     states
         The number of states of each variable.
-    visible
+    model_variable_count
         The number of the model's own variables, which come first. Any others were added for the computation.
     unary, unary_start
         Variable v's unary term begins at `unary[unary_start[v]]`. Variables may share one.
@@ -36,7 +36,7 @@ class FactorGraph:
     constant
         What was taken out of the tables to bring their largest entries to 0.
     kind
-        It is "ramp" if every table is the truncated linear `-min(slope * |i - j|, cap)`, "parity" if every factor
+        It is "truncated_linear" if every table is `-min(slope * |i - j|, cap)`, "parity" if every factor
         requires an even sum and has no table, and otherwise "table".
     min_treewidth
         A lower bound on the width of any elimination order.
@@ -45,7 +45,7 @@ class FactorGraph:
     """
 
     states: np.ndarray
-    visible: int
+    model_variable_count: int
     unary: np.ndarray
     unary_start: np.ndarray
     edge_variable: np.ndarray
@@ -53,7 +53,7 @@ class FactorGraph:
     log_tables: np.ndarray
     table_start: np.ndarray
     constant: float = 0.0
-    kind: Literal["table", "ramp", "parity"] = "table"
+    kind: Literal["table", "truncated_linear", "parity"] = "table"
     min_treewidth: int = 0
     axes: tuple[Axes, ...] = ()
 
@@ -89,7 +89,7 @@ def make_unconnected_graph(states: np.ndarray) -> FactorGraph:
     """Make a graph of variables with these numbers of states, and no factors."""
     return FactorGraph(
         states=states.astype(np.int64),
-        visible=len(states),
+        model_variable_count=len(states),
         unary=np.zeros(states.max()),
         unary_start=np.zeros(len(states), np.int64),
         edge_variable=np.zeros(0, np.int64),

@@ -9,13 +9,15 @@ import scipy.sparse
 
 from hdscale.inference.factor_graph import Axes, FactorGraph, count_table_entries
 from hdscale.inference.kernels.loopy import HAS_EARLIER, HAS_LATER, Sweeps
-from hdscale.inference.kernels.messages import MATRIX, TRUNCATED_LINEAR, Layout
+from hdscale.inference.kernels.messages import GENERAL_TABLE, MATRIX, PARITY_CHECK, TRUNCATED_LINEAR, Layout
 from hdscale.inference.kernels.trees import Forest
 from hdscale.jit.exp_log import EXP_CUTOFF
 from hdscale.linalg.segments import segment_offsets
 
 # A block of a table is as many of its last axes as have at most this many entries together, and at least one axis.
 _MAX_BLOCK_SIZE = 256
+# For each kind of graph, the type of its factors that are not general tables.
+_FACTOR_TYPES = {"table": MATRIX, "truncated_linear": TRUNCATED_LINEAR, "parity": PARITY_CHECK}
 
 
 def as_forest(graph: FactorGraph) -> Forest | None:
@@ -52,8 +54,8 @@ def as_forest(graph: FactorGraph) -> Forest | None:
     return Forest(tree_count=len(roots), roots=roots, order=order, upward=parent_edges[order])
 
 
-def as_sweeps(graph: FactorGraph, most: int, tol: float, damping: float) -> Sweeps:
-    """Return the schedule for at most `most` sweeps over a graph that may have cycles."""
+def as_sweeps(graph: FactorGraph, max_sweeps: int, tol: float, damping: float) -> Sweeps:
+    """Return the schedule for at most `max_sweeps` sweeps over a graph that may have cycles."""
     edge_factor = graph.edge_factor
     lowest = np.minimum.reduceat(graph.edge_variable, graph.first_edge[:-1])[edge_factor]
     highest = np.maximum.reduceat(graph.edge_variable, graph.first_edge[:-1])[edge_factor]
@@ -61,7 +63,7 @@ def as_sweeps(graph: FactorGraph, most: int, tol: float, damping: float) -> Swee
         graph.edge_variable < highest, HAS_LATER, 0
     )
     return Sweeps(
-        most,
+        max_sweeps,
         tol,
         damping,
         edge_start=segment_offsets(np.bincount(graph.edge_variable, minlength=len(graph.states))),
@@ -83,24 +85,25 @@ def lay_out(graph: FactorGraph, stored: np.ndarray, *, cyclic: bool, summing: bo
     message_bounds = belief_start[-1] + segment_offsets(edge_states[stored])
     message_start = np.zeros(len(graph.edge_variable), np.int64)
     message_start[stored] = message_bounds[:-1]
-    temporary = int(message_bounds[-1])
+    temporary_start = int(message_bounds[-1])
     if cyclic:
         incoming_size = int(np.add.reduceat(edge_states, graph.first_edge[:-1]).max(initial=0))
-        joint = temporary + 3 * max_states + incoming_size
+        joint_start = temporary_start + 3 * max_states + incoming_size
     else:
-        joint = temporary + 2 * max_states
+        joint_start = temporary_start + 2 * max_states
     tables = _index_tables(graph)
-    is_general = tables.block_size > 0
+    is_general = tables.factor_type == GENERAL_TABLE
     needs_exponentials = summing and not is_general.all()
     layout = Layout(
         variable_count=len(graph.states),
-        visible=graph.visible,
+        model_variable_count=graph.model_variable_count,
         factor_count=len(graph.table_start),
         belief_start=belief_start,
         unary_start=graph.unary_start,
         unary=graph.unary,
         first_edge=graph.first_edge,
         edge_variable=graph.edge_variable,
+        factor_type=tables.factor_type,
         table_start=graph.table_start,
         table_size=tables.table_size,
         block_size=tables.block_size,
@@ -109,13 +112,13 @@ def lay_out(graph: FactorGraph, stored: np.ndarray, *, cyclic: bool, summing: bo
         log_tables=graph.log_tables,
         exp_tables=_exp_with_cutoff(graph.log_tables) if needs_exponentials else np.zeros(0),
         message_start=message_start,
-        temporary=temporary,
+        temporary_start=temporary_start,
         max_states=max_states,
-        joint=joint,
+        joint_start=joint_start,
         incoming=np.zeros(np.diff(graph.first_edge).max(initial=1), np.int64),
     )
     # The joint table is followed by one sum for each state, and in the loopy kernels by two numbers for each variable.
-    size = joint + int(tables.table_size[is_general].max(initial=0)) + max_states
+    size = joint_start + int(tables.table_size[is_general].max(initial=0)) + max_states
     if cyclic:
         size += 2 * len(graph.states)
     return layout, size
@@ -128,6 +131,7 @@ def _exp_with_cutoff(values: np.ndarray) -> np.ndarray:
 class _TableIndex(NamedTuple):
     """The fields of `Layout` that say how to read the tables."""
 
+    factor_type: np.ndarray
     table_size: np.ndarray
     block_size: np.ndarray
     map_start: np.ndarray
@@ -137,18 +141,25 @@ class _TableIndex(NamedTuple):
 def _index_tables(graph: FactorGraph) -> _TableIndex:
     """Cut each general table into blocks and build its state maps. Tables with the same axes share their maps."""
     factors = len(graph.table_start)
-    block_size = np.full(factors, TRUNCATED_LINEAR if graph.kind == "ramp" else MATRIX)
+    factor_type = np.full(factors, _FACTOR_TYPES[graph.kind], np.int8)
+    block_size = np.zeros(factors, np.int64)
     map_start = np.zeros_like(graph.edge_variable)
     maps = [np.zeros(0, np.int64)]
     if graph.kind == "parity":
-        # Parity checks have no tables, so their sizes are zeros as well.
-        return _TableIndex(block_size, block_size, map_start, maps[0])
+        return _TableIndex(
+            factor_type,
+            table_size=np.zeros(factors, np.int64),
+            block_size=block_size,
+            map_start=map_start,
+            state_maps=maps[0],
+        )
     if graph.axes:
         table_size = np.zeros(factors)
         general_factors = list(range(factors))
     else:
         table_size = count_table_entries(graph.states, graph.first_edge, graph.edge_variable)
         general_factors = np.flatnonzero(np.diff(graph.first_edge) > 2).tolist()
+    factor_type[general_factors] = GENERAL_TABLE
     edge_states = graph.states[graph.edge_variable]
     shared: dict[Axes, tuple[int, list[int]]] = {}
     maps_length = 0
@@ -166,7 +177,7 @@ def _index_tables(graph: FactorGraph) -> _TableIndex:
             shared[axes] = math.prod(shape[block_axis:]), starts
         table_size[f] = math.prod(shape)
         block_size[f], map_start[edges] = shared[axes]
-    return _TableIndex(table_size.astype(np.int64), block_size, map_start, np.concatenate(maps))
+    return _TableIndex(factor_type, table_size.astype(np.int64), block_size, map_start, np.concatenate(maps))
 
 
 def _one_axis_each(states: np.ndarray) -> Axes:

@@ -1,6 +1,6 @@
 """A model of each family, built from the parameters that a user gives."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -37,6 +37,8 @@ def build_from_tables(
     if np.ndim(states) != 1:
         raise InputError(f"states must list each variable's number of states, such as [2, 2, 3], not {states!r}")
     counts = [Count().check("a variable's number of states", count) for count in states]
+    if not isinstance(factors, Iterable):
+        raise InputError(f"factors must list pairs of variables and a table, such as [([0], [1, 2])], not {factors!r}")
     pairs = factors.items() if isinstance(factors, Mapping) else factors
     checked = [_check_factor(number, factor, counts) for number, factor in enumerate(pairs)]
     return make_table_model(np.array(counts, np.int64), *flatten_factors(checked))

@@ -183,7 +183,7 @@ def _add_neighbour_costs(model: xr.Dataset, graph: FactorGraph, shape: Shape) ->
     neighbours = (pixel[:, :-1], pixel[:, 1:]), (pixel[:-1], pixel[1:])
     pairs = np.vstack([np.column_stack([first.ravel(), second.ravel()]) for first, second in neighbours])
     graph = set_pair_factors(graph, pairs[np.argsort(pairs[:, 0], kind="stable")], -costs)
-    return replace(graph, kind="ramp" if _is_truncated_linear(costs) else "table", min_treewidth=min(shape))
+    return replace(graph, kind="truncated_linear" if _is_truncated_linear(costs) else "table", min_treewidth=min(shape))
 
 
 def _is_truncated_linear(costs: np.ndarray) -> bool:
@@ -197,7 +197,9 @@ def _add_couplings(model: xr.Dataset, graph: FactorGraph, _: Shape) -> FactorGra
     spin = np.array([-1.0, 1.0])
     weight = model["weight"].values
     graph = replace(
-        graph, unary_start=2 * np.arange(graph.visible), unary=np.outer(model["field"].values, spin).ravel()
+        graph,
+        unary_start=2 * np.arange(graph.model_variable_count),
+        unary=np.outer(model["field"].values, spin).ravel(),
     )
     pairs = np.column_stack([model["source"].values, model["target"].values]).ravel()
     return add_table_factors(graph, np.full(len(weight), 2), pairs, np.outer(weight, np.outer(spin, spin)).ravel())

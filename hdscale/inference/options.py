@@ -48,6 +48,12 @@ class _Numbers(_Array):
             return given
         return numbers if len(numbers) > 1 else numbers[0]
 
+    def parse_flag(self, given: str) -> Any:
+        parsed = self.parse(given)
+        if isinstance(parsed, str) and "," in given and "/" not in given and not Path(given).exists():
+            raise ValueError(f"{given!r} is neither numbers, as in 0,1.5, nor a file that exists")
+        return parsed
+
 
 class _Evidence(_Array):
     """Evidence in any form. On a command line it is a file, or pairs such as `rain=1,sprinkler=0`."""
@@ -61,11 +67,21 @@ class _Evidence(_Array):
             return given
         states = _parse_numbers({name.strip(): state for name, _, state in pairs})
         if not any(isinstance(state, str) for state in states.values()):
+            _refuse_contradictions([(name.strip(), state) for name, _, state in pairs])
             return states
         # A path may hold an equals sign too, as the folders of a partitioned table do.
         if "." in given or "/" in given or Path(given).exists():
             return given
         raise ValueError(f"{given!r} is not a file, and a state is a number from 0, as in rain=1")
+
+
+def _refuse_contradictions(pairs: list[tuple[str, str]]) -> None:
+    """Refuse a variable's name that comes twice with different states."""
+    seen: dict[str, str] = {}
+    for name, state in pairs:
+        if name in seen and _parse_numbers(seen[name]) != _parse_numbers(state):
+            raise ValueError(f"variable {name} is given both the states {seen[name]} and {state}; give only one")
+        seen[name] = state
 
 
 class _NumberOrInfinity(Number):
@@ -94,6 +110,10 @@ class _Shape(Value):
         return self._sides.parse(given)
 
     def parse_flag(self, given: tuple[str, str]) -> Any:
+        if "," in given[0]:
+            raise ValueError(
+                f"put a space between the height and the width, as in --shape {given[0].replace(',', ' ')}"
+            )
         return self.parse(list(given))
 
 
@@ -119,7 +139,9 @@ class InferenceOptions(Options):
     )
     tol: float | None = option(
         Number(),
-        "The change in a log message (marginals), or the relative duality gap (map), at which to stop.",
+        "The change in a log message (marginals), or the relative duality gap (map), at which to stop. For a Gaussian "
+        "model it is the relative residual of conjugate gradients. For a code's marginals it is the change in a bit's "
+        "log odds; decoding (map) ignores it, and stops when every check holds.",
         default=None,
         if_unset="1e-6 for marginals and 1e-4 for map, or 1e-3 for a code, or 1e-10 for a Gaussian model",
     )
@@ -263,7 +285,9 @@ TABLE_MODEL = Function(
         ),
         "out": _MODEL_STORE,
     },
-    returns=MODEL,
+    returns=MODEL.narrowed(
+        "A model of the family `tables`.", "states", "degree", "scope", "potential", "family", "shape"
+    ),
 )
 
 CHAIN_MODEL = Function(
@@ -300,7 +324,17 @@ CHAIN_MODEL = Function(
         ),
         "out": _MODEL_STORE,
     },
-    returns=MODEL,
+    returns=MODEL.narrowed(
+        "A model of the family `chain`, with the emission parameters that were given.",
+        "start",
+        "transition",
+        "probabilities",
+        "emission",
+        "means",
+        "variances",
+        "family",
+        "shape",
+    ),
 )
 
 LEARN_CHAIN = Function(
@@ -319,7 +353,17 @@ LEARN_CHAIN = Function(
         "memory_limit": MEMORY_LIMIT,
     },
     reading=MatrixOptions,
-    returns=MODEL,
+    returns=MODEL.narrowed(
+        "A model of the family `chain`, with the parameters of one sort of emission.",
+        "start",
+        "transition",
+        "probabilities",
+        "emission",
+        "means",
+        "variances",
+        "family",
+        "shape",
+    ),
     uses_cluster=True,
 )
 
@@ -340,7 +384,15 @@ GRID_MODEL = Function(
         ),
         "out": _MODEL_STORE,
     },
-    returns=MODEL,
+    returns=MODEL.narrowed(
+        "A model of the family `grid`. It has `emission` with `flip`, and `means` and `variances` with `noise`.",
+        "pairwise",
+        "emission",
+        "means",
+        "variances",
+        "family",
+        "shape",
+    ),
 )
 
 STEREO_COSTS = Function(
@@ -373,7 +425,16 @@ CODE_MODEL = Function(
         ),
         "out": _MODEL_STORE,
     },
-    returns=MODEL,
+    returns=MODEL.narrowed(
+        "A model of the family `code`. It has `emission` with `flip`, and `means` and `variances` with `noise`.",
+        "degree",
+        "scope",
+        "emission",
+        "means",
+        "variances",
+        "family",
+        "shape",
+    ),
 )
 
 ISING_MODEL = Function(
@@ -389,7 +450,18 @@ ISING_MODEL = Function(
         "fields": option(_Numbers(), "The field of each node, or one number for them all.", default=0.0),
         "out": _MODEL_STORE,
     },
-    returns=MODEL,
+    returns=MODEL.narrowed(
+        "A model of the family `ising`.",
+        "source",
+        "target",
+        "weight",
+        "field",
+        "negative_level",
+        "positive_level",
+        "variable",
+        "family",
+        "shape",
+    ),
 )
 
 JOINT_MODEL = Function(

@@ -16,6 +16,8 @@ DenseOrSparse: TypeAlias = ArrayLike | scipy.sparse.sparray | scipy.sparse.spmat
 
 def check_numbers(name: str, values: ArrayLike, shape: ExpectedShape) -> np.ndarray:
     """Require this shape, and no NaN. A matrix of one row or one column passes for a vector."""
+    if values is None:
+        raise InputError(f"{name} must be an array of numbers, not None")
     try:
         array = np.array(values, float)
     except (TypeError, ValueError):
@@ -23,11 +25,16 @@ def check_numbers(name: str, values: ArrayLike, shape: ExpectedShape) -> np.ndar
     if len(shape) == 1 and 1 in array.shape:
         array = array.reshape(-1)
     if not array.size or not _has_shape(array, shape):
-        expected = " x ".join(str(size or "n") for size in shape)
-        raise InputError(f"{name} must have the shape {expected}, not {array.shape}")
+        raise InputError(f"{name} must {_describe_shape(shape)}, not {array.shape}")
     if np.isnan(array).any():
         raise InputError(f"{name} must not hold NaN")
     return array
+
+
+def _describe_shape(shape: ExpectedShape) -> str:
+    if tuple(shape) == (None, None):
+        return "have the shape of a matrix, with at least one row and one column"
+    return "have the shape " + " x ".join(str(size or "n") for size in shape)
 
 
 def _has_shape(array: np.ndarray, shape: ExpectedShape) -> bool:

@@ -1,6 +1,6 @@
 """Choosing the algorithm for a factor graph, and with it the kernel that runs.
 
-There are four methods, of which the first two are exact.
+There are four algorithms, of which the first two are exact.
 
 - "tree" is sum-product or max-product on a graph without cycles.
 - "elimination" is the same on the graph's junction tree, if that is small enough.
@@ -20,7 +20,7 @@ from hdscale.execution.budget import Budget
 from hdscale.inference.elimination import build_junction_tree, find_elimination_order
 from hdscale.inference.factor_graph import FactorGraph, condition_on_known_states, convert_checks_to_tables
 from hdscale.inference.kernels import loopy, parity, trees
-from hdscale.inference.kernels.messages import ERROR, SWEEPS, Answers, Cases, Layout
+from hdscale.inference.kernels.messages import CONVERGED, ERROR, Answers, Cases, Layout
 from hdscale.inference.layout import as_forest, as_sweeps, lay_out
 from hdscale.inference.options import InferenceOptions
 from hdscale.jit.pointers import work_array
@@ -39,7 +39,7 @@ _BYTES_PER_ENTRY = 40
 # Fewer cases than this are quicker one at a time than together in the elements of a vector.
 _MIN_CASES_TO_VECTORISE = 5
 
-# The kernel for each task and method.
+# The kernel for each task and algorithm.
 _KERNELS: dict[tuple[str, str], Callable[..., None]] = {
     ("marginals", "tree"): trees.tree_marginals,
     ("marginals", "elimination"): trees.tree_marginals,
@@ -75,7 +75,7 @@ class Plan:
 
     Attributes
     ----------
-    task, method
+    task, algorithm
         Together they decide the kernel.
     layout, schedule
         The factor graph in flat arrays, and the order in which the kernel visits it.
@@ -90,7 +90,7 @@ class Plan:
     """
 
     task: str
-    method: str
+    algorithm: str
     layout: Layout
     schedule: trees.Forest | loopy.Sweeps
     constant: float
@@ -111,14 +111,14 @@ class Plan:
     @property
     def error_name(self) -> str:
         """The result's name for the error of a plan that is not exact."""
-        return _ITERATIONS[self.task, self.method].error_name
+        return _ITERATIONS[self.task, self.algorithm].error_name
 
     @property
     def answer_width(self) -> int:
         """How many numbers there are in one variable's answer."""
         if self.task == "map":
             return 1
-        return int(np.diff(self.layout.belief_start[: self.layout.visible + 1]).max())
+        return int(np.diff(self.layout.belief_start[: self.layout.model_variable_count + 1]).max())
 
     @property
     def answer_dtype(self) -> type:
@@ -129,7 +129,7 @@ class Plan:
 
     @property
     def work_dtype(self) -> type:
-        return np.float32 if self.method == "flooding" else np.float64
+        return np.float32 if self.algorithm == "flooding" else np.float64
 
     @property
     def work_bytes(self) -> int:
@@ -142,21 +142,21 @@ class Plan:
         """Fill in the answers and the statistics of these cases."""
         # The kernel writes to this array of the layout, so threads must not share it.
         layout = self.layout._replace(incoming=self.layout.incoming.copy())
-        kernel = _KERNELS[self.task, self.method]
+        kernel = _KERNELS[self.task, self.algorithm]
         kernel(layout, self.schedule, cases, Answers(answers, self.answer_width, statistics), work)
 
     def has_converged(self, statistics: np.ndarray) -> np.ndarray:
         """Whether each case converged, under a plan that is not exact."""
         if self.task == "marginals":
             return statistics[:, ERROR] <= self.sweeps.tol
-        if self.method == "flooding":
+        if self.algorithm == "flooding":
             return statistics[:, ERROR] <= 0
-        # Max-product also stops when its bound stalls. It reports a negative count if it ran out of sweeps instead.
-        return statistics[:, SWEEPS] > 0
+        # Max-product also stops when its bound stalls, so its gap may be above the tolerance.
+        return statistics[:, CONVERGED] > 0
 
 
 def make_plan(graph: FactorGraph, options: InferenceOptions, cases: int, budget: Budget) -> Plan:
-    """Plan an exact method where the options and the memory allow one, and otherwise an iterative one."""
+    """Plan an exact algorithm where the options and the memory allow one, and otherwise an iterative one."""
     plan = None if options.method == "loopy" else _plan_exact(graph, options, cases, budget)
     if plan is None and options.method == "exact":
         raise InputError(
@@ -165,11 +165,12 @@ def make_plan(graph: FactorGraph, options: InferenceOptions, cases: int, budget:
     plan = plan or _plan_iterative(graph, options)
     can_vectorise = cases >= _MIN_CASES_TO_VECTORISE and LANES * plan.work_bytes <= budget.per_task
     # The flooding kernel works only on vectors.
-    if can_vectorise or plan.method == "flooding":
+    if can_vectorise or plan.algorithm == "flooding":
         plan = replace(plan, cases_at_once=LANES)
     graph_bytes = sum(part.nbytes for part in (*plan.layout, *plan.schedule) if isinstance(part, np.ndarray))
     budget.require(
-        graph_bytes + plan.work_bytes * min(cases, budget.threads), f"passing messages on {graph.visible:,} variables"
+        graph_bytes + plan.work_bytes * min(cases, budget.threads),
+        f"passing messages on {graph.model_variable_count:,} variables",
     )
     return plan
 
@@ -178,7 +179,7 @@ def _plan_exact(graph: FactorGraph, options: InferenceOptions, cases: int, budge
     """Plan to pass messages on the graph if it is a forest, or else on its junction tree if that is small enough."""
     must_be_exact = options.method == "exact"
     if graph.kind == "parity":
-        if graph.visible > _MAX_BITS and not must_be_exact and as_forest(graph) is None:
+        if graph.model_variable_count > _MAX_BITS and not must_be_exact and as_forest(graph) is None:
             return None
         graph = convert_checks_to_tables(graph)
     forest = as_forest(graph)
@@ -187,7 +188,7 @@ def _plan_exact(graph: FactorGraph, options: InferenceOptions, cases: int, budge
         forest = as_forest(graph)
     treewidth = None
     if forest is None:
-        if graph.visible > _MAX_VARIABLES and not must_be_exact:
+        if graph.model_variable_count > _MAX_VARIABLES and not must_be_exact:
             return None
         order = find_elimination_order(graph, _max_table_entries(graph, cases, budget, must_be_exact))
         if order is None:
@@ -201,7 +202,7 @@ def _plan_exact(graph: FactorGraph, options: InferenceOptions, cases: int, budge
     layout, work_size = lay_out(graph, stored_edges, cyclic=False, summing=options.wants_marginals)
     return Plan(
         task=options.task,
-        method="tree" if treewidth is None else "elimination",
+        algorithm="tree" if treewidth is None else "elimination",
         layout=layout,
         schedule=forest,
         constant=graph.constant,
@@ -219,17 +220,22 @@ def _max_table_entries(graph: FactorGraph, cases: int, budget: Budget, must_be_e
 
 
 def _plan_iterative(graph: FactorGraph, options: InferenceOptions) -> Plan:
-    method = "flooding" if graph.kind == "parity" else "loopy"
-    if method == "loopy":
+    algorithm = "flooding" if graph.kind == "parity" else "loopy"
+    if algorithm == "loopy":
         graph = condition_on_known_states(graph)
     layout, work_size = lay_out(
         graph, np.arange(len(graph.edge_variable)), cyclic=True, summing=options.wants_marginals
     )
-    if method == "flooding":
-        work_size = parity.buffer_size(graph.visible, len(graph.edge_variable), len(layout.incoming))
-    defaults = _ITERATIONS[options.task, method]
+    if algorithm == "flooding":
+        work_size = parity.buffer_size(graph.model_variable_count, len(graph.edge_variable), len(layout.incoming))
+    defaults = _ITERATIONS[options.task, algorithm]
     damping = defaults.damping if options.damping is None else options.damping
     sweeps = as_sweeps(graph, options.max_iter or defaults.max_iter, options.tol or defaults.tol, damping)
     return Plan(
-        task=options.task, method=method, layout=layout, schedule=sweeps, constant=graph.constant, work_size=work_size
+        task=options.task,
+        algorithm=algorithm,
+        layout=layout,
+        schedule=sweeps,
+        constant=graph.constant,
+        work_size=work_size,
     )

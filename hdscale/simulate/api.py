@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from hdscale.declarations.public import public
 from hdscale.declarations.shared import Location, Result, Size
 from hdscale.inference.fitted_graphs import as_model
@@ -26,7 +28,7 @@ from hdscale.simulate.options import (
     RatingsOptions,
     StereoOptions,
 )
-from hdscale.simulate.output import Outputs, Simulation
+from hdscale.simulate.output import Outputs, RatingsSimulation, Simulation
 from hdscale.simulate.scenes import draw_clean_picture, simulate_stereo
 from hdscale.simulate.sparse_ratings import simulate_ratings
 
@@ -36,7 +38,7 @@ def ising(
     samples: int = 1000,
     nodes: int = 50,
     *,
-    graph: str = "random",
+    graph: Literal["chain", "cycle", "grid", "star", "random", "clique", "independent"] = "random",
     degree: int = 3,
     weight: float = 0.4,
     mixed_signs: bool = True,
@@ -72,7 +74,7 @@ def gaussian(
     samples: int = 1000,
     nodes: int = 50,
     *,
-    graph: str = "random",
+    graph: Literal["chain", "cycle", "grid", "star", "random", "clique", "independent"] = "random",
     degree: int = 3,
     weight: float = 0.2,
     mixed_signs: bool = True,
@@ -113,7 +115,7 @@ def ratings(
     truth: Location | None = None,
     memory_limit: Size | None = None,
     seed: int = 0,
-) -> Simulation:
+) -> RatingsSimulation:
     """Draw ratings to train on and others to test on, of which some users and items have far more than others.
 
     A rating is 3.5, plus its row's and its column's offsets, plus its entry of `left @ right.T`, plus Gaussian noise.
@@ -140,7 +142,7 @@ def low_rank_sparse(
     size: float = 10.0,
     noise: float = 0.0,
     condition: float = 1.0,
-    sparsity: str = "entries",
+    sparsity: Literal["entries", "columns", "rows"] = "entries",
     out: Location | None = None,
     truth: Location | None = None,
     memory_limit: Size | None = None,

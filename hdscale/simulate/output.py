@@ -48,6 +48,13 @@ class Simulation(NamedTuple):
     held_out: xr.DataArray | None = None
 
 
+class RatingsSimulation(Simulation):
+    """A simulation of ratings, which always has `held_out`."""
+
+    __slots__ = ()
+    held_out: xr.DataArray
+
+
 @dataclass(frozen=True, kw_only=True)
 class Outputs:
     """The stores that a simulation writes, if any. A bad one is refused here, before any work."""

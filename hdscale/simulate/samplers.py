@@ -105,5 +105,7 @@ def read_ising_parameters(model: xr.Dataset) -> tuple[scipy.sparse.csr_array, np
     fields = (graph.unary[graph.unary_start + 1] - graph.unary[graph.unary_start]) / 2
     np.add.at(fields, first, log_values @ [-1, -1, 1, 1] / 4)
     np.add.at(fields, second, log_values @ [-1, 1, -1, 1] / 4)
-    one_way = scipy.sparse.csr_array((log_values @ [1, -1, -1, 1] / 4, (first, second)), shape=(graph.visible,) * 2)
+    one_way = scipy.sparse.csr_array(
+        (log_values @ [1, -1, -1, 1] / 4, (first, second)), shape=(graph.model_variable_count,) * 2
+    )
     return (one_way + one_way.T).tocsr(), fields

@@ -11,7 +11,7 @@ from hdscale.linalg.kernels.sweeps import pair_products
 from hdscale.linalg.segments import segment_offsets
 from hdscale.simulate.low_rank import draw_factors, require_factor_memory
 from hdscale.simulate.options import RatingsOptions
-from hdscale.simulate.output import Outputs, Simulation, deliver_matrix, deliver_truth
+from hdscale.simulate.output import Outputs, RatingsSimulation, deliver_matrix, deliver_truth
 from hdscale.store.labels import make_axis
 from hdscale.store.matrix import Csr, SparseMatrix, as_scipy
 from hdscale.store.scratch_arrays import GrowingArray
@@ -27,7 +27,7 @@ _ENTRY_BYTES = 80
 _BLOCK_ENTRIES = 2**19
 
 
-def simulate_ratings(options: RatingsOptions, outputs: Outputs, memory_limit: Size | None) -> Simulation:
+def simulate_ratings(options: RatingsOptions, outputs: Outputs, memory_limit: Size | None) -> RatingsSimulation:
     """Draw the model, then its training and held-out ratings in blocks of rows."""
     shape = (options.rows, options.columns)
     # A row has an offset and counts. A column has an offset, a popularity and its places in the urn.
@@ -54,7 +54,7 @@ def simulate_ratings(options: RatingsOptions, outputs: Outputs, memory_limit: Si
         "column_offset": model.column_offset,
     }
     truth = deliver_truth(parameters, outputs.truth, mean=_MEAN_RATING, noise=options.noise)
-    return Simulation(data, truth, held_out_data)
+    return RatingsSimulation(data, truth, held_out_data)
 
 
 class _RatingModel:

@@ -156,3 +156,29 @@ def test_two_processes_give_the_threads_answer():
             for name, variable in call().items():
                 assert_allclose(variable, alone[name], atol=1e-7)
         assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
+def test_contradictory_evidence_is_refused():
+    Path("m.uai").write_text("MARKOV 2 2 3 1 2 0 1 6 1 2 5 4 3 1")
+    assert "both the states 0 and 1" in run("infer m.uai --evidence 1=0,1=1 -o x.zarr", 2)
+    run("read-model m.uai --evidence 1=1,1=1 -o m.zarr")
+
+
+def test_a_shape_with_a_comma_is_told_how_to_be_written():
+    assert "--shape 4 4" in run("grid-model --shape 4,4 -o x.zarr", 2)
+
+
+def test_a_list_of_words_is_neither_numbers_nor_a_file():
+    Path("T.csv").write_text("0.9,0.1\n0.2,0.8\n")
+    assert "neither numbers" in run("chain-model T.csv --means a,b --variances 1 -o x.zarr", 2)
+
+
+@pytest.mark.parametrize(("checks", "message"), [(None, "not None"), ([1, 1, 0], "shape of a matrix")])
+def test_checks_must_be_a_matrix_of_any_shape(checks, message):
+    with pytest.raises(hdscale.InputError, match=message):
+        hdscale.code_model(checks, flip=0.1)
+
+
+def test_factors_must_be_a_list():
+    with pytest.raises(hdscale.InputError, match="factors must list pairs"):
+        hdscale.table_model([2], 5)

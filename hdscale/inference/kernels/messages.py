@@ -19,12 +19,14 @@ IMPOSSIBLE = -np.inf
 LOWEST = -1e300
 # A sum of exponentials above this has lost nothing that matters to the cutoff of `exp`.
 _SMALLEST_ACCURATE_SUM = float(np.exp(EXP_CUTOFF[64] + 50))
-# Values of `Layout.block_size` for a factor on two variables: any matrix, and the matrix `-min(slope * |i - j|, cap)`.
-MATRIX, TRUNCATED_LINEAR = 0, -1
-# The columns of `Answers.statistics`: the log partition function or log score, the residual or gap, and the sweeps.
-VALUE, ERROR, SWEEPS = range(3)
+# The values of `Layout.factor_type`: a table on any number of variables, any matrix on two variables, the matrix
+# `-min(slope * |i - j|, cap)`, and a parity check, which has no table.
+GENERAL_TABLE, MATRIX, TRUNCATED_LINEAR, PARITY_CHECK = range(4)
+# The columns of `Answers.statistics`: the log partition function or log score, the residual or gap, the number of
+# sweeps, and 1 if the case converged. Only loopy max-product writes the last, since its gap alone does not tell.
+VALUE, ERROR, SWEEPS, CONVERGED = range(4)
 # The number of those columns.
-STATISTIC_COUNT = 3
+STATISTIC_COUNT = 4
 
 
 class Layout(NamedTuple):
@@ -38,20 +40,22 @@ class Layout(NamedTuple):
     """
 
     variable_count: int
-    # The first `visible` variables are the model's, which take evidence and give answers. The rest are auxiliary.
-    visible: int
+    # The model's own variables come first, and take evidence and give answers. The rest are auxiliary.
+    model_variable_count: int
     factor_count: int
-    # The belief of v is `work[start[v]:start[v + 1]]`, and its own log potential begins at `unary[unary_start[v]]`.
+    # The belief of v is `work[belief_start[v]:belief_start[v + 1]]`, and its own log potential begins at
+    # `unary[unary_start[v]]`.
     belief_start: np.ndarray
     unary_start: np.ndarray
     unary: np.ndarray
     # The edges of f are `range(first_edge[f], first_edge[f + 1])`, and each leads to `edge_variable[edge]`.
     first_edge: np.ndarray
     edge_variable: np.ndarray
+    factor_type: np.ndarray
     # The table of f is the `table_size[f]` entries from `log_tables[table_start[f]]` on.
     table_start: np.ndarray
     table_size: np.ndarray
-    # Positive for a general table, or else MATRIX or TRUNCATED_LINEAR.
+    # Only general tables use these three.
     block_size: np.ndarray
     map_start: np.ndarray
     state_maps: np.ndarray
@@ -61,11 +65,11 @@ class Layout(NamedTuple):
     # The offset of the message that is kept for each edge.
     message_start: np.ndarray
     # The offset of the temporary values, which are laid out in steps of `max_states`.
-    temporary: int
+    temporary_start: int
     max_states: int
     # The offset of the joint table, which is one factor's table plus its incoming messages.
-    joint: int
-    # Before a factor sends a message, the caller sets `source[k]` to the offset of the message from its k-th variable.
+    joint_start: int
+    # Before a factor sends a message, the caller sets `incoming[k]` to the offset of its k-th variable's message.
     incoming: np.ndarray
 
 
@@ -95,33 +99,33 @@ class Answers(NamedTuple):
 
 
 @helper
-def load_evidence(graph: Layout, cases: Cases, first_case: int, work: Pointer) -> PerCase:
+def load_evidence(layout: Layout, cases: Cases, first_case: int, work: Pointer) -> PerCase:
     """Set each belief to its variable's potential plus its evidence, and return the number of the case in each lane.
 
     Lanes beyond the last case repeat it.
     """
     case = lane_numbers(work) + first_case
     case = where(case < cases.case_count, case, cases.case_count - 1)
-    row = case * graph.visible
-    for v in range(graph.visible):
+    row = case * layout.model_variable_count
+    for v in range(layout.model_variable_count):
         likelihoods = gather(cases.likelihood_start, row, v)
-        belief = graph.belief_start[v]
-        unary = graph.unary_start[v]
-        for i in range(graph.belief_start[v + 1] - belief):
-            work[belief + i] = gather(cases.log_likelihoods, likelihoods, i) + graph.unary[unary + i]
-    for i in range(graph.belief_start[graph.visible], graph.belief_start[graph.variable_count]):
+        belief = layout.belief_start[v]
+        unary = layout.unary_start[v]
+        for i in range(layout.belief_start[v + 1] - belief):
+            work[belief + i] = gather(cases.log_likelihoods, likelihoods, i) + layout.unary[unary + i]
+    for i in range(layout.belief_start[layout.model_variable_count], layout.belief_start[layout.variable_count]):
         work[i] = splat(work, 0)
     return case
 
 
 @helper
-def write_marginals(graph: Layout, work: Pointer, case: PerCase, length: PerCase, answers: Answers) -> None:
+def write_marginals(layout: Layout, work: Pointer, case: PerCase, length: PerCase, answers: Answers) -> None:
     """Normalise the beliefs and write them to the answers. Variables from `length` on get zeros."""
-    row = case * (graph.visible * answers.width)
-    weights = graph.temporary
-    for v in range(graph.visible):
-        states = graph.belief_start[v + 1] - graph.belief_start[v]
-        _, total = _exponentiate(work, graph.belief_start[v], states, weights)
+    row = case * (layout.model_variable_count * answers.width)
+    weights = layout.temporary_start
+    for v in range(layout.model_variable_count):
+        states = layout.belief_start[v + 1] - layout.belief_start[v]
+        _, total = _exponentiate(work, layout.belief_start[v], states, weights)
         scale = where(length > v, 1 / total, 0)
         for i in range(states):
             scatter(answers.values, row, v * answers.width + i, work[weights + i] * scale)
@@ -174,89 +178,89 @@ def remove_message(belief: PerCase, message: PerCase) -> PerCase:
 
 
 @helper
-def count_states(graph: Layout, edge: int) -> int:
+def count_states(layout: Layout, edge: int) -> int:
     """Return the number of states of an edge's variable."""
-    return graph.belief_start[graph.edge_variable[edge] + 1] - graph.belief_start[graph.edge_variable[edge]]
+    return layout.belief_start[layout.edge_variable[edge] + 1] - layout.belief_start[layout.edge_variable[edge]]
 
 
 @helper
-def orient_matrix(graph: Layout, f: int, edge: int) -> tuple[int, int, int, int]:
+def orient_matrix(layout: Layout, f: int, edge: int) -> tuple[int, int, int, int]:
     """For a matrix factor, return the states and the table stride of the edge's variable, and then the other's."""
-    rows, columns = count_states(graph, graph.first_edge[f]), count_states(graph, graph.first_edge[f] + 1)
-    return (rows, columns, columns, 1) if edge == graph.first_edge[f] else (columns, 1, rows, columns)
+    rows, columns = count_states(layout, layout.first_edge[f]), count_states(layout, layout.first_edge[f] + 1)
+    return (rows, columns, columns, 1) if edge == layout.first_edge[f] else (columns, 1, rows, columns)
 
 
 @helper
-def build_joint(graph: Layout, work: Pointer, f: int, skipped_edge: int) -> None:
+def build_joint(layout: Layout, work: Pointer, f: int, skipped_edge: int) -> None:
     """Write the joint table: the factor's table plus the incoming message of every edge but `skipped_edge`."""
-    block_size = graph.block_size[f]
-    for i in range(graph.table_size[f]):
-        work[graph.joint + i] = splat(work, graph.log_tables[graph.table_start[f] + i])
-    for edge in range(graph.first_edge[f], graph.first_edge[f + 1]):
-        state_map = graph.map_start[edge]
-        blocks = graph.table_size[f] // block_size if edge != skipped_edge else 0
+    block_size = layout.block_size[f]
+    for i in range(layout.table_size[f]):
+        work[layout.joint_start + i] = splat(work, layout.log_tables[layout.table_start[f] + i])
+    for edge in range(layout.first_edge[f], layout.first_edge[f + 1]):
+        state_map = layout.map_start[edge]
+        blocks = layout.table_size[f] // block_size if edge != skipped_edge else 0
         for b in range(blocks):
-            incoming = graph.incoming[edge - graph.first_edge[f]] + graph.state_maps[state_map + block_size + b]
-            block = graph.joint + b * block_size
+            incoming = layout.incoming[edge - layout.first_edge[f]] + layout.state_maps[state_map + block_size + b]
+            block = layout.joint_start + b * block_size
             for i in range(block_size):
-                work[block + i] += work[incoming + graph.state_maps[state_map + i]]
+                work[block + i] += work[incoming + layout.state_maps[state_map + i]]
 
 
 @helper
-def _maximise_joint(graph: Layout, work: Pointer, f: int, edge: int, out: int) -> None:
+def _maximise_joint(layout: Layout, work: Pointer, f: int, edge: int, out: int) -> None:
     """Write the joint table's largest entry for each state of the edge's variable."""
-    block_size = graph.block_size[f]
-    state_map = graph.map_start[edge]
-    for i in range(count_states(graph, edge)):
+    block_size = layout.block_size[f]
+    state_map = layout.map_start[edge]
+    for i in range(count_states(layout, edge)):
         work[out + i] = splat(work, IMPOSSIBLE)
-    for b in range(graph.table_size[f] // block_size):
-        base = out + graph.state_maps[state_map + block_size + b]
-        block = graph.joint + b * block_size
+    for b in range(layout.table_size[f] // block_size):
+        base = out + layout.state_maps[state_map + block_size + b]
+        block = layout.joint_start + b * block_size
         for i in range(block_size):
-            target = base + graph.state_maps[state_map + i]
+            target = base + layout.state_maps[state_map + i]
             work[target] = maximum(work[target], work[block + i])
 
 
 @helper
-def marginalise_joint(graph: Layout, work: Pointer, f: int, edge: int, out: int) -> None:
+def marginalise_joint(layout: Layout, work: Pointer, f: int, edge: int, out: int) -> None:
     """Write the log-sum-exp of the joint table's entries for each state of the edge's variable.
 
     Each state is scaled by its own maximum, so none underflows.
     """
-    block_size = graph.block_size[f]
-    state_map = graph.map_start[edge]
-    states = count_states(graph, edge)
-    sums = graph.joint + graph.table_size[f]
-    _maximise_joint(graph, work, f, edge, out)
+    block_size = layout.block_size[f]
+    state_map = layout.map_start[edge]
+    states = count_states(layout, edge)
+    sums = layout.joint_start + layout.table_size[f]
+    _maximise_joint(layout, work, f, edge, out)
     for i in range(states):
         peak = maximum(work[out + i], LOWEST)
         work[sums + i] = splat(work, 0)
         work[out + i] = peak
-    for b in range(graph.table_size[f] // block_size):
-        base = graph.state_maps[state_map + block_size + b]
-        block = graph.joint + b * block_size
+    for b in range(layout.table_size[f] // block_size):
+        base = layout.state_maps[state_map + block_size + b]
+        block = layout.joint_start + b * block_size
         for i in range(block_size):
-            state = base + graph.state_maps[state_map + i]
+            state = base + layout.state_maps[state_map + i]
             work[sums + state] += exp(work[block + i] - work[out + state])
     for i in range(states):
         work[out + i] += log(work[sums + i])
 
 
 @helper
-def sum_product_message(graph: Layout, work: Pointer, f: int, edge: int, out: int) -> PerCase:
+def sum_product_message(layout: Layout, work: Pointer, f: int, edge: int, out: int) -> PerCase:
     """Write the sum-product message along `edge`, less a normalising constant, and return that constant."""
-    if graph.block_size[f] > 0:
-        build_joint(graph, work, f, edge)
-        marginalise_joint(graph, work, f, edge, out)
-        peak = maximum(max_over_states(work, out, count_states(graph, edge)), LOWEST)
-        for i in range(count_states(graph, edge)):
+    if layout.factor_type[f] == GENERAL_TABLE:
+        build_joint(layout, work, f, edge)
+        marginalise_joint(layout, work, f, edge, out)
+        peak = maximum(max_over_states(work, out, count_states(layout, edge)), LOWEST)
+        for i in range(count_states(layout, edge)):
             work[out + i] -= peak
         return peak
     # For a matrix the message is a matrix-vector product of exponentials.
-    states, stride, other_states, other_stride = orient_matrix(graph, f, edge)
-    incoming = graph.incoming[graph.first_edge[f] + 1 - edge]
-    weights = graph.joint
-    table = graph.table_start[f]
+    states, stride, other_states, other_stride = orient_matrix(layout, f, edge)
+    incoming = layout.incoming[layout.first_edge[f] + 1 - edge]
+    weights = layout.joint_start
+    table = layout.table_start[f]
     peak, _ = _exponentiate(work, incoming, other_states, weights)
     # Four states are summed at a time, so that their additions overlap. The last state repeats to make up four.
     for j in range(0, states, 4):
@@ -265,16 +269,16 @@ def sum_product_message(graph: Layout, work: Pointer, f: int, edge: int, out: in
         for i in range(other_states):
             x = work[weights + i]
             entry = table + i * other_stride
-            s0 += x * graph.exp_tables[entry + j * stride]
-            s1 += x * graph.exp_tables[entry + j1 * stride]
-            s2 += x * graph.exp_tables[entry + j2 * stride]
-            s3 += x * graph.exp_tables[entry + j3 * stride]
+            s0 += x * layout.exp_tables[entry + j * stride]
+            s1 += x * layout.exp_tables[entry + j1 * stride]
+            s2 += x * layout.exp_tables[entry + j2 * stride]
+            s3 += x * layout.exp_tables[entry + j3 * stride]
         work[out + j], work[out + j1], work[out + j2], work[out + j3] = s0, s1, s2, s3
     for j in range(states):
         total = work[out + j]
         work[out + j] = log(total)
         if any_lane(total < _SMALLEST_ACCURATE_SUM):
-            exact = _sum_in_logs(graph.log_tables, table + j * stride, other_stride, work, incoming, other_states)
+            exact = _sum_in_logs(layout.log_tables, table + j * stride, other_stride, work, incoming, other_states)
             work[out + j] = exact - peak
     return peak
 
@@ -294,18 +298,18 @@ def _sum_in_logs(log_tables: Pointer, row: int, stride: int, work: Pointer, inco
 
 
 @helper
-def max_product_message(graph: Layout, work: Pointer, f: int, edge: int, out: int) -> None:
+def max_product_message(layout: Layout, work: Pointer, f: int, edge: int, out: int) -> None:
     """Write the max-product message along `edge`."""
-    if graph.block_size[f] > 0:
-        build_joint(graph, work, f, edge)
-        _maximise_joint(graph, work, f, edge, out)
+    if layout.factor_type[f] == GENERAL_TABLE:
+        build_joint(layout, work, f, edge)
+        _maximise_joint(layout, work, f, edge, out)
         return
-    states, stride, other_states, other_stride = orient_matrix(graph, f, edge)
-    incoming = graph.incoming[graph.first_edge[f] + 1 - edge]
-    table = graph.table_start[f]
-    if graph.block_size[f] == TRUNCATED_LINEAR:
+    states, stride, other_states, other_stride = orient_matrix(layout, f, edge)
+    incoming = layout.incoming[layout.first_edge[f] + 1 - edge]
+    table = layout.table_start[f]
+    if layout.factor_type[f] == TRUNCATED_LINEAR:
         # The matrix's first row gives the log potentials of the nearest and the farthest pair of states.
-        nearest, farthest = graph.log_tables[table + 1], graph.log_tables[table + states - 1]
+        nearest, farthest = layout.log_tables[table + 1], layout.log_tables[table + states - 1]
         _distance_transform(work, incoming, states, nearest, farthest, out)
         return
     for j in range(0, states, 4):
@@ -314,10 +318,10 @@ def max_product_message(graph: Layout, work: Pointer, f: int, edge: int, out: in
         for i in range(other_states):
             x = work[incoming + i]
             entry = table + i * other_stride
-            s0 = maximum(s0, x + graph.log_tables[entry + j * stride])
-            s1 = maximum(s1, x + graph.log_tables[entry + j1 * stride])
-            s2 = maximum(s2, x + graph.log_tables[entry + j2 * stride])
-            s3 = maximum(s3, x + graph.log_tables[entry + j3 * stride])
+            s0 = maximum(s0, x + layout.log_tables[entry + j * stride])
+            s1 = maximum(s1, x + layout.log_tables[entry + j1 * stride])
+            s2 = maximum(s2, x + layout.log_tables[entry + j2 * stride])
+            s3 = maximum(s3, x + layout.log_tables[entry + j3 * stride])
         work[out + j], work[out + j1], work[out + j2], work[out + j3] = s0, s1, s2, s3
 
 

@@ -32,16 +32,20 @@ def buffer_size(bits: int, edges: int, degree: int) -> int:
 
 
 @kernel
-def propagate_parity(layout: Layout, schedule: Sweeps, batch: Cases, output: Answers, buffer: np.ndarray) -> None:
-    """Decode each case if `output.width` is 1, or find its marginals if that is 2. `buffer` is the work array.
+def propagate_parity(
+    layout_arrays: Layout, sweep_arrays: Sweeps, case_arrays: Cases, answer_arrays: Answers, buffer: np.ndarray
+) -> None:
+    """Decode each case if `answers.width` is 1, or find its marginals if that is 2. `buffer` is the work array.
 
     Decoding stops when the likelier value of each bit gives a codeword, and its error is the number of unsatisfied
     checks. For marginals the error is the largest change of a belief, and must come within the tolerance.
     """
-    graph, sweeps = with_pointers(layout), with_pointers(schedule)
-    cases, answers = with_pointers(batch), with_pointers(output)
+    layout = with_pointers(layout_arrays)
+    sweeps = with_pointers(sweep_arrays)
+    cases = with_pointers(case_arrays)
+    answers = with_pointers(answer_arrays)
     work = as_pointer(buffer)
-    bits = graph.variable_count
+    bits = layout.variable_count
     is_decoding = answers.width == 1
     case_in_lane = np.full(LANES, _IDLE)
     # Log scores are computed relative to that of the bits that the evidence alone prefers.
@@ -54,14 +58,14 @@ def propagate_parity(layout: Layout, schedule: Sweeps, batch: Cases, output: Ans
     while busy_lanes or next_case < cases.case_count:
         for lane in range(LANES):
             if case_in_lane[lane] < 0 and next_case < cases.case_count:
-                base_score[lane] = _load_case(graph, cases, next_case, buffer, lane, old)
+                base_score[lane] = _load_case(layout, cases, next_case, buffer, lane, old)
                 case_in_lane[lane] = next_case
                 sweeps_done = where(lane_numbers(work) == lane, 0, sweeps_done)
                 next_case += 1
                 busy_lanes += 1
-        _sweep_checks(graph, work, old, new, sweeps_done == 0, sweeps.damping)
+        _sweep_checks(layout, work, old, new, sweeps_done == 0, sweeps.damping)
         sweeps_done += 1
-        error = _count_unsatisfied(graph, work, new) if is_decoding else _largest_change(work, old, new, bits)
+        error = _count_unsatisfied(layout, work, new) if is_decoding else _largest_change(work, old, new, bits)
         tol = 0 if is_decoding else sweeps.tol
         # A case within the tolerance is treated as one that has reached the limit.
         has_finished = where(error > tol, sweeps_done, sweeps.max_sweeps) > sweeps.max_sweeps - 1
@@ -71,9 +75,9 @@ def propagate_parity(layout: Layout, schedule: Sweeps, batch: Cases, output: Ans
             case = case_in_lane[lane]
             if case >= 0 and any_lane(has_finished & (lane_numbers(work) == lane)):
                 if needs_log_partition:
-                    log_partition = _bethe_log_partition(graph, sweeps, work, new)
+                    log_partition = _bethe_log_partition(layout, sweeps, work, new)
                     needs_log_partition = False
-                relative_score = _write_answer(graph, buffer, lane, new, answers, case)
+                relative_score = _write_answer(layout, buffer, lane, new, answers, case)
                 row = case * STATISTIC_COUNT
                 answers.statistics[row + VALUE] = base_score[lane] + get_lane(log_partition, lane) + relative_score
                 answers.statistics[row + ERROR] = get_lane(error, lane)
@@ -84,14 +88,14 @@ def propagate_parity(layout: Layout, schedule: Sweeps, batch: Cases, output: Ans
 
 
 @helper
-def _load_case(graph: Layout, cases: Cases, case: int, buffer: np.ndarray, lane: int, beliefs: int) -> float:
+def _load_case(layout: Layout, cases: Cases, case: int, buffer: np.ndarray, lane: int, beliefs: int) -> float:
     """Put a case's evidence and first beliefs in a lane, and return the log score of the bits that it prefers."""
     score = 0.0
     # Unsigned indices spare Numba's test for negative ones.
-    for v in range(np.uint64(graph.variable_count)):
-        likelihood = cases.likelihood_start[case * graph.variable_count + np.int64(v)]
-        zero = cases.log_likelihoods[likelihood] + graph.unary[graph.unary_start[v]]
-        one = cases.log_likelihoods[likelihood + 1] + graph.unary[graph.unary_start[v] + 1]
+    for v in range(np.uint64(layout.variable_count)):
+        likelihood = cases.likelihood_start[case * layout.variable_count + np.int64(v)]
+        zero = cases.log_likelihoods[likelihood] + layout.unary[layout.unary_start[v]]
+        one = cases.log_likelihoods[likelihood + 1] + layout.unary[layout.unary_start[v] + 1]
         ratio = zero - one
         ratio = min(max(ratio, -_MAX_EVIDENCE), _MAX_EVIDENCE) if abs(ratio) < np.inf else ratio
         buffer[v, lane] = buffer[np.uint64(beliefs) + v, lane] = ratio
@@ -100,11 +104,11 @@ def _load_case(graph: Layout, cases: Cases, case: int, buffer: np.ndarray, lane:
 
 
 @helper
-def _write_answer(graph: Layout, buffer: np.ndarray, lane: int, beliefs: int, answers: Answers, case: int) -> float:
+def _write_answer(layout: Layout, buffer: np.ndarray, lane: int, beliefs: int, answers: Answers, case: int) -> float:
     """Write a lane's bits and return their relative log score, or write its marginals and return 0."""
     score = 0.0
-    row = case * graph.variable_count * answers.width
-    for v in range(graph.variable_count):
+    row = case * layout.variable_count * answers.width
+    for v in range(layout.variable_count):
         belief = buffer[np.uint64(beliefs + v), lane]
         evidence = buffer[np.uint64(v), lane]
         if answers.width == 1:
@@ -136,24 +140,24 @@ def _remove_message(belief: PerCase, message: PerCase) -> PerCase:
 
 
 @helper
-def _sweep_checks(graph: Layout, work: Pointer, old: int, new: int, is_first_sweep: PerCase, damping: float) -> None:
+def _sweep_checks(layout: Layout, work: Pointer, old: int, new: int, is_first_sweep: PerCase, damping: float) -> None:
     """Compute every check's messages from the `old` beliefs, and add them to the evidence to give the `new` beliefs.
 
     A check's message to a bit is the log ratio of the chances that its other bits have even and odd parity. Both
     chances are carried, because their difference, which the tanh rule uses, would round the smaller one away.
     """
-    messages = 3 * graph.variable_count
-    temporary = messages + graph.first_edge[graph.factor_count]
-    for v in range(graph.variable_count):
+    messages = 3 * layout.variable_count
+    temporary = messages + layout.first_edge[layout.factor_count]
+    for v in range(layout.variable_count):
         work[new + v] = work[v]
-    for f in range(graph.factor_count):
-        first = graph.first_edge[f]
-        degree = graph.first_edge[f + 1] - first
+    for f in range(layout.factor_count):
+        first = layout.first_edge[f]
+        degree = layout.first_edge[f + 1] - first
         # Going forwards, save each bit's probabilities and those of the parity of the bits before it.
         even, odd = splat(work, 1), splat(work, 0)
         for k in range(degree):
             message = where(is_first_sweep, 0, work[messages + first + k])
-            zero, one = _to_probabilities(_remove_message(work[old + graph.edge_variable[first + k]], message))
+            zero, one = _to_probabilities(_remove_message(work[old + layout.edge_variable[first + k]], message))
             saved = temporary + 4 * k
             work[saved], work[saved + 1], work[saved + 2], work[saved + 3] = zero, one, even, odd
             even, odd = even * zero + odd * one, even * one + odd * zero
@@ -167,17 +171,17 @@ def _sweep_checks(graph: Layout, work: Pointer, old: int, new: int, is_first_swe
             if damping:
                 message = where(is_first_sweep, 0, work[messages + first + k]) * damping + message * (1 - damping)
             work[messages + first + k] = message
-            work[new + graph.edge_variable[first + k]] += message
+            work[new + layout.edge_variable[first + k]] += message
             even, odd = even * work[saved] + odd * work[saved + 1], even * work[saved + 1] + odd * work[saved]
 
 
 @helper
-def _count_unsatisfied(graph: Layout, work: Pointer, beliefs: int) -> PerCase:
+def _count_unsatisfied(layout: Layout, work: Pointer, beliefs: int) -> PerCase:
     unsatisfied = splat(work, 0)
-    for f in range(graph.factor_count):
+    for f in range(layout.factor_count):
         parity = splat(work, 0)
-        for edge in range(graph.first_edge[f], graph.first_edge[f + 1]):
-            parity = where(work[beliefs + graph.edge_variable[edge]] < 0, 1 - parity, parity)
+        for edge in range(layout.first_edge[f], layout.first_edge[f + 1]):
+            parity = where(work[beliefs + layout.edge_variable[edge]] < 0, 1 - parity, parity)
         unsatisfied += parity
     return unsatisfied
 
@@ -200,22 +204,22 @@ def _expected_log(p0: PerCase, p1: PerCase, q0: PerCase, q1: PerCase) -> PerCase
 
 
 @helper
-def _bethe_log_partition(graph: Layout, sweeps: Sweeps, work: Pointer, beliefs: int) -> PerCase:
+def _bethe_log_partition(layout: Layout, sweeps: Sweeps, work: Pointer, beliefs: int) -> PerCase:
     """Return the Bethe estimate of the log partition function, less the log score of the bits the evidence prefers.
 
     It is the expected log score, plus the entropies of the checks' beliefs, plus those of the bits' times (1 - degree).
     """
     total = splat(work, 0)
-    messages = 3 * graph.variable_count
-    for v in range(graph.variable_count):
+    messages = 3 * layout.variable_count
+    for v in range(layout.variable_count):
         zero, one = _to_probabilities(work[beliefs + v])
         against_evidence = where(work[v] < 0, zero, one)
         total -= where(against_evidence > 1e-15, against_evidence * maximum(work[v], 0 - work[v]), 0)
         total += _expected_log(zero, one, zero, one) * (sweeps.edge_start[v + 1] - sweeps.edge_start[v] - 1)
-    for f in range(graph.factor_count):
+    for f in range(layout.factor_count):
         even, odd = splat(work, 1), splat(work, 0)
-        for edge in range(graph.first_edge[f], graph.first_edge[f + 1]):
-            belief = work[beliefs + graph.edge_variable[edge]]
+        for edge in range(layout.first_edge[f], layout.first_edge[f + 1]):
+            belief = work[beliefs + layout.edge_variable[edge]]
             zero, one = _to_probabilities(_remove_message(belief, work[messages + edge]))
             belief_zero, belief_one = _to_probabilities(belief)
             total -= _expected_log(belief_zero, belief_one, zero, one)
