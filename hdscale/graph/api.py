@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, TypeAlias, Unpack
 
+import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
@@ -13,7 +15,7 @@ from hdscale.execution.running import restart_if_cluster_changes
 from hdscale.graph.comparison import compare_groups
 from hdscale.graph.graph_job import GraphJob
 from hdscale.graph.latent import fit_latent_graph
-from hdscale.graph.nodes import join_node_attributes
+from hdscale.graph.nodes import NodeAttributes, join_node_attributes
 from hdscale.graph.options import (
     COMPARE_GRAPHS,
     DESCRIBE_NODES,
@@ -28,7 +30,7 @@ from hdscale.graph.options import (
 )
 from hdscale.graph.over_time import fit_over_time, place_windows
 from hdscale.graph.penalty_factors import NodePairs, read_penalty_factors
-from hdscale.graph.result import KINDS
+from hdscale.graph.result import KINDS, NODE_MEASURES
 from hdscale.graph.row_inputs import RowValues, read_groups, read_times, read_weights, set_columns_aside
 from hdscale.graph.single_graph import fit_single_graph
 from hdscale.jobs import as_result, finish_job, start_job
@@ -38,6 +40,7 @@ from hdscale.reporting import network
 if TYPE_CHECKING:
     import networkx
 
+Family: TypeAlias = Literal["auto", "ising", "gaussian", "mixed"]
 PenaltyMethod: TypeAlias = Literal["auto", "ebic", "cv", "stars", "theory"]
 
 
@@ -46,8 +49,8 @@ PenaltyMethod: TypeAlias = Literal["auto", "ebic", "cv", "stars", "theory"]
 def select_graph(
     data: Data,
     *,
-    family: str = "auto",
-    penalty: PenaltyMethod | float | ArrayLike = "auto",
+    family: Family = "auto",
+    penalty: PenaltyMethod | float | Sequence[float] | np.ndarray = "auto",
     rule: Literal["and", "or"] = "and",
     gamma: float = 0.25,
     theory_constant: float = 2.0,
@@ -59,7 +62,7 @@ def select_graph(
     penalty_factors: NodePairs | None = None,
     transform: Literal["none", "rank"] = "none",
     n_samples: int | None = None,
-    nodes: Data | None = None,
+    nodes: NodeAttributes | None = None,
     stability: int = 0,
     stability_threshold: float = 0.8,
     bootstrap: int = 0,
@@ -73,8 +76,9 @@ def select_graph(
     """Find which columns depend on which, by an l1-penalised regression of each column on all the others.
 
     A binary node s, coded -1 and +1, minimises `mean(log(1 + exp(-2 x_s (h + X theta)))) + penalty * |theta|_1`.
-    A Gaussian node minimises `mean((x_s - X b)^2) / 2 + penalty * |b|_1`, on standardised columns. Here X holds the
-    other columns, and the data have n samples of p nodes.
+    A Gaussian node minimises `mean((x_s - X b)^2) / 2 + penalty * |b|_1`, on standardised columns. Here x_s is the
+    node's column and X holds the others, h is the intercept, and theta and b are the coefficients of the other columns.
+    Those that are not zero mark the node's neighbours. The data have n samples of p nodes.
 
     Examples
     --------
@@ -106,7 +110,7 @@ def latent_graph(
     latent_penalty: Literal["auto"] | float = "auto",
     transform: Literal["none", "rank"] = "none",
     n_samples: int | None = None,
-    nodes: Data | None = None,
+    nodes: NodeAttributes | None = None,
     tol: float = 1e-5,
     max_iter: int = 2000,
     out: Location | None = None,
@@ -146,7 +150,7 @@ def graph_over_time(
     time: RowValues | None = None,
     at: int | ArrayLike = 10,
     bandwidth: float | None = None,
-    family: str = "auto",
+    family: Family = "auto",
     penalty: PenaltyMethod | float = "auto",
     rule: Literal["and", "or"] = "and",
     gamma: float = 0.25,
@@ -157,7 +161,7 @@ def graph_over_time(
     forbidden: NodePairs | None = None,
     penalty_factors: NodePairs | None = None,
     transform: Literal["none", "rank"] = "none",
-    nodes: Data | None = None,
+    nodes: NodeAttributes | None = None,
     tol: float = 1e-5,
     max_iter: int = 100,
     out: Location | None = None,
@@ -203,7 +207,7 @@ def compare_graphs(
     groups: RowValues,
     *,
     permutations: int = 200,
-    family: str = "auto",
+    family: Family = "auto",
     penalty: PenaltyMethod | float = "auto",
     rule: Literal["and", "or"] = "and",
     gamma: float = 0.25,
@@ -214,7 +218,7 @@ def compare_graphs(
     forbidden: NodePairs | None = None,
     penalty_factors: NodePairs | None = None,
     transform: Literal["none", "rank"] = "none",
-    nodes: Data | None = None,
+    nodes: NodeAttributes | None = None,
     tol: float = 1e-5,
     max_iter: int = 100,
     out: Location | None = None,
@@ -257,9 +261,8 @@ def compare_graphs(
 def describe_nodes(fit: Result, *, communities: int | None = None, seed: int = 0) -> xr.Dataset:
     """Find each node's degree, strength and community, and whether it is a hub.
 
-    A hub's degree is more than two standard deviations above the mean. Communities are found by the Louvain method on
-    the positive edges, and numbered from the largest. A node with no positive edge has the community -1. Of a result
-    with several graphs, select one first, as in `fit.isel(time=0)`.
+    Communities are found by the Louvain method on the positive edges. Of a result with several graphs, select one
+    first, as in `fit.isel(time=0)`.
 
     Examples
     --------
@@ -269,7 +272,10 @@ def describe_nodes(fit: Result, *, communities: int | None = None, seed: int = 0
     >>> nodes["degree"].values.tolist()
     [1, 2, 2, 1]
     """
-    return network.describe_network_nodes(as_result(fit, *KINDS), communities, seed)
+    nodes = network.describe_network_nodes(as_result(fit, *KINDS), communities, seed)
+    for name, variable in NODE_MEASURES.items():
+        nodes[name].attrs.update(variable.attributes)
+    return nodes
 
 
 @public(TO_NETWORKX)

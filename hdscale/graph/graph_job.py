@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from hdscale.declarations.results import ResultKind
@@ -18,7 +19,7 @@ from hdscale.graph.parallel import ParallelFitter
 from hdscale.graph.penalty_factors import PenaltyFactors
 from hdscale.graph.resampling import choose_by_stars
 from hdscale.graph.standardised_data import standardise_correlations, standardise_table
-from hdscale.graph.weighting import Rows
+from hdscale.graph.weighting import RowMetadata
 from hdscale.store.datasets import build_result
 from hdscale.store.labels import hash_labels, to_plain_values
 from hdscale.store.matrix import Matrix
@@ -37,7 +38,7 @@ class GraphJob:
         What runs the regressions.
     solver_options
         The options to give it. A penalty that is chosen for all nodes together has become a number here.
-    noise_level
+    theory_rate
         `sqrt(log p / n)`, the order of the largest correlation that a node has by chance.
     notes
         The notes of the result, so far.
@@ -63,7 +64,7 @@ class GraphJob:
             data = standardise_table(matrix, runtime, options.family, will_weight_rows=will_weight_rows)
         else:
             data = standardise_correlations(matrix, correlations)
-        rows = Rows(
+        rows = RowMetadata(
             hash_labels(matrix.rows.index) if options.reweights_rows else None, weights, covariate, options.seed
         )
         self.fitter = ParallelFitter(runtime, data, rows, penalty_factors)
@@ -74,7 +75,7 @@ class GraphJob:
         self._n_samples = n_samples or matrix.shape[0]
 
         effective_n = self._n_samples if weights is None else weights.sum() ** 2 / np.square(weights).sum()
-        self.noise_level = float(np.sqrt(np.log(matrix.shape[1]) / effective_n))
+        self.theory_rate = float(np.sqrt(np.log(matrix.shape[1]) / effective_n))
         self._stars_arrays: dict[str, np.ndarray] = {}
         self.solver_options = replace(options, penalty=self._choose_common_penalty())
 
@@ -89,9 +90,8 @@ class GraphJob:
             return
         columns = self._matrix.columns
         names = columns["name"].to_numpy() if "name" in columns else self.labels
-        # A node whose name is NaN or empty goes by its label.
         shown = (
-            name if name == name and name else label
+            label if pd.isna(name) or not name else name
             for name, label in zip(names[is_affected], self.labels[is_affected], strict=True)
         )
         note = f"{is_affected.sum():,} node(s) {problem}: {quote_some(shown, 20)}"
@@ -125,7 +125,7 @@ class GraphJob:
     def _choose_common_penalty(self) -> str | tuple[float, ...]:
         options = self._options
         if options.penalty == "theory":
-            return (options.theory_constant * self.noise_level,)
+            return (options.theory_constant * self.theory_rate,)
         if options.penalty == "stars":
             stars = choose_by_stars(self.fitter, options)
             self._stars_arrays = {"stars_penalty": stars.penalties, "stars_instability": stars.instability}

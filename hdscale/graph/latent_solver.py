@@ -188,7 +188,7 @@ class LatentSolver(Resumable):
         # Fortran's lower triangle is the upper one in C order.
         return Estimate(sparse, loadings, inverse.T, variance, float(objective))
 
-    def _find_eigenpairs(self, operator: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _find_eigenpairs(self, operator: _WhitenedCorrelations) -> tuple[np.ndarray, np.ndarray]:
         """Find the eigenvalues above 1 and their vectors, starting from those of the last call."""
         tol = self._eigen_tol
         size = len(self._correlations)

@@ -8,7 +8,7 @@ from hdscale.declarations.functions import Function
 from hdscale.declarations.options import Options, option
 from hdscale.declarations.shared import DATA, MEMORY_LIMIT, RESULT, RESULT_STORE, SEED
 from hdscale.declarations.values import Choice, Count, Either, Flag, Input, Number, Several, Value
-from hdscale.graph.result import GRAPH, GRAPH_DIFFERENCE, GRAPH_OVER_TIME, LATENT_GRAPH
+from hdscale.graph.result import GRAPH, GRAPH_DIFFERENCE, GRAPH_OVER_TIME, LATENT_GRAPH, NODE_MEASURES
 from hdscale.readers.options import MatrixOptions
 
 # `LOSSES_OF_FAMILY` in kernels/losses.py gives each family's losses.
@@ -40,6 +40,14 @@ class _OnePenalty(_Penalties):
         if len(penalties) > 1:
             raise ValueError
         return penalties
+
+
+class _Bandwidth(Number):
+    """A plain number, whose description tells those who give a duration what to give instead."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.description += " (of days, if the times are dates)"
 
 
 class _CountOrTimes(Value):
@@ -165,8 +173,8 @@ class GraphOverTimeOptions(RegressionOptions):
     """The options of the regressions, and the width of the window around each time."""
 
     bandwidth: float | None = option(
-        Number(),
-        "The standard deviation of the Gaussian kernel, in the times' units, or in days for dates.",
+        _Bandwidth(),
+        "The standard deviation of the Gaussian kernel, in the times' units.",
         default=None,
         if_unset="it is set by Silverman's rule",
     )
@@ -218,7 +226,7 @@ _FIT_ARGUMENTS = {
         DATA, "A table with a row for each sample and a column for each node. NaN is missing.", argument="DATA..."
     ),
     "nodes": option(
-        Input("a table or its path", "FILE"),
+        Input("a table or its path, or a mapping from labels to names", "FILE"),
         "Attributes of the nodes, which are joined by whichever of the table's columns holds their labels.",
         default=None,
     ),
@@ -300,10 +308,8 @@ DESCRIBE_NODES = Function(
         ),
         "seed": SEED,
     },
-    returns=(
-        "xarray.Dataset: The variables `degree`, `strength` (the sum of the absolute weights of the node's edges), "
-        "`hub` and `community`, along `node`, with the nodes' attributes."
-    ),
+    returns="xarray.Dataset: The nodes' attributes, and these variables along `node`. "
+    + " ".join(f"`{name}`: {variable.meaning}" for name, variable in NODE_MEASURES.items()),
 )
 TO_NETWORKX = Function(
     name="to_networkx",

@@ -13,7 +13,7 @@ from hdscale.graph.options import RegressionOptions
 from hdscale.graph.penalty_factors import PenaltyFactors
 from hdscale.graph.standardised_data import StandardisedData
 from hdscale.graph.weighted_data import WeightedData
-from hdscale.graph.weighting import WEIGHTING_BYTES_PER_ROW, AllRows, Rows, Weighting
+from hdscale.graph.weighting import WEIGHTING_BYTES_PER_ROW, AllRows, RowMetadata, Weighting
 
 _FOLDS = 10
 # Beyond this many nodes the matrix product gains nothing more, unless the data must be read again for each block.
@@ -35,7 +35,9 @@ class _Task(NamedTuple):
 class ParallelFitter:
     """Sends the data to the workers once, and then fits them under any number of weightings and options."""
 
-    def __init__(self, runtime: Runtime, data: StandardisedData, rows: Rows, penalty_factors: PenaltyFactors) -> None:
+    def __init__(
+        self, runtime: Runtime, data: StandardisedData, rows: RowMetadata, penalty_factors: PenaltyFactors
+    ) -> None:
         self.data = data
         self._runtime = runtime
         self._penalty_factors = penalty_factors
@@ -105,15 +107,15 @@ class ParallelFitter:
         return min(width, workers * math.ceil(width / (workers * most_nodes)))
 
 
-def _fit_block(data: StandardisedData, rows: Rows, task: _Task) -> NodeFits:
+def _fit_block(data: StandardisedData, rows: RowMetadata, task: _Task) -> NodeFits:
     folds = rows.assign_folds(min(_FOLDS, data.shape[0])) if task.options.penalty == "cv" else None
     return _make_fitter(data, rows, task).fit(task.block, folds)
 
 
-def _find_largest_penalty(data: StandardisedData, rows: Rows, task: _Task) -> float:
+def _find_largest_penalty(data: StandardisedData, rows: RowMetadata, task: _Task) -> float:
     return _make_fitter(data, rows, task).find_largest_penalty(task.block)
 
 
-def _make_fitter(data: StandardisedData, rows: Rows, task: _Task) -> BlockFitter:
+def _make_fitter(data: StandardisedData, rows: RowMetadata, task: _Task) -> BlockFitter:
     weights, repeats = task.weighting(rows)
     return BlockFitter(WeightedData(data, task.max_bytes, weights, repeats), task.options, task.penalty_factors)

@@ -84,21 +84,23 @@ def collect_solutions(
 class _Strides:
     """How many penalties each node tries in a round. A stride grows when it is all proved, and shrinks otherwise.
 
-    Below the noise level many columns enter at once, so a second limit applies there, which starts short.
+    `limit` holds along the whole path. Where unrelated columns enter, many do so at once, so the `dense_limit` holds
+    there too, which starts short.
     """
 
     def __init__(self, nodes: int, steps: int) -> None:
         self._steps = steps
-        self.anywhere = np.full(nodes, steps)
-        self.in_noise = np.full(nodes, _SHORT_STRIDE)
+        self.limit = np.full(nodes, steps)
+        self.dense_limit = np.full(nodes, _SHORT_STRIDE)
 
     def update(self, position: np.ndarray, tried: np.ndarray, proved: np.ndarray) -> None:
-        anywhere, in_noise = self.anywhere[position], self.in_noise[position]
+        limit = self.limit[position]
+        dense_limit = self.dense_limit[position]
         is_all_proved = proved == tried
-        anywhere = np.where(is_all_proved, np.maximum(anywhere, 2 * tried), np.maximum(2 * proved, 1))
-        in_noise = np.where(tried == in_noise, 2 * in_noise, in_noise)
-        self.anywhere[position] = np.minimum(anywhere, self._steps)
-        self.in_noise[position] = np.where(is_all_proved, in_noise, _SHORT_STRIDE)
+        limit = np.where(is_all_proved, np.maximum(limit, 2 * tried), np.maximum(2 * proved, 1))
+        dense_limit = np.where(tried == dense_limit, 2 * dense_limit, dense_limit)
+        self.limit[position] = np.minimum(limit, self._steps)
+        self.dense_limit[position] = np.where(is_all_proved, dense_limit, _SHORT_STRIDE)
 
 
 class PathSolver:
@@ -120,8 +122,10 @@ class PathSolver:
         self.batch = self._fit_null_models(nodes)
         # A node's anchor is the last point at which its gradient over all the columns is known.
         self._anchor_coef = self.batch.coef
-        self._anchor_gradient, _ = self._compute_gradients(self.batch.coef[None], np.zeros(len(nodes), np.int64))
-        self._gradient_bounds = np.abs(self._anchor_gradient)
+        self._anchor_negative_gradient, _ = self._compute_negative_gradients(
+            self.batch.coef[None], np.zeros(len(nodes), np.int64)
+        )
+        self._gradient_bounds = np.abs(self._anchor_negative_gradient)
         entering = np.zeros_like(self._gradient_bounds)
         np.divide(self._gradient_bounds, penalty_factor, out=entering, where=penalty_factor > 0)
         self.largest_penalty = np.maximum(entering.max(axis=1), 1e-6).astype(float)
@@ -131,19 +135,20 @@ class PathSolver:
         return self.largest_penalty[:, None] * _STEP_RATIO ** np.arange(AUTOMATIC_STEPS)
 
     def solve(
-        self, grid: np.ndarray, length: np.ndarray, can_stop: Callable[[PathSolutions], np.ndarray] | None = None
+        self, grid: np.ndarray, path_length: np.ndarray, can_stop: Callable[[PathSolutions], np.ndarray] | None = None
     ) -> PathSolutions:
-        """Solve node b at the penalties `grid[b, :length[b]]`.
+        """Solve node b at the penalties `grid[b, :path_length[b]]`.
 
         `can_stop` is given each round's solutions, and says for every node of the block whether its path can end early.
         """
-        next_step, failures = np.zeros((2, len(grid)), np.int64)
+        next_step = np.zeros(len(grid), np.int64)
+        failures = np.zeros(len(grid), np.int64)
         strides = _Strides(*grid.shape)
         rounds = []
         while len(self._unfinished):
             position = self._unfinished
             first_step = next_step[position]
-            penalties, tried = self._plan_round(grid, first_step, length[position], strides)
+            penalties, tried = self._plan_round(grid, first_step, path_length[position], strides)
             self._rebuild_working_sets(penalties[np.arange(len(position)), tried - 1], failures[position])
             solution = self.batch.solve(self._data, penalties, tried, self._tol, self._max_iter)
             violation = self._check_other_columns(solution, penalties, tried)
@@ -162,7 +167,7 @@ class PathSolver:
 
             next_step[position] += proved
             strides.update(position, tried, proved)
-            goes_on = next_step[position] < length[position]
+            goes_on = next_step[position] < path_length[position]
             if can_stop is not None:
                 goes_on &= ~can_stop(rounds[-1])[position]
             self._start_next_round(solution, np.minimum(proved, tried - 1), np.flatnonzero(goes_on))
@@ -178,27 +183,29 @@ class PathSolver:
         batch = RegressionBatch(nodes, start, column, coef, penalty_factor=np.zeros(len(column)))
         if not len(required):
             return batch
-        any_penalty, one_step = np.ones((len(nodes), 1)), np.ones(len(nodes), np.int64)
+        any_penalty = np.ones((len(nodes), 1))
+        one_step = np.ones(len(nodes), np.int64)
         return replace(batch, coef=batch.solve(self._data, any_penalty, one_step, self._tol, self._max_iter).coef[0])
 
     def _plan_round(
-        self, grid: np.ndarray, first_step: np.ndarray, length: np.ndarray, strides: _Strides
+        self, grid: np.ndarray, first_step: np.ndarray, path_length: np.ndarray, strides: _Strides
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the next penalties of each unfinished node, and how many of them it is to try."""
         position = self._unfinished
-        stride = strides.anywhere[position]
-        steps = np.minimum(first_step[:, None] + np.arange(stride.max()), length[:, None] - 1)
+        stride = strides.limit[position]
+        steps = np.minimum(first_step[:, None] + np.arange(stride.max()), path_length[:, None] - 1)
         penalties = grid[position[:, None], steps]
-        above_noise = (penalties > self._estimate_noise_level()[:, None]).sum(axis=1)
-        count = np.minimum(stride, length - first_step)
-        count = np.minimum(count, np.maximum(above_noise, strides.in_noise[position]))
-        return np.ascontiguousarray(penalties[:, : count.max()]), count
+        n_sparse_steps = (penalties > self._estimate_dense_penalty()[:, None]).sum(axis=1)
+        tried = np.minimum(stride, path_length - first_step)
+        tried = np.minimum(tried, np.maximum(n_sparse_steps, strides.dense_limit[position]))
+        return np.ascontiguousarray(penalties[:, : tried.max()]), tried
 
-    def _estimate_noise_level(self) -> np.ndarray:
-        """About the penalty at which a handful of unrelated columns have entered."""
-        width = self._anchor_gradient.shape[1]
+    def _estimate_dense_penalty(self) -> np.ndarray:
+        """Estimate the penalty at which a handful of unrelated columns have entered, and the path turns dense."""
+        width = self._anchor_negative_gradient.shape[1]
+        sample = self._anchor_negative_gradient[self._unfinished, :: 1 + width // 256]
         # A Gaussian's standard deviation is 1.25 times its mean absolute value.
-        deviation = 1.25 * np.abs(self._anchor_gradient[self._unfinished, :: 1 + width // 256]).mean(axis=1)
+        deviation = 1.25 * np.abs(sample).mean(axis=1)
         deviation = np.minimum(deviation, self._data.effective_n[self.batch.node] ** -0.5)
         return deviation * np.sqrt(2 * np.log(max(width / 20, 1.5)))
 
@@ -209,7 +216,8 @@ class PathSolver:
         is_kept |= (failures > 3)[old.regression]
         n_kept = old.sum_terms(is_kept).astype(np.int64)
         most_added = np.maximum(15, n_kept)
-        column, old_term = np.empty((2, (n_kept + most_added).sum()), np.int64)
+        column = np.empty((n_kept + most_added).sum(), np.int64)
+        old_term = np.empty_like(column)
         sizes = np.empty_like(n_kept)
         terms = choose_working_sets(
             gradient_bounds=self._gradient_bounds,
@@ -224,7 +232,8 @@ class PathSolver:
             old_term=old_term,
             new_sizes=sizes,
         )
-        column, old_term = column[:terms], old_term[:terms]
+        column = column[:terms]
+        old_term = old_term[:terms]
         penalty_factor = self._penalty_factor[np.repeat(self._unfinished, sizes), column]
         penalty_factor = np.where(column == INTERCEPT, 0.0, penalty_factor).astype(float)
         # A new term has -1 for its `old_term`, which picks the zero at the end.
@@ -233,7 +242,7 @@ class PathSolver:
         )
         self._anchor_coef = np.append(self._anchor_coef, 0)[old_term]
 
-    def _check_other_columns(self, solution: BatchSolution, penalties: np.ndarray, count: np.ndarray) -> np.ndarray:
+    def _check_other_columns(self, solution: BatchSolution, penalties: np.ndarray, tried: np.ndarray) -> np.ndarray:
         """Bound each solution's KKT violation outside its working set, and make each node's last one its anchor.
 
         The bound is infinite for the solutions after the first that fails.
@@ -241,10 +250,10 @@ class PathSolver:
         batch = self.batch
         path_coef = np.vstack([self._anchor_coef, solution.coef])
         # The kernel turns these gradients into bounds, in place.
-        self._gradient_bounds, inner_products = self._compute_gradients(path_coef, last=count)
+        self._gradient_bounds, inner_products = self._compute_negative_gradients(path_coef, last=tried)
         violation = np.full(penalties.shape, np.inf)
         bound_violations(
-            anchor_gradient=self._anchor_gradient,
+            anchor_gradient=self._anchor_negative_gradient,
             last_gradient=self._gradient_bounds,
             penalty_factor=self._penalty_factor,
             column_norm=self._data.norm,
@@ -254,11 +263,11 @@ class PathSolver:
             total_weight=self._data.total_weight[batch.node],
             inner_products=inner_products,
             penalties=penalties,
-            length=count,
+            n_tried=tried,
             tol=self._tol,
             violation=violation,
         )
-        self._anchor_coef = path_coef[count[batch.regression], np.arange(len(batch.coef))]
+        self._anchor_coef = path_coef[tried[batch.regression], np.arange(len(batch.coef))]
         return violation
 
     def _start_next_round(self, solution: BatchSolution, warm_start: np.ndarray, remaining: np.ndarray) -> None:
@@ -270,11 +279,12 @@ class PathSolver:
         self._gradient_bounds = self._gradient_bounds[remaining]
         self._unfinished = self._unfinished[remaining]
 
-    def _compute_gradients(self, path_coef: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _compute_negative_gradients(self, path_coef: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return minus the gradient over all columns at `path_coef[last]`, and `compute_residuals`' inner products."""
-        batch, data = self.batch, self._data
+        batch = self.batch
+        data = self._data
         width = data.standardised.shape[1]
-        gradient = np.zeros((len(batch), width), np.float32)
+        negative_gradient = np.zeros((len(batch), width), np.float32)
         inner_products = np.zeros((len(batch), len(path_coef), 2))
         scratch = batch.allocate_scratch()
         saved = aligned_zeros((2, RUN_LENGTH), np.float32)
@@ -298,6 +308,6 @@ class PathSolver:
             predictors = np.empty((min(width, _COLUMNS_AT_ONCE), tile.shape[1]), np.float32)
             for columns in cut_range(width, _COLUMNS_AT_ONCE):
                 read_all_predictors(tile[columns], data.center[columns], data.inverse_scale[columns], predictors)
-                gradient[:, columns] += residuals @ predictors[: columns.stop - columns.start].T
-        gradient /= data.total_weight[batch.node, None].astype(np.float32)
-        return gradient, inner_products
+                negative_gradient[:, columns] += residuals @ predictors[: columns.stop - columns.start].T
+        negative_gradient /= data.total_weight[batch.node, None].astype(np.float32)
+        return negative_gradient, inner_products

@@ -35,7 +35,11 @@ def read_penalty_factors(
         ("forbidden", forbidden, np.inf),
         ("penalty_factors", penalty_factors, None),
     )
-    tables = [read_pair_table(pairs, name, labels, factor) for name, pairs, factor in sources if pairs is not None]
+    tables = [
+        read_pair_table(pairs, name, labels, factor).assign(is_required=name == "required")
+        for name, pairs, factor in sources
+        if pairs is not None
+    ]
     tables = [table for table in tables if len(table)]
     if not tables:
         return PenaltyFactors(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
@@ -45,6 +49,10 @@ def read_penalty_factors(
     if (ends < 0).any():
         unknown = table[["source", "target"]].to_numpy().T[ends < 0]
         raise InputError(f"edge constraints name nodes that are not in the data: {quote_some(pd.unique(unknown))}")
+    # It is harmless to forbid a loop, and a square table of factors cannot leave out its diagonal.
+    loops = table["source"][(ends[0] == ends[1]) & table["is_required"].to_numpy()]
+    if len(loops):
+        raise InputError(f"required pairs a node with itself: {quote_some(loops)}; an edge needs two different nodes")
     pairs = pd.DataFrame({"low": ends.min(axis=0), "high": ends.max(axis=0), "factor": table["factor"].to_numpy(float)})
     pairs = pairs[pairs["low"] < pairs["high"]].drop_duplicates()
     is_invalid = ~(pairs["factor"] >= 0)

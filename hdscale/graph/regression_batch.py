@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hdscale.graph.kernels.losses import SQUARED_ERROR
-from hdscale.graph.kernels.newton import BatchSolution, Objectives, initial_state, take_steps
+from hdscale.graph.kernels.newton import BatchSolution, RegressionProblems, initial_state, take_steps
 from hdscale.graph.kernels.regression import GRADIENT, Evaluation, add_evaluation
 from hdscale.graph.weighted_data import WeightedData
 from hdscale.jit.vectors import aligned_zeros
@@ -123,7 +123,7 @@ class RegressionBatch:
             coef, loss, kkt = zip(*halves, strict=True)
             return BatchSolution(np.hstack(coef), np.vstack(loss), np.vstack(kkt))
 
-        objectives = Objectives(
+        problems = RegressionProblems(
             start=self.start,
             hessian_start=self.hessian_start,
             penalty_factor=self.penalty_factor,
@@ -143,7 +143,7 @@ class RegressionBatch:
         unfinished = len(self)
         while unfinished:
             self._evaluate(data, state.coef, state.needs, scratch, sums)
-            unfinished = take_steps(objectives, float(tol), max_iter, sums, state, solution)
+            unfinished = take_steps(problems, float(tol), max_iter, sums, state, solution)
         return solution
 
     def refit(

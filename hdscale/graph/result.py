@@ -159,4 +159,12 @@ LATENT_GRAPH = ResultKind(
     },
 )
 
+# The variables that `describe_nodes` returns.
+NODE_MEASURES = {
+    "degree": _DEGREE,
+    "strength": Variable("node", "The sum of the absolute weights of the node's edges."),
+    "hub": Variable("node", "Whether the node's degree is more than two standard deviations above the mean."),
+    "community": Variable("node", "The node's community, numbered from the largest, or -1 with no positive edge."),
+}
+
 KINDS = (GRAPH, GRAPH_OVER_TIME, GRAPH_DIFFERENCE, LATENT_GRAPH)

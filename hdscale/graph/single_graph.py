@@ -64,9 +64,9 @@ def fit_single_graph(job: GraphJob, options: SelectGraphOptions) -> xr.Dataset:
 
 
 def _fit_path(job: GraphJob, n_steps: int) -> NodeFits:
-    """Fit common penalties from the empty graph down to the noise level, or at least to half of the first."""
+    """Fit common penalties from the empty graph down to `sqrt(log p / n)`, or at least to half of the first."""
     largest = job.fitter.find_largest_penalty(job.solver_options)
-    penalties = np.geomspace(largest, min(job.noise_level, largest / 2), n_steps)
+    penalties = np.geomspace(largest, min(job.theory_rate, largest / 2), n_steps)
     return job.fitter.fit_all_rows(replace(job.solver_options, penalty=tuple(penalties.tolist())))
 
 

@@ -6,7 +6,7 @@ from hdscale.graph.result import GRAPH, GRAPH_DIFFERENCE, GRAPH_OVER_TIME, LATEN
 from hdscale.reporting.summary import Summary
 
 _PENALTY_PHRASES = {
-    "auto": "chosen for each node by half-refitted EBIC",
+    "auto": "chosen for each node by EBIC, averaged over the lasso and its refit",
     "ebic": "chosen for each node by EBIC",
     "cv": "chosen for each node by cross-validation",
     "stars": "chosen by StARS",

@@ -19,7 +19,7 @@ _BOOTSTRAP_SHUFFLE = 2**22
 _FOLDS_SHUFFLE = 2**23
 
 
-class Rows(NamedTuple):
+class RowMetadata(NamedTuple):
     """What a weighting may use: hashes of the rows' labels, the user's weights, and each row's time or group."""
 
     keys: np.ndarray | None
@@ -67,14 +67,14 @@ WeightsAndRepeats = tuple[np.ndarray | None, np.ndarray | None]
 class Weighting(Protocol):
     """Any of the classes below."""
 
-    def __call__(self, rows: Rows) -> WeightsAndRepeats: ...
+    def __call__(self, rows: RowMetadata) -> WeightsAndRepeats: ...
 
 
 @dataclass(frozen=True)
 class AllRows:
     """Every row once, with the user's weight if it has one."""
 
-    def __call__(self, rows: Rows) -> WeightsAndRepeats:
+    def __call__(self, rows: RowMetadata) -> WeightsAndRepeats:
         return rows.weights, None
 
 
@@ -85,7 +85,7 @@ class Subsample:
     draw: int
     size: int
 
-    def __call__(self, rows: Rows) -> WeightsAndRepeats:
+    def __call__(self, rows: RowMetadata) -> WeightsAndRepeats:
         order = rows.shuffle(self.draw // 2)
         return rows.weights, _to_mask(order[-self.size :] if self.draw % 2 else order[: self.size], len(order))
 
@@ -96,7 +96,7 @@ class Bootstrap:
 
     draw: int
 
-    def __call__(self, rows: Rows) -> WeightsAndRepeats:
+    def __call__(self, rows: RowMetadata) -> WeightsAndRepeats:
         order = rows.shuffle(_BOOTSTRAP_SHUFFLE)
         generator = np.random.default_rng([rows.seed, self.draw])
         # The chance that a row is drawn more than 255 times is under 1e-500.
@@ -113,7 +113,7 @@ class TimeWindow:
     time: float
     bandwidth: float
 
-    def __call__(self, rows: Rows) -> WeightsAndRepeats:
+    def __call__(self, rows: RowMetadata) -> WeightsAndRepeats:
         assert rows.covariate is not None
         weights = np.empty(len(rows.covariate), np.float32)
         for part in cut_range(len(weights), _ROWS_AT_ONCE):
@@ -130,7 +130,7 @@ class Group:
     group: int
     permutation: int = 0
 
-    def __call__(self, rows: Rows) -> WeightsAndRepeats:
+    def __call__(self, rows: RowMetadata) -> WeightsAndRepeats:
         assert rows.covariate is not None
         if not self.permutation:
             return rows.weights, rows.covariate == self.group

@@ -64,6 +64,12 @@ def make_dense_matrix(
 
 def choose_variable(data: xr.Dataset, options: ReadOptions) -> xr.DataArray:
     """The array that `value` names, or else the only one that could be a matrix."""
+    is_result = "hdscale_format" in data.attrs and data.attrs.get("kind", "matrix") != "matrix"
+    if is_result and not options.value:
+        raise InputError(
+            f"the data are a {data.attrs['kind']} result, not a matrix; give the data that it was fitted to, "
+            "or one of its variables"
+        )
     names = [name for name in data.data_vars if name == options.value or (not options.value and data[name].ndim > 1)]
     if len(names) != 1:
         raise InputError(f"name the array to use with --value: there are {quote_some(data.data_vars)}")

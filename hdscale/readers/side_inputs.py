@@ -1,5 +1,6 @@
 """Reads the small inputs that go with a matrix: attributes of its columns, values for its rows, and ids or pairs."""
 
+import reprlib
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -29,11 +30,21 @@ def _read_small_table(location: Location, encoding: str, header: bool) -> pd.Dat
     return open_table(path, ReadOptions(encoding=encoding, header=header)).to_pandas().apply(clean_text)
 
 
-def _to_dataframe(given: Any) -> pd.DataFrame:
-    """pandas would take a Polars or Arrow table for bare rows, and lose its names."""
+def _to_dataframe(given: Any, option: str, expected: str) -> pd.DataFrame:
+    """Make a table of an option's value, or else say what was `expected`."""
+    # pandas would take a Polars or Arrow table for bare rows, and lose its names.
     if is_dataframe(given) and not isinstance(given, pd.Series):
         return to_pandas(given)
-    return pd.DataFrame(given)
+    try:
+        return pd.DataFrame(given)
+    except (ValueError, TypeError):
+        raise InputError(f"{option} must be {expected}, not {reprlib.repr(given)}") from None
+
+
+def _to_attribute_table(given: Any, option: str) -> pd.DataFrame:
+    if isinstance(given, Mapping) and all(map(pd.api.types.is_scalar, given.values())):
+        return pd.DataFrame({"name": list(given.values())}, index=pd.Index(list(given)))
+    return _to_dataframe(given, option, "a table with columns of one length, its path, or a mapping of labels to names")
 
 
 def _read_attribute_file(location: Location, encoding: str, labels: pd.Index) -> pd.DataFrame:
@@ -47,10 +58,15 @@ def _read_attribute_file(location: Location, encoding: str, labels: pd.Index) ->
     return table.set_axis(["id", "name", *(f"field_{number}" for number in range(3, table.shape[1] + 1))], axis=1)
 
 
-def add_column_attributes(matrix: Matrix, source: Any, encoding: str) -> Matrix:
-    """Join a table or its file to the matrix's columns, on whichever of its index and columns holds most labels."""
+def add_column_attributes(matrix: Matrix, source: Any, encoding: str, option: str = "names") -> Matrix:
+    """Join a table or its file to the matrix's columns, on whichever of its index and columns holds most labels.
+
+    A mapping holds either the table's columns or the name of each label. Errors call the source by its `option`.
+    """
     labels = matrix.columns.index
-    table = _read_attribute_file(source, encoding, labels) if is_location(source) else _to_dataframe(source)
+    table = (
+        _read_attribute_file(source, encoding, labels) if is_location(source) else _to_attribute_table(source, option)
+    )
     # The key None stands for the index.
     keys = {} if isinstance(table.index, pd.RangeIndex) else {None: table.index}
     keys |= {name: table[name] for name in table}
@@ -74,12 +90,7 @@ def read_row_values(matrix: Matrix, given: Any, option: str) -> pd.Series:
     if isinstance(given, str):
         names = {normalize_name(name): name for name in matrix.rows}
         if normalize_name(given) not in names:
-            advice = (
-                f"the rows have {quote_some(matrix.rows)}"
-                if len(names)
-                else f"ingest the table with --attribute {given}"
-            )
-            raise InputError(f"{option} names {given!r}, which is not an attribute of the rows; {advice}")
+            raise InputError(f"{option} names {given!r}, {_explain_missing_attribute(matrix, given)}")
         return matrix.rows[names[normalize_name(given)]]
     if isinstance(given, pd.Series) and given.index.is_unique:
         positions = find_positions(as_labels(given.index), matrix.rows.index)
@@ -92,18 +103,33 @@ def read_row_values(matrix: Matrix, given: Any, option: str) -> pd.Series:
     return pd.Series(np.asarray(given))
 
 
+def _explain_missing_attribute(matrix: Matrix, name: str) -> str:
+    labels = matrix.columns.index
+    if normalize_name(name) in (normalize_name(str(label)) for label in labels):
+        return f"which is not an attribute of the rows but a column of values; ingest the table with --attribute {name}"
+    available = f"the columns are {quote_some(labels)}"
+    if len(matrix.rows.columns):
+        available = f"the rows have {quote_some(matrix.rows)}, and {available}"
+    return f"which is not an attribute of the rows or a column; {available}"
+
+
 def read_pair_table(given: Any, option: str, labels: pd.Index, factor: float | None = None) -> pd.DataFrame:
     """Read pairs of labels with a number for each, as the columns `source`, `target` and `factor`.
 
     They may come as a file, a table, a list, a mapping from pairs to numbers, or a square array in which 1 marks no
-    pair. With `factor`, every pair has that number.
+    pair. With `factor`, every pair has that number. A file or a table may have further columns, which are ignored.
     """
+    width = 3 if factor is None else 2
+    needed = "two nodes and a factor" if factor is None else "two nodes"
     if is_location(given):
         table = _read_small_table(given, "utf-8", header=False)
         has_header = len(table) > 0 and (find_positions(labels, table.iloc[0, :2]) < 0).all()
         if has_header:
             table = table[1:]
     elif isinstance(given, Mapping):
+        for pair in given:
+            if not isinstance(pair, tuple | frozenset) or len(pair) != 2:
+                raise InputError(f"each key of {option} must be a pair of nodes, not {pair!r}")
         table = pd.DataFrame([(*pair, number) for pair, number in given.items()])
     elif factor is None and _is_square(given, len(labels)):
         square = given if isinstance(given, pd.DataFrame) else pd.DataFrame(given, labels, labels)
@@ -111,11 +137,13 @@ def read_pair_table(given: Any, option: str, labels: pd.Index, factor: float | N
         numbers = square.to_numpy()[rows, columns]
         table = pd.DataFrame(list(zip(square.index[rows], square.index[columns], numbers, strict=True)))
     else:
-        table = _to_dataframe(given)
+        table = _to_dataframe(given, option, f"a list, a table or a file with {needed} in each row")
+        is_bare_rows = not is_dataframe(given) and isinstance(table.columns, pd.RangeIndex)
+        if is_bare_rows and table.shape[1] > width:
+            raise InputError(f"{option} needs {needed} in each row, not {table.shape[1]} values")
     if table.empty:
         return pd.DataFrame({"source": [], "target": [], "factor": []})
-    if table.shape[1] < (3 if factor is None else 2):
-        needed = "two nodes and a factor" if factor is None else "two nodes"
+    if table.shape[1] < width:
         raise InputError(f"{option} needs {needed} in each row")
     return pd.DataFrame(
         {
@@ -139,14 +167,30 @@ def _parse_factors(table: pd.DataFrame) -> np.ndarray:
 
 
 def read_id_list(given: Any, known: pd.Index) -> pd.Index:
-    """Read ids from a sequence, from a file with one on each line, or as a single number or `known` id."""
-    if isinstance(given, int | np.integer):
-        return as_labels([given])
+    """Read ids from a sequence, a table of one column or a file with one on each line, or as a single id.
+
+    A text that names no file must be a `known` id.
+    """
     if not is_location(given):
-        return as_labels(list(given) if isinstance(given, set | frozenset) else given)
+        return _to_ids(given)
     path = fetch_local_copy(given)
     if path.is_file():
         return as_labels([line.strip().strip('"') for line in read_text(path, "utf-8").splitlines() if line.strip()])
     if find_positions(known, [str(given)])[0] < 0:
         raise InputError(f"{given} is neither a file of ids nor an id in the model, such as {quote_some(known, 3)}")
     return as_labels([str(given)])
+
+
+def _to_ids(given: Any) -> pd.Index:
+    if is_dataframe(given) and not isinstance(given, pd.Series):
+        given = to_pandas(given)
+    shape: tuple[int, ...] = getattr(given, "shape", ())
+    is_one_column = len(shape) == 2 and shape[1] == 1
+    if isinstance(given, Mapping) or (len(shape) > 1 and not is_one_column):
+        found = f"a table of the shape {shape}" if shape else f"the mapping {reprlib.repr(given)}"
+        raise InputError(f"rows and blocked each take an id, or a list, a column or a file of ids, not {found}")
+    if is_one_column:
+        return as_labels(pd.DataFrame(given).iloc[:, 0])
+    if pd.api.types.is_scalar(given) or getattr(given, "ndim", None) == 0:
+        return as_labels(np.atleast_1d(given))
+    return as_labels(list(given) if isinstance(given, set | frozenset) else given)

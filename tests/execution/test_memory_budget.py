@@ -11,7 +11,7 @@ import scipy.sparse
 import hdscale
 from hdscale.execution.budget import MIB, Budget, resident_bytes
 from hdscale.execution.runtime import Runtime
-from hdscale.graph.weighting import Bootstrap, Rows
+from hdscale.graph.weighting import Bootstrap, RowMetadata
 from hdscale.store.external_sort import BATCH_ENTRIES, Batch, EntrySorter, iter_batches
 from hdscale.store.labels import hash_labels, make_axis, rehash_with_salt
 from hdscale.store.matrix import SparseMatrix
@@ -105,7 +105,7 @@ def test_a_long_row_is_split_between_batches():
 
 def test_a_bootstrap_of_many_rows_draws_the_same_rows_in_less_memory(within):
     count = 1_500_000
-    rows = Rows(hash_labels(make_axis(count).index), None, None, seed=0)
+    rows = RowMetadata(hash_labels(make_axis(count).index), None, None, seed=0)
     with within(16 * count):
         _, repeats = Bootstrap(3)(rows)
     order = np.argsort(rehash_with_salt(rows.keys, 1 + 2**22), kind="stable")

@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 
 import hdscale
-from hdscale.graph.weighting import Bootstrap, Rows, Subsample
+from hdscale.graph.weighting import Bootstrap, RowMetadata, Subsample
 from hdscale.store.labels import hash_labels
 from tests.references import edges, normals, spins
 
 
 def copy_drawn_rows(weighting, table):
-    _, repeats = weighting(Rows(hash_labels(pd.RangeIndex(len(table))), weights=None, covariate=None, seed=0))
+    _, repeats = weighting(RowMetadata(hash_labels(pd.RangeIndex(len(table))), weights=None, covariate=None, seed=0))
     return table.repeat(repeats.astype(int), axis=0)
 
 

@@ -17,8 +17,8 @@ from hdscale.linalg.kernels.cholesky import factorise_cholesky, solve_cholesky
 _LOSS_RESOLUTION = 2e-6
 
 
-class Objectives(NamedTuple):
-    """What the regressions of a batch minimise.
+class RegressionProblems(NamedTuple):
+    """The data that define the regressions of a batch.
 
     Regression b has the terms `start[b]:start[b + 1]`, and its Hessian begins at `hessian_start[b]`. Its objective is
     `loss / total_weight[b] + penalty * sum(penalty_factor * |coef|) + ridge[b] / 2 * |coef|^2`, for each penalty of
@@ -176,15 +176,20 @@ def _minimise_model(
 
 @kernel
 def take_steps(
-    objectives: Objectives, tol: float, max_iter: int, sums: Evaluation, state: NewtonState, solution: BatchSolution
+    problems: RegressionProblems,
+    tol: float,
+    max_iter: int,
+    sums: Evaluation,
+    state: NewtonState,
+    solution: BatchSolution,
 ) -> int:
     """Take one step in each unfinished regression, and return how many need another pass over the data.
 
     `sums` holds the evaluation at `state.coef`, and is cleared for the next one. A point whose KKT residual is within
     `tol` is recorded in `solution`, and its regression goes on to the next penalty.
     """
-    start, hessian_start = objectives.start, objectives.hessian_start
-    penalties, length, ridge = objectives.penalties, objectives.length, objectives.ridge
+    start, hessian_start = problems.start, problems.hessian_start
+    penalties, length, ridge = problems.penalties, problems.length, problems.ridge
     loss, gradient, hessian = sums
     coef, needs, base_coef, base_gradient, base_objective, base_kkt, path_step, iterations = state
     solved_coef, solved_loss, solved_kkt = solution
@@ -203,10 +208,10 @@ def take_steps(
         x, x0 = coef[terms], base_coef[terms]
         g, g0 = gradient[terms], base_gradient[terms]
         h = hessian[hessian_start[b] : hessian_start[b + 1]].reshape((count, count))
-        factor = objectives.penalty_factor[terms]
-        reported_mean = objectives.reported_mean[terms]
-        total_weight = objectives.total_weight[b]
-        is_quadratic = objectives.is_quadratic[b]
+        factor = problems.penalty_factor[terms]
+        reported_mean = problems.reported_mean[terms]
+        total_weight = problems.total_weight[b]
+        is_quadratic = problems.is_quadratic[b]
         step, change = vectors[0][:count], vectors[1][:count]
         scratch = vectors[2][:count]
         threshold = vectors[3][:count]

@@ -118,11 +118,13 @@ def add_evaluation(
     """Add the tile's part of what each regression `needs` at `coef` to `sums`. A Hessian gets its lower triangle."""
     loss, gradient, hessian = sums
     for b in range(len(node)):
+        if needs[b] == NOTHING:
+            continue
         j = node[b]
         terms = slice(start[b], start[b + 1])
         count = start[b + 1] - start[b]
         term_columns, term_coef = column[terms], coef[terms]
-        for first in range(0, tile.shape[1] if needs[b] != NOTHING else 0, RUN_LENGTH):
+        for first in range(0, tile.shape[1], RUN_LENGTH):
             size = min(RUN_LENGTH, tile.shape[1] - first)
             center = f32(0) if model.is_binary[j] else model.center[j]
             read_response(tile, weights, j, first, size, center, model.inverse_scale[j], work)
@@ -180,7 +182,8 @@ def compute_residuals(
             read_response(tile, weights, j, first, size, center, model.inverse_scale[j], work)
             read_predictors(tile, term_columns, model.center, model.inverse_scale, first, size, predictors)
             # The last point comes first, as k = -1. The others are needed only if one lies between it and point 0.
-            for k in range(-1, last[b] if last[b] > 1 else 0):
+            n_earlier_points = last[b] if last[b] > 1 else 0
+            for k in range(-1, n_earlier_points):
                 _compute_linear_predictor(predictors, path_coef[last[b] if k < 0 else k][terms], size, work)
                 evaluate_loss(work, size, model.loss[j])
                 with_itself = with_first = splat(work, 0)

@@ -23,16 +23,17 @@ def bound_violations(
     total_weight: np.ndarray,
     inner_products: np.ndarray,
     penalties: np.ndarray,
-    length: np.ndarray,
+    n_tried: np.ndarray,
     tol: float,
     violation: np.ndarray,
 ) -> None:
-    """Bound the KKT violation outside the working set, at each of the `length[b]` solutions of each regression.
+    """Bound the KKT violation outside the working set, at each of the `n_tried[b]` solutions of each regression.
 
     The gradient over all columns is known at an earlier point (`anchor_gradient[position[b]]`) and at the last solution
     (`last_gradient[b]`). The residuals of a solution in between are a blend of the residuals at those two, plus a
     remainder e. By the Cauchy-Schwarz inequality, its gradient for column t is within |e| |x_t| of the same blend of
-    the two gradients. `inner_products`, from `compute_residuals`, gives the blend and |e|.
+    the two gradients. `inner_products`, from `compute_residuals`, gives the blend and |e|. Only absolute values matter,
+    so both gradients may be given with their signs reversed.
 
     The scan stops at the first solution whose `violation` exceeds `tol`. `anchor_gradient` then receives the last
     gradient, and `last_gradient` the bounds at that solution, which rank the columns for the next working set.
@@ -47,9 +48,9 @@ def bound_violations(
         # The Newton solver has already checked the working set.
         for term in range(start[b] + 1, start[b + 1]):
             factor[column[term]] = np.inf
-        for k in range(length[b]):
+        for k in range(n_tried[b]):
             blend = remainder = 0.0
-            if k + 1 < length[b]:
+            if k + 1 < n_tried[b]:
                 with_itself, with_anchor = inner_products[b, k + 1, 0], inner_products[b, k + 1, 1]
                 anchor_with_itself = inner_products[b, 0, 0]
                 blend = with_anchor / anchor_with_itself if anchor_with_itself > 0 else 0.0
@@ -60,8 +61,9 @@ def bound_violations(
                 bound[t] = abs(new[t] + f32(blend) * (old[t] - new[t])) + f32(remainder) * column_norm[t]
                 violators += bound[t] > penalty * factor[t]
             violation[b, k] = 0
-            for t in range(width if violators else 0):
-                violation[b, k] = max(violation[b, k], bound[t] - penalty * factor[t])
+            if violators:
+                for t in range(width):
+                    violation[b, k] = max(violation[b, k], bound[t] - penalty * factor[t])
             if violation[b, k] > tol:
                 break
         for t in range(width):
