@@ -169,7 +169,7 @@ PUBLISH = "  release:\n    run: publish\n    outputs: ${model}\n    to: shelf\n"
         ("  g: {run: gate, fit: m.zarr, at_least: {row: 201}}\n", 3, "row is 200 and must be at least 201"),
         ("  g: {run: gate, fit: m.zarr, data: t.zarr, at_most: {rmse: 0.5}}\n", 3, "rmse is 0."),
         ("  g: {run: gate, fit: m.zarr, data: t.zarr, at_most: {rmse: 1.5}, no_worse_than: m.zarr}\n", 0, "Passed"),
-        ("  g: {run: gate, fit: m.zarr, at_most: {rmse: 1}}\n", 2, "no figure 'rmse'"),
+        ("  g: {run: gate, fit: m.zarr, at_most: {rmse: 1}}\n", 2, "no metric 'rmse'"),
         ("  g: {run: gate, fit: m.zarr, no_worse_than: misspelt.zarr}\n", 2, "misspelt.zarr does not exist"),
     ],
 )
