@@ -278,4 +278,6 @@ def parts(
     >>> [ax.get_title() for ax in figure.axes[:3]]
     ['Original', 'Low rank', 'Sparse']
     """
-    return figure(fit, "parts", data=data, memory_limit=memory_limit, **reading)
+    # Passed on to `figure`, a keyword such as `names` would be taken for a drawing option, and not refused.
+    extras = ExtraInputs(data=data, memory_limit=memory_limit, reading=reading)
+    return build_plot(fit, "parts", FigureOptions(), extras).make_figure()

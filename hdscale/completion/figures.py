@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from hdscale.completion.result import COMPLETION
 from hdscale.reporting.figures.chart_elements import draw_curve, draw_horizontal_line, use_penalty_x
 from hdscale.reporting.figures.colours import RED, colour_values
-from hdscale.reporting.figures.convergence import build_convergence
+from hdscale.reporting.figures.convergence import chart_errors, describe_final_gap
 from hdscale.reporting.figures.factor_map import MAP_HINT, MAX_MAP_POINTS, MapPoints, build_factor_map
 from hdscale.reporting.figures.figure_sets import FigureSet
 from hdscale.reporting.figures.names import choose_names
@@ -106,6 +106,19 @@ def _build_offsets(request: FigureRequest) -> Ranking | None:
     )
 
 
+def _build_convergence(request: FigureRequest) -> Chart | None:
+    fit = request.fit
+    if not fit.sizes.get("iteration"):
+        return None
+    # The tolerance is on the gap, so it has no place on this chart.
+    return chart_errors(
+        fit["history_residual"].values,
+        x_label="Sweep",
+        y_label="Stationarity residual",
+        caption=f"The size of the gradient after each sweep. It jumps when components join. {describe_final_gap(fit)}",
+    )
+
+
 FIGURES = {
     COMPLETION: FigureSet(
         builders={
@@ -115,7 +128,7 @@ FIGURES = {
             "validation": _build_validation,
             "spectrum": build_spectrum,
             "offsets": _build_offsets,
-            "convergence": build_convergence,
+            "convergence": _build_convergence,
         },
         hints={"map": MAP_HINT, "validation": "fit with the automatic penalty"},
         options=("colour_by",),

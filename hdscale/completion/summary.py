@@ -38,7 +38,7 @@ def _describe_completion(fit: xr.Dataset) -> list[str]:
 def _describe_convergence(fit: xr.Dataset) -> str:
     if "trained_rows" in fit.attrs:
         return f"Before rows were folded in, the model had a duality gap {fit.attrs['gap']:.1e}."
-    return describe_optimality(fit)
+    return describe_optimality(fit, "duality gap", "gap")
 
 
 def _describe_predictions(table: xr.Dataset) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Literal, Unpack
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from hdscale.completion.result import COMPLETION
 from hdscale.declarations.public import public
 from hdscale.declarations.shared import Data, Location, Result, Size
 from hdscale.decomposition.fit import fit_decomposition
@@ -25,7 +26,7 @@ from hdscale.decomposition.parts import low_rank_array, sparse_array
 from hdscale.decomposition.pca import fit_robust_pca
 from hdscale.decomposition.problem import make_dense
 from hdscale.decomposition.ratings import decompose_ratings
-from hdscale.decomposition.result import DECOMPOSITION
+from hdscale.decomposition.result import DECOMPOSITION, SVD
 from hdscale.decomposition.svd import fit_svd
 from hdscale.execution.running import restart_if_cluster_changes
 from hdscale.jobs import as_result, finish_job, start_job
@@ -38,7 +39,7 @@ from hdscale.store.matrix import SparseMatrix
 def decompose(
     data: Data,
     *,
-    sparsity: str = "entries",
+    sparsity: Literal["entries", "columns", "rows"] = "entries",
     penalty: float | Literal["auto"] = "auto",
     sparse_penalty: float | Literal["auto"] = "auto",
     spikiness: float | None = None,
@@ -123,7 +124,7 @@ def apply_background(
 def robust_pca(
     data: Data,
     *,
-    sparsity: str = "rows",
+    sparsity: Literal["rows", "entries"] = "rows",
     max_rank: int | None = None,
     max_iter: int = 5000,
     out: Location | None = None,
@@ -218,7 +219,7 @@ def partial_svd(
     [5.0, 3.0]
     """
     options = SvdOptions.from_arguments(locals())
-    earlier = None if warm_start is None else as_result(warm_start, "svd", "completion", "decomposition")
+    earlier = None if warm_start is None else as_result(warm_start, SVD, COMPLETION, DECOMPOSITION)
     purpose = Purpose(absent_in_arrays="zero", reads_along_longer_side=True)
     with start_job(data, out, memory_limit, reading, purpose) as (matrix, runtime):
         return finish_job(fit_svd(matrix, runtime, options, plus, earlier), out)

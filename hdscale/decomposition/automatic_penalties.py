@@ -77,7 +77,7 @@ def choose_penalties(solver: ProximalGradient, max_passes: int) -> tuple[Penalti
         solver.max_rank = min(problem.max_rank, solver.max_rank + max(1, solver.max_rank // 2))
         stages.append(_fit_stage(solver, stages[-1], empty_stage.noise, max_passes))
         chosen = _choose_stage(solver, stages[1:])
-        if chosen is None and solver.passes >= max_passes:
+        if chosen is None and solver.step_count >= max_passes:
             chosen = stages[-1]
 
     if chosen.rank < solver.rank:
@@ -145,7 +145,7 @@ def _fit_rank_zero(solver: ProximalGradient, max_passes: int) -> _Stage:
     nonzero_count = problem.observed - problem.zeros
     solver.max_rank = 0
     noise = 1.0
-    while not problem.is_grouped and nonzero_count and solver.passes < max_passes - 1:
+    while not problem.is_grouped and nonzero_count and solver.step_count < max_passes - 1:
         penalties = Penalties(_noise_norm(problem, noise), _outlier_threshold(problem, noise))
         solver.step(penalties, accuracy=1.0, noise_cutoff=noise)
         factor = _deviation_from_clipped_variance(solver.sums[NOISE_SQUARES] / nonzero_count / noise**2)
@@ -163,7 +163,7 @@ def _fit_stage(solver: ProximalGradient, previous: _Stage, data_size: float, max
     noise = previous.noise
     noise_norm = previous.noise_norm
     steady_passes = 0
-    for index in range(max(1, min(_MAX_STAGE_PASSES, max_passes - solver.passes))):
+    for index in range(max(1, min(_MAX_STAGE_PASSES, max_passes - solver.step_count))):
         rank = solver.rank
         measured_noise, clipped_deviation = _step_and_measure_noise(solver, noise, noise_norm)
         floor = _noise_floor(solver, data_size)

@@ -39,7 +39,7 @@ def solve_noisy(solver: ProximalGradient, penalties: Penalties, tol: float, max_
     estimate = 1.0
     while True:
         estimate = solver.step(penalties, accuracy=max(estimate, tol)).noisy.gap
-        is_out_of_passes = solver.passes >= max_passes
+        is_out_of_passes = solver.step_count >= max_passes
         is_capped = _is_stationary_at_rank_cap(solver, tol)
         looks_optimal = estimate <= estimate_to_prove_at and not solver.is_basis_full and solver.last_change < 1
         if is_out_of_passes or is_capped or looks_optimal:
@@ -63,7 +63,7 @@ def solve_exact(solver: ProximalGradient, ratio: float, tol: float, max_passes: 
         penalties = Penalties(schedule.penalty, ratio * schedule.penalty)
         gaps = solver.step(penalties, accuracy=max(estimate, tol), early_momentum=schedule.momentum)
         estimate = gaps.exact.gap
-        is_out_of_passes = solver.passes >= max_passes
+        is_out_of_passes = solver.step_count >= max_passes
         is_capped = _is_stationary_at_rank_cap(solver, tol) and gaps.smoothing <= tol / 2
         looks_optimal = estimate <= estimate_to_prove_at and not solver.is_basis_full
         if is_out_of_passes or is_capped or looks_optimal:
@@ -100,7 +100,7 @@ def _lower_penalties_to(solver: ProximalGradient, target: Penalties, max_passes:
     """Step at falling multiples of the target. The fall pauses while the basis is too narrow for the rank."""
     multiple = _starting_penalty(solver.problem) / target.nuclear
     consecutive_falls = 0
-    while multiple > 1 and solver.passes < max_passes:
+    while multiple > 1 and solver.step_count < max_passes:
         solver.restart_momentum()
         solver.step(target.times(multiple), accuracy=0.1, early_momentum=DECAY if consecutive_falls > 1 else 0.0)
         if solver.is_basis_full:
@@ -117,7 +117,7 @@ def _is_stationary_at_rank_cap(solver: ProximalGradient, tol: float) -> bool:
 
 def _step_after_failed_proof(solver: ProximalGradient, penalties: Penalties, tol: float, max_passes: int) -> None:
     """Make a tenth as many steps again, whatever their estimates, so that proofs stay a small share of the work."""
-    for _ in range(min(solver.passes // 10, max_passes - solver.passes - 1)):
+    for _ in range(min(solver.step_count // 10, max_passes - solver.step_count - 1)):
         solver.step(penalties, accuracy=tol)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from hdscale.decomposition import passes
 from hdscale.decomposition.kernels import huber
-from hdscale.decomposition.passes import Iterate, Loss, RowState
+from hdscale.decomposition.passes import Factors, Loss, RowState
 from hdscale.execution.blocks import Blocks, BlockStates
 from hdscale.execution.budget import Budget
 from hdscale.linalg.segments import segment_offsets
@@ -54,7 +54,7 @@ def collect_arrays(
     setup: SolverSetup[DenseMatrix],
     blocks: Blocks,
     state: BlockStates | None,
-    iterate: Iterate,
+    factors: Factors,
     singular_values: np.ndarray,
     loss: Loss,
     *,
@@ -78,10 +78,10 @@ def collect_arrays(
     spool_bytes = setup.runtime.local.budget.driver // 4
     column_spool = GrowingArray(np.int32, spool_bytes)
     value_spool = GrowingArray(dtype, spool_bytes)
-    for block in blocks.stream(_split_block, state, iterate, loss, keep_whole_residuals, dtype):
+    for block in blocks.stream(_split_block, state, factors, loss, keep_whole_residuals, dtype):
         left[block.rows] = block.left / singular_values
         counts[block.rows] = block.counts
-        row_norms[block.rows] = np.sqrt(block.row_squares) / loss.scale
+        row_norms[block.rows] = np.sqrt(block.row_squares) / loss.gain
         column_squares += block.column_squares
         column_spool.append(block.columns)
         value_spool.append(block.values)
@@ -100,11 +100,11 @@ def collect_arrays(
         )
         sparse = transpose_sparse(sparse, setup.runtime.local)
         counts, columns, values = np.diff(sparse.indptr), sparse.indices, sparse.data
-    row_score, column_score = setup.orient(row_norms, np.sqrt(column_squares) / loss.scale)
-    u, v = setup.orient_factors(left, iterate.v) if fix_signs else setup.orient(left, iterate.v)
+    row_score, column_score = setup.orient(row_norms, np.sqrt(column_squares) / loss.gain)
+    u, v = setup.orient_factors(left, factors.v) if fix_signs else setup.orient(left, factors.v)
     return {
         "u": to_numpy_or_dask(u),
-        "s": singular_values / loss.scale,
+        "s": singular_values / loss.gain,
         "v": to_numpy_or_dask(v),
         "sparse_count": to_numpy_or_dask(counts),
         "sparse_column": to_numpy_or_dask(columns),
@@ -115,27 +115,29 @@ def collect_arrays(
 
 
 def _split_block(
-    block: Block, state: RowState, iterate: Iterate, loss: Loss, keep_whole_residuals: bool, dtype: np.dtype
+    block: Block, state: RowState, factors: Factors, loss: Loss, keep_whole_residuals: bool, dtype: np.dtype
 ) -> _BlockParts:
-    left = passes.left_factors(block, state, iterate)
+    left = passes.left_factors(block, state, factors)
     row_count, column_count = block.values.shape
     counts = np.empty(row_count, np.int64)
     row_squares = np.zeros(row_count)
     column_squares = np.zeros(column_count)
-    added_back = loss.threshold if keep_whole_residuals and not loss.is_grouped else 0.0
+    # Outlying rows are shrunk as a whole, by their multipliers, and not entry by entry.
+    entry_threshold = 0.0 if loss.is_grouped else float(loss.threshold)
+    added_back = entry_threshold if keep_whole_residuals else 0.0
     column_buffer = np.empty(0, np.int32)
     value_buffer = np.empty(0)
     columns, values = [], []
-    for rows, fitted in passes.make_fitted_tiles(block, left, iterate.v, loss.dtype):
+    for rows, fitted in passes.make_fitted_tiles(block, left, factors.v, loss.dtype):
         if len(column_buffer) <= fitted.size:
             column_buffer = np.empty(fitted.size + 1, np.int32)
             value_buffer = np.empty(fitted.size + 1)
         found = huber.list_outliers(
             data=block.values[rows],
             fitted=fitted,
-            scale=loss.scale,
-            shrinkage=_find_row_shrinkage(block.values[rows], fitted, loss, keep_whole_residuals),
-            is_grouped=loss.is_grouped,
+            gain=loss.gain,
+            threshold=entry_threshold,
+            row_multipliers=_find_row_multipliers(block.values[rows], fitted, loss, keep_whole_residuals),
             added_back=added_back,
             row_squares=row_squares[rows],
             column_squares=column_squares,
@@ -144,18 +146,17 @@ def _split_block(
             values=value_buffer,
         )
         columns.append(column_buffer[:found].copy())
-        values.append((value_buffer[:found] / loss.scale).astype(dtype))
+        values.append((value_buffer[:found] / loss.gain).astype(dtype))
     return _BlockParts(
         block.rows, left, counts, np.concatenate(columns), np.concatenate(values), row_squares, column_squares
     )
 
 
-def _find_row_shrinkage(data: np.ndarray, fitted: np.ndarray, loss: Loss, keep_whole_residuals: bool) -> np.ndarray:
-    """For each row, the threshold of its entries, or with grouped outliers, the share of its residuals that is in S."""
-    thresholds = np.full(len(fitted), loss.threshold)
+def _find_row_multipliers(data: np.ndarray, fitted: np.ndarray, loss: Loss, keep_whole_residuals: bool) -> np.ndarray:
+    """With grouped outliers, the share of each row's residuals that is in S. Otherwise 1 for every row."""
     if not loss.is_grouped:
-        return thresholds
-    norms = passes.measure_magnitudes(np.nan_to_num(data * np.float64(loss.scale) - fitted), is_grouped=True)[:, 0]
+        return np.ones(len(fitted))
+    norms = passes.measure_magnitudes(np.nan_to_num(data * np.float64(loss.gain) - fitted), is_grouped=True)[:, 0]
     if keep_whole_residuals:
-        return (norms > thresholds).astype(float)
-    return 1 - thresholds / np.maximum(norms, thresholds)
+        return (norms > loss.threshold).astype(float)
+    return 1 - loss.threshold / np.maximum(norms, loss.threshold)

@@ -46,8 +46,8 @@ def fit_decomposition(matrix: DenseMatrix, runtime: Runtime, options: DecomposeO
 
     outcome, penalties, penalty_attributes = _solve(solver, options)
     # The exact objective is a sum of norms, whereas the noisy one is in squared units.
-    objective_scale = problem.scale if options.exact else problem.scale**2
-    history = _tabulate_history(solver, options.exact, objective_scale)
+    objective_gain = problem.gain if options.exact else problem.gain**2
+    history = _tabulate_history(solver, options.exact, objective_gain)
     if options.should_refit:
         refit_without_shrinkage(solver, penalties, options.max_iter)
 
@@ -55,7 +55,7 @@ def fit_decomposition(matrix: DenseMatrix, runtime: Runtime, options: DecomposeO
         setup,
         problem.blocks,
         solver.state,
-        solver.iterate.times(outcome.feasible_factor),
+        solver.factors.times(outcome.feasible_factor),
         solver.singular_values * outcome.feasible_factor,
         solver.make_loss(penalties, accuracy=options.gap_tolerance),
         keep_whole_residuals=options.exact or options.should_refit,
@@ -72,12 +72,12 @@ def fit_decomposition(matrix: DenseMatrix, runtime: Runtime, options: DecomposeO
         "refit": options.should_refit,
         "tol": options.gap_tolerance,
         "max_rank": max_rank,
-        "objective": outcome.bounds.primal / objective_scale,
+        "objective": outcome.bounds.primal / objective_gain,
         "gap": outcome.bounds.gap,
         "observed": problem.observed,
         "converged": outcome.has_converged,
         "certified": outcome.has_converged and outcome.bounds.gap <= options.gap_tolerance,
-        "level": penalties.sparse / problem.scale,
+        "level": penalties.sparse / problem.gain,
         **describe_layout(matrix),
     }
     return build_result(
@@ -112,30 +112,30 @@ def _solve_at_given_penalties(solver: ProximalGradient, options: DecomposeOption
     ratio = default_penalty_ratio(solver.problem)
     nuclear = options.given_penalty or (options.given_sparse_penalty or 0) / ratio
     sparse = options.given_sparse_penalty or nuclear * ratio
-    penalties = Penalties(nuclear, sparse).times(solver.problem.scale)
+    penalties = Penalties(nuclear, sparse).times(solver.problem.gain)
     outcome = solve_noisy(solver, penalties, options.gap_tolerance, options.max_iter)
-    return _Solution(outcome, penalties, _in_data_units(penalties, solver.problem.scale))
+    return _Solution(outcome, penalties, _in_data_units(penalties, solver.problem.gain))
 
 
 def _solve_at_automatic_penalties(solver: ProximalGradient, options: DecomposeOptions) -> _Solution:
-    scale = solver.problem.scale
+    gain = solver.problem.gain
     penalties, noise = choose_penalties(solver, max_passes=options.max_iter - 1)
-    was_cut_short = solver.passes >= max(options.max_iter - 1, 1)
+    was_cut_short = solver.step_count >= max(options.max_iter - 1, 1)
     outcome = solve_noisy(solver, penalties, options.gap_tolerance, options.max_iter)
     if was_cut_short:
         # Penalties from an unfinished estimate are not the ones that were asked for, however small their gap.
         outcome = outcome._replace(has_converged=False)
-    return _Solution(outcome, penalties, {"noise": noise / scale} | _in_data_units(penalties, scale))
+    return _Solution(outcome, penalties, {"noise": noise / gain} | _in_data_units(penalties, gain))
 
 
-def _in_data_units(penalties: Penalties, scale: float) -> dict[str, float]:
-    return {"penalty": penalties.nuclear / scale, "sparse_penalty": penalties.sparse / scale}
+def _in_data_units(penalties: Penalties, gain: float) -> dict[str, float]:
+    return {"penalty": penalties.nuclear / gain, "sparse_penalty": penalties.sparse / gain}
 
 
-def _tabulate_history(solver: ProximalGradient, is_exact: bool, objective_scale: float) -> dict[str, np.ndarray]:
+def _tabulate_history(solver: ProximalGradient, is_exact: bool, objective_gain: float) -> dict[str, np.ndarray]:
     bounds = [record.gaps.exact if is_exact else record.gaps.noisy for record in solver.history]
     return {
-        "history_objective": np.array([pair.primal for pair in bounds]) / objective_scale,
+        "history_objective": np.array([pair.primal for pair in bounds]) / objective_gain,
         "history_gap": np.array([pair.gap for pair in bounds]),
         "history_rank": np.array([record.rank for record in solver.history]),
     }

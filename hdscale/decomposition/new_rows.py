@@ -11,7 +11,7 @@ import xarray as xr
 from hdscale.decomposition.final_pass import collect_arrays, describe_layout, reserve_result
 from hdscale.decomposition.kernels import robust_regression
 from hdscale.decomposition.kernels.robust_regression import HUBER, LEAST_SQUARES, REDESCENDING
-from hdscale.decomposition.passes import Iterate, Loss, RowState
+from hdscale.decomposition.passes import Factors, Loss, RowState
 from hdscale.decomposition.problem import count_values, require_finite
 from hdscale.decomposition.result import DECOMPOSITION
 from hdscale.errors import InputError
@@ -33,7 +33,7 @@ def split_new_rows(fit: xr.Dataset, matrix: DenseMatrix, runtime: Runtime) -> xr
     v = _align_components(fit, matrix)
     row_count, rank = matrix.shape[0], v.shape[1]
     loss = Loss(
-        scale=1 / fit.attrs["level"], threshold=1.0, is_grouped=fit.attrs["sparsity"] == "rows", dtype=np.float64
+        gain=1 / fit.attrs["level"], threshold=1.0, is_grouped=fit.attrs["sparsity"] == "rows", dtype=np.float64
     )
     setup = SolverSetup(matrix, runtime, transpose=False)
     runtime.reserve_per_task(2 * v.nbytes, f"a low-rank part of rank {rank} over {len(v):,} values")
@@ -47,7 +47,7 @@ def split_new_rows(fit: xr.Dataset, matrix: DenseMatrix, runtime: Runtime) -> xr
         None,
         robust_regression.pack_components(v),
         rank,
-        loss.scale,
+        loss.gain,
         _choose_regressions(loss.is_grouped, fit.attrs["refit"]),
         setup.hash_labels(),
         spill=must_spill,
@@ -56,8 +56,8 @@ def split_new_rows(fit: xr.Dataset, matrix: DenseMatrix, runtime: Runtime) -> xr
         setup,
         blocks,
         state,
-        Iterate(transform=np.eye(rank), v=v, previous_v=v),
-        fit["s"].values * loss.scale,
+        Factors(transform=np.eye(rank), v=v, previous_v=v),
+        fit["s"].values * loss.gain,
         loss,
         keep_whole_residuals=fit.attrs["exact"] or fit.attrs["refit"],
         fix_signs=False,
@@ -112,7 +112,7 @@ def _regress_block(
     _: None,
     components: np.ndarray,
     rank: int,
-    scale: float,
+    gain: float,
     regressions: tuple[int, ...],
     hashes: LabelHashes,
 ) -> tuple[RowState, tuple[int, int, list[float]]]:
@@ -127,7 +127,7 @@ def _regress_block(
     tol = _TOLERANCE * root_length
     *starts, final = regressions
     for regression in starts:
-        robust_regression.fit_rows(block.values, scale, components, regression, tol * 10, coefficients)
-    gradient = robust_regression.fit_rows(block.values, scale, components, final, tol * 0.1, coefficients)
+        robust_regression.fit_rows(block.values, gain, components, regression, tol * 10, coefficients)
+    gradient = robust_regression.fit_rows(block.values, gain, components, final, tol * 0.1, coefficients)
     state = RowState(image=coefficients, previous_left=coefficients, sketch_weights=np.empty(0), multiplier=None)
     return state, (observed, hashes.hash_block(block.rows, block.values), [gradient / root_length])

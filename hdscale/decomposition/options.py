@@ -1,10 +1,12 @@
 """The declarations of this package's public functions and of their options."""
 
+from typing import Literal
+
 from hdscale.declarations.functions import Function
 from hdscale.declarations.options import Options, option
 from hdscale.declarations.shared import DATA, MEMORY_LIMIT, RESULT, RESULT_STORE, SEED
 from hdscale.declarations.values import Choice, Count, EarlierResult, Either, Flag, Number, Value
-from hdscale.decomposition.result import DECOMPOSITION, PCA, SVD
+from hdscale.decomposition.result import APPLIED_DECOMPOSITION, DECOMPOSITION, PCA, SVD
 from hdscale.errors import InputError
 from hdscale.readers.options import MatrixOptions
 
@@ -21,18 +23,18 @@ _MAX_ITER = option(Count(), "The most passes over the data.", default=5000)
 class DecomposeOptions(Options):
     """The objective of a decomposition, and when its solver stops."""
 
-    sparsity: str = option(
+    sparsity: Literal["entries", "columns", "rows"] = option(
         Choice("entries", "columns", "rows"),
         "What may be corrupted: scattered entries, whole columns or whole rows.",
         default="entries",
     )
-    penalty: float | str = option(
+    penalty: float | Literal["auto"] = option(
         _PENALTY,
         "The weight of the low-rank part's nuclear norm, in the data's units. With 'auto' it follows from "
         "`sparse_penalty`, or if that is 'auto' too, from an estimate of the noise.",
         default="auto",
     )
-    sparse_penalty: float | str = option(
+    sparse_penalty: float | Literal["auto"] = option(
         _PENALTY,
         "The weight of the sparse part's norm, in the data's units: a residual larger than this is an outlier. With "
         "'auto' it follows from `penalty`, or from an estimate of the noise.",
@@ -52,7 +54,7 @@ class DecomposeOptions(Options):
         Flag(),
         "Afterwards fit the low-rank part again at the rank that was found, to undo the penalty's shrinkage.",
         default=None,
-        if_unset="it does so if both penalties are automatic, and on sparse ratings",
+        if_unset="it does so on sparse ratings, and if both penalties are automatic without `exact` or `spikiness`",
     )
     max_rank: int | None = _MAX_RANK
     tol: float | None = option(
@@ -107,6 +109,9 @@ _SAMPLES = option(
     "Samples, such as frames, along the first dimension. Any further dimensions are flattened, and NaN is missing.",
     argument="DATA...",
 )
+_SAMPLES_OR_RATINGS = _SAMPLES._replace(
+    meaning=f"{_SAMPLES.meaning} Sparse ratings are taken too, and give a completion."
+)
 _FIT = option(RESULT, "A result of `decompose` on a dense matrix.", argument="RESULT")
 
 DECOMPOSE = Function(
@@ -114,7 +119,7 @@ DECOMPOSE = Function(
     command="decompose",
     purpose="Split a matrix or a video into low rank plus sparse, or find fake raters.",
     groups=[DecomposeOptions],
-    own={"data": _SAMPLES, "out": RESULT_STORE, "memory_limit": MEMORY_LIMIT},
+    own={"data": _SAMPLES_OR_RATINGS, "out": RESULT_STORE, "memory_limit": MEMORY_LIMIT},
     reading=MatrixOptions,
     returns=DECOMPOSITION,
     uses_cluster=True,
@@ -125,7 +130,7 @@ APPLY_BACKGROUND = Function(
     purpose="Split new frames by a decomposition that is already fitted.",
     own={"fit": _FIT, "data": _SAMPLES, "out": RESULT_STORE, "memory_limit": MEMORY_LIMIT},
     reading=MatrixOptions,
-    returns=DECOMPOSITION,
+    returns=APPLIED_DECOMPOSITION,
     uses_cluster=True,
 )
 # Its solver takes `DecomposeOptions`, in which the options that are not listed here keep their defaults.

@@ -26,7 +26,7 @@ SKETCH_ROWS = 8
 class RowState(NamedTuple):
     """What a block keeps between passes. Each array has one row for each of the block's rows."""
 
-    # `Z Q` from the last pass, from which `Iterate.transform` makes the left factors.
+    # `Z Q` from the last pass, from which `Factors.transform` makes the left factors.
     image: np.ndarray
     # The left factors at the start of the last pass, for the momentum.
     previous_left: np.ndarray
@@ -34,7 +34,7 @@ class RowState(NamedTuple):
     multiplier: scipy.sparse.csr_array | None
 
 
-class Iterate(NamedTuple):
+class Factors(NamedTuple):
     """The driver's part of `L = (image @ transform) @ v.T`, where the `image` is in the blocks' `RowState`.
 
     With `momentum`, a pass begins at the extrapolated point `L + momentum * (L - the previous L)`.
@@ -45,18 +45,18 @@ class Iterate(NamedTuple):
     previous_v: np.ndarray
     momentum: float = 0.0
 
-    def times(self, factor: float) -> "Iterate":
+    def times(self, factor: float) -> "Factors":
         return self._replace(transform=self.transform * factor)
 
 
 class Loss(NamedTuple):
-    """The Huber loss of `scale * data - L`, which is computed in `dtype`.
+    """The Huber loss of `gain * data - L`, which is computed in `dtype`.
 
     Its gradient clips each residual at `threshold`, or if it `is_grouped`, the norm of each row's residuals. For
     `noise_cutoff` and `is_redescending`, see `kernels.huber`.
     """
 
-    scale: float
+    gain: float
     threshold: float
     is_grouped: bool
     dtype: DTypeLike
@@ -87,14 +87,14 @@ class StepProducts(NamedTuple):
 
 
 def take_gradient_step(
-    block: Block, state: RowState | None, iterate: Iterate, loss: Loss, basis: np.ndarray
+    block: Block, state: RowState | None, factors: Factors, loss: Loss, basis: np.ndarray
 ) -> tuple[RowState, StepProducts]:
     """Make both products of a subspace iteration on `Z = L + step_length * clipped residuals`, in one read.
 
     Only the residuals' products are made in the loss's precision. Those of L are made from its factors in float64.
     """
-    current_left = left_factors(block, state, iterate)
-    left, right = _extrapolate(current_left, state, iterate)
+    current_left = left_factors(block, state, factors)
+    left, right = _extrapolate(current_left, state, factors)
     padded_basis = copy_padded(basis, loss.dtype)
     image = left @ (right.T @ copy_padded(basis, float))
     residual_image = np.empty(image.shape, loss.dtype)
@@ -130,14 +130,14 @@ def take_gradient_step(
     return RowState(image, current_left, sketch_weights, multipliers), products
 
 
-def evaluate_loss(block: Block, state: RowState, iterate: Iterate, loss: Loss) -> tuple[np.ndarray, float, list[float]]:
+def evaluate_loss(block: Block, state: RowState, factors: Factors, loss: Loss) -> tuple[np.ndarray, float, list[float]]:
     """The sums of `kernels.huber` at L, the multiplier's norm, and the largest magnitude that a spikiness bound limits.
 
     The last is in a list, so that those of different blocks are joined and not added.
     """
     sums = np.zeros(huber.SUM_COUNT)
     largest = multiplier_norm = 0.0
-    for rows, tile in make_fitted_tiles(block, left_factors(block, state, iterate), iterate.v, loss.dtype):
+    for rows, tile in make_fitted_tiles(block, left_factors(block, state, factors), factors.v, loss.dtype):
         if state.multiplier is not None:
             largest = max(largest, float(measure_magnitudes(tile, loss.is_grouped).max()))
             multiplier_norm += measure_magnitudes(state.multiplier[rows].toarray(), loss.is_grouped).sum(dtype=float)
@@ -146,24 +146,24 @@ def evaluate_loss(block: Block, state: RowState, iterate: Iterate, loss: Loss) -
 
 
 def make_dual_tiles(
-    block: Block, state: RowState, dtype: DTypeLike, iterate: Iterate, loss: Loss
+    block: Block, state: RowState, dtype: DTypeLike, factors: Factors, loss: Loss
 ) -> Iterator[DenseTile]:
     """The clipped residuals less the multiplier. At the optimum, their spectral norm is at most the nuclear penalty."""
-    for rows, tile in make_fitted_tiles(block, left_factors(block, state, iterate), iterate.v, dtype):
+    for rows, tile in make_fitted_tiles(block, left_factors(block, state, factors), factors.v, dtype):
         _clip_residuals(block.values[rows], tile, loss, np.zeros(huber.SUM_COUNT))
         if state.multiplier is not None:
             tile -= state.multiplier[rows].toarray()
         yield DenseTile(tile)
 
 
-def sum_fourth_powers(block: Block, state: RowState, iterate: Iterate) -> np.ndarray:
+def sum_fourth_powers(block: Block, state: RowState, factors: Factors) -> np.ndarray:
     """For each component, the sum of the fourth powers of the block's left factors."""
-    return np.square(np.square(left_factors(block, state, iterate))).sum(axis=0)
+    return np.square(np.square(left_factors(block, state, factors))).sum(axis=0)
 
 
-def left_factors(block: Block, state: RowState | None, iterate: Iterate) -> np.ndarray:
+def left_factors(block: Block, state: RowState | None, factors: Factors) -> np.ndarray:
     """The block's rows of `U diag(s)`."""
-    return state.image @ iterate.transform if state else np.zeros((len(block.values), 0))
+    return state.image @ factors.transform if state else np.zeros((len(block.values), 0))
 
 
 def make_fitted_tiles(
@@ -185,17 +185,21 @@ def measure_magnitudes(tile: np.ndarray, is_grouped: bool) -> np.ndarray:
     return np.sqrt(np.einsum("ij,ij->i", tile, tile))[:, None] if is_grouped else np.abs(tile)
 
 
-def _extrapolate(left: np.ndarray, state: RowState | None, iterate: Iterate) -> tuple[np.ndarray, np.ndarray]:
+def _extrapolate(left: np.ndarray, state: RowState | None, factors: Factors) -> tuple[np.ndarray, np.ndarray]:
     """The left and right factors of `L + momentum * (L - the previous L)`."""
-    if not (state and iterate.momentum):
-        return left, iterate.v
-    both_lefts = np.hstack([(1 + iterate.momentum) * left, -iterate.momentum * state.previous_left])
-    return both_lefts, np.hstack([iterate.v, iterate.previous_v])
+    if not (state and factors.momentum):
+        return left, factors.v
+    both_lefts = np.hstack([(1 + factors.momentum) * left, -factors.momentum * state.previous_left])
+    return both_lefts, np.hstack([factors.v, factors.previous_v])
 
 
 def _clip_residuals(data: np.ndarray, tile: np.ndarray, loss: Loss, sums: np.ndarray) -> None:
     """Replace the fitted values in `tile` by their clipped residuals, and add to `sums`."""
-    settings = np.array([loss.scale, loss.threshold, loss.noise_cutoff, loss.is_redescending], tile.dtype)
+    settings = np.empty(huber.SETTING_COUNT, tile.dtype)
+    settings[huber.GAIN] = loss.gain
+    settings[huber.THRESHOLD] = loss.threshold
+    settings[huber.NOISE_CUTOFF] = loss.noise_cutoff
+    settings[huber.IS_REDESCENDING] = loss.is_redescending
     if loss.is_grouped:
         huber.clip_rows(data, tile, settings, sums)
     else:

@@ -23,7 +23,7 @@ _BASIS_COPIES = 20
 class Problem(NamedTuple):
     """What stays fixed during a fit.
 
-    The solver works on the data times `scale`, which have a root mean square of 1. These are "the solver's units".
+    The solver works on the data times `gain`, which have a root mean square of 1. These are "the solver's units".
     """
 
     blocks: Blocks
@@ -31,7 +31,7 @@ class Problem(NamedTuple):
     # The numbers of values that are not missing, and that are zero.
     observed: int
     zeros: int
-    scale: float
+    gain: float
     # Whether whole rows are outliers, and not single entries. A matrix with outlying columns has been transposed.
     is_grouped: bool
     # The most that an entry of the low-rank part, or the norm of one of its rows, may be.
@@ -94,18 +94,18 @@ def read_problem(
         raise InputError("every value is missing")
     require_finite(sum_of_squares)
 
-    scale = np.sqrt(observed / sum_of_squares) if sum_of_squares else 1.0
+    gain = np.sqrt(observed / sum_of_squares) if sum_of_squares else 1.0
     is_grouped = options.sparsity != "entries"
     bound = None
     if options.spikiness:
-        bound = scale * options.spikiness / np.sqrt(rows if is_grouped else rows * columns)
+        bound = gain * options.spikiness / np.sqrt(rows if is_grouped else rows * columns)
     may_be_video = bool(setup.data.row_shape) or setup.data.shape[1] > setup.data.shape[0]
     problem = Problem(
         blocks=first_pass.blocks,
         shape=(rows, columns),
         observed=observed,
         zeros=zeros,
-        scale=scale,
+        gain=gain,
         is_grouped=is_grouped,
         spikiness_bound=bound,
         max_rank=max_rank,

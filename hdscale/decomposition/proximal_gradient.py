@@ -17,7 +17,7 @@ import numpy as np
 from hdscale.decomposition import passes
 from hdscale.decomposition.duality_gap import Gaps, compute_gaps
 from hdscale.decomposition.kernels import huber
-from hdscale.decomposition.passes import Iterate, Loss, StepProducts
+from hdscale.decomposition.passes import Factors, Loss, StepProducts
 from hdscale.decomposition.problem import Penalties, Problem
 from hdscale.execution import progress
 from hdscale.execution.blocks import BlockStates
@@ -36,7 +36,7 @@ _STEPS_BEFORE_MOMENTUM = 5
 # A checkpoint records the small attributes after every pass, since the outer loops steer by them, and the large ones
 # after the last pass only.
 _SMALL_ATTRIBUTES = ("is_at_start", "singular_values", "step_singular_values", "sums", "is_basis_full", "last_change")
-_LARGE_ATTRIBUTES = ("iterate", "basis", "_steps_since_restart", "_previous_nuclear_norm", "_sketches")
+_LARGE_ATTRIBUTES = ("factors", "basis", "_steps_since_restart", "_previous_nuclear_norm", "_sketches")
 
 
 class StepRecord(NamedTuple):
@@ -51,7 +51,7 @@ class ProximalGradient(Resumable):
 
     Attributes
     ----------
-    iterate, state
+    factors, state
         L's factors: the driver's part, and the part that stays with the blocks.
     singular_values, step_singular_values
         Those of L, and those of Z before they were thresholded.
@@ -80,7 +80,7 @@ class ProximalGradient(Resumable):
         return len(self.singular_values)
 
     @property
-    def passes(self) -> int:
+    def step_count(self) -> int:
         """The number of steps so far, each of which was one pass over the data."""
         return len(self.history)
 
@@ -89,7 +89,7 @@ class ProximalGradient(Resumable):
         columns = self.problem.shape[1]
         no_vectors = np.zeros((columns, 0))
         self.state: BlockStates | None = None
-        self.iterate = Iterate(transform=np.zeros((0, 0)), v=no_vectors, previous_v=no_vectors)
+        self.factors = Factors(transform=np.zeros((0, 0)), v=no_vectors, previous_v=no_vectors)
         self.basis = self._make_basis(no_vectors, _STARTING_RANK)
         self.singular_values = np.zeros(0)
         self.step_singular_values = np.zeros(0)
@@ -110,7 +110,7 @@ class ProximalGradient(Resumable):
         """The loss is computed in float32, unless rounding L would put a relative error over `accuracy` in the gap."""
         float32_error = 3e-7 * self.singular_values.max(initial=0) / penalties.nuclear
         return Loss(
-            scale=self.problem.scale,
+            gain=self.problem.gain,
             threshold=penalties.sparse,
             is_grouped=self.problem.is_grouped,
             dtype=np.float64 if float32_error > accuracy else np.float32,
@@ -137,7 +137,7 @@ class ProximalGradient(Resumable):
         loss = self.make_loss(penalties, accuracy=accuracy, noise_cutoff=noise_cutoff, is_redescending=is_redescending)
         gaps = self._make_step(loss, penalties, shrink, early_momentum)
         self.history.append(StepRecord(self.rank, gaps))
-        progress.report_progress("passes", self.passes, detail=f"rank {self.rank}")
+        progress.report_progress("passes", self.step_count, detail=f"rank {self.rank}")
         return gaps
 
     @journaled
@@ -147,7 +147,7 @@ class ProximalGradient(Resumable):
         # Nesterov's momentum would make the multiplier of a spikiness bound oscillate.
         if self._steps_since_restart > _STEPS_BEFORE_MOMENTUM and problem.spikiness_bound is None:
             momentum = (self._steps_since_restart - 1) / (self._steps_since_restart + 2)
-        start = self.iterate._replace(momentum=momentum)
+        start = self.factors._replace(momentum=momentum)
         self.state, products = problem.blocks.update(
             passes.take_gradient_step, self.state, start, loss, self.basis, spill=problem.must_spill
         )
@@ -179,10 +179,10 @@ class ProximalGradient(Resumable):
         self.is_basis_full = above == self.basis.shape[1] < min(self.max_rank + 1, *self.problem.shape)
         self._previous_nuclear_norm = float(self.singular_values.sum())
         self.singular_values = self.step_singular_values[:rank] - (threshold if shrink else 0.0)
-        self.iterate = Iterate(
+        self.factors = Factors(
             transform=to_orthonormal @ rotation[:, :rank] * self.singular_values,
             v=v[:, :rank],
-            previous_v=self.iterate.v,
+            previous_v=self.factors.v,
         )
         # A full basis doubles its width.
         self.basis = self._make_basis(v, 2 * rank - _SPARE_COLUMNS if self.is_basis_full else rank)
@@ -194,7 +194,7 @@ class ProximalGradient(Resumable):
         to cancellation if it were computed from the Gram matrices of their factors.
         """
         older, previous = self._sketches
-        current = products.sketch @ self.iterate.transform @ self.iterate.v.T
+        current = products.sketch @ self.factors.transform @ self.factors.v.T
         change = current - previous - momentum * (previous - older)
         has_overshot = np.vdot(change, current - previous) < 0
         self._steps_since_restart = 1 if has_overshot else self._steps_since_restart + 1
@@ -219,13 +219,13 @@ class ProximalGradient(Resumable):
         blocks = self.problem.blocks
         bound = self.problem.spikiness_bound
         loss = self.make_loss(penalties, accuracy=tol / 2)
-        sums, multiplier_norm, block_maxima = blocks.sum(passes.evaluate_loss, self.state, self.iterate, loss)
+        sums, multiplier_norm, block_maxima = blocks.sum(passes.evaluate_loss, self.state, self.factors, loss)
         feasible_factor = 1.0
         feasible_sums = sums
         if bound is not None and max(block_maxima) > bound:
             feasible_factor = bound / max(block_maxima)
-            feasible_sums = blocks.sum(passes.evaluate_loss, self.state, self.iterate.times(feasible_factor), loss)[0]
-        dual_point = Operator(blocks, passes.make_dual_tiles, loss.dtype, self.state, (self.iterate, loss))
+            feasible_sums = blocks.sum(passes.evaluate_loss, self.state, self.factors.times(feasible_factor), loss)[0]
+        dual_point = Operator(blocks, passes.make_dual_tiles, loss.dtype, self.state, (self.factors, loss))
         gaps = compute_gaps(
             penalties,
             primal_sums=feasible_sums,
@@ -244,8 +244,8 @@ class ProximalGradient(Resumable):
         size, and a third if they are Gaussian.
         """
         rows, columns = self.problem.shape
-        fourth_powers = self.problem.blocks.sum(passes.sum_fourth_powers, self.state, self.iterate)
-        return self.singular_values**4 / fourth_powers / rows, 1 / (self.iterate.v**4).sum(axis=0) / columns
+        fourth_powers = self.problem.blocks.sum(passes.sum_fourth_powers, self.state, self.factors)
+        return self.singular_values**4 / fourth_powers / rows, 1 / (self.factors.v**4).sum(axis=0) / columns
 
     def journaled_attributes(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _SMALL_ATTRIBUTES}

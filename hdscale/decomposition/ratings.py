@@ -15,7 +15,13 @@ def decompose_ratings(matrix: SparseMatrix, runtime: Runtime, options: Decompose
     if options.exact or options.spikiness:
         raise InputError("exact and spikiness need a dense table, not sparse ratings")
     # The options that both have are the user's, and the rest are the defaults of `complete`.
-    shared = CompletionOptions.from_arguments(vars(options))
+    shared = CompletionOptions(
+        penalty=options.penalty,
+        max_rank=options.max_rank,
+        tol=options.tol,
+        max_iter=options.max_iter,
+        seed=options.seed,
+    )
     refit = options.refit is not False
     return fit_robust_completion(
         matrix, runtime, shared, sparsity=options.sparsity, sparse_penalty=options.sparse_penalty, refit=refit

@@ -17,7 +17,8 @@ _FIT_ATTRIBUTES = {
     "objective, gap": "The objective and the relative duality gap of the convex fit, before any refit.",
     "observed": "The number of values that are not missing.",
     "dims, row_shape, dtype": "The names of the input's dimensions, the shape of one sample, and its type of number.",
-    "sparsity, spikiness, exact, refit, max_rank, tol, max_iter, seed": "The options that were used.",
+    "sparsity, exact, refit, tol, seed": "The options that were used.",
+    "spikiness, max_rank, max_iter": "The bounds that were set on the fit.",
 }
 
 DECOMPOSITION = ResultKind(
@@ -38,10 +39,15 @@ DECOMPOSITION = ResultKind(
     coordinates=_LABELS,
     attributes={
         **_FIT_ATTRIBUTES,
-        "applied": "From `apply_background`, the fingerprint of the fit whose components were used. Such a result has "
-        "no objective, gap or history.",
+        "applied": "From `apply_background`, the fingerprint of the fit whose components were used.",
         "residual": "From `apply_background`, the largest scaled gradient that was left in any row's regression.",
     },
+)
+APPLIED_DECOMPOSITION = DECOMPOSITION.narrowed(
+    "The two parts of the new rows, with the `s` and `v` of the fit. `low_rank` and `sparse_part` give them as arrays.",
+    *(name for name in DECOMPOSITION.variables if name not in HISTORY),
+    *_LABELS,
+    *(name for name in DECOMPOSITION.attributes if name not in ("objective, gap", "spikiness, max_rank, max_iter")),
 )
 PCA = ResultKind(
     "pca",

@@ -3,7 +3,7 @@
 import xarray as xr
 
 from hdscale.decomposition.result import DECOMPOSITION, PCA, SVD
-from hdscale.reporting.summary import Summary, describe_furthest, describe_shape
+from hdscale.reporting.summary import Summary, describe_furthest, describe_optimality, describe_shape
 
 
 def _describe_decomposition(fit: xr.Dataset) -> list[str]:
@@ -47,8 +47,24 @@ def _describe_svd(fit: xr.Dataset) -> list[str]:
     return [f"Read a {describe_shape(fit)}.", found]
 
 
+def _describe_gap(fit: xr.Dataset) -> str:
+    verdict = describe_optimality(fit, "duality gap", "gap")
+    if fit.attrs["certified"] and fit.attrs["refit"]:
+        verdict += " Then refitted without shrinkage."
+    return verdict
+
+
+def _describe_residual(fit: xr.Dataset) -> str:
+    return describe_optimality(fit, "relative residual", "residual")
+
+
+def _describe_split_convergence(fit: xr.Dataset) -> str:
+    """`apply_background` solves a regression for each row, and so has no duality gap."""
+    return _describe_residual(fit) if "applied" in fit.attrs else _describe_gap(fit)
+
+
 SUMMARIES = {
-    DECOMPOSITION: Summary(_describe_decomposition),
-    PCA: Summary(_describe_pca),
-    SVD: Summary(_describe_svd),
+    DECOMPOSITION: Summary(_describe_decomposition, _describe_split_convergence),
+    PCA: Summary(_describe_pca, _describe_gap),
+    SVD: Summary(_describe_svd, _describe_residual),
 }

@@ -33,7 +33,16 @@ def fit_svd(
     if earlier is not None:
         start = _align(earlier["u"], matrix.rows.index), _align(earlier["v"], matrix.columns.index)
     added = None if plus is None else _check_factors(plus, matrix.shape)
-    found = find_singular_triplets(matrix, runtime, **asdict(options), plus=added, start=start)
+    found = find_singular_triplets(
+        matrix,
+        runtime,
+        options.k,
+        tol=options.tol,
+        max_iter=options.max_iter,
+        seed=options.seed,
+        plus=added,
+        start=start,
+    )
 
     notes = list(matrix.notes)
     if isinstance(matrix, SparseMatrix) and matrix.absent == "missing":
@@ -63,9 +72,13 @@ def _align(vectors: xr.DataArray, labels: pd.Index) -> np.ndarray:
 
 
 def _check_factors(plus: tuple[ArrayLike, ArrayLike], shape: tuple[int, int]) -> FactorPair:
-    factors = [np.asarray(factor, float) for factor in plus]
-    factors = [factor[:, None] if factor.ndim == 1 else factor for factor in factors]
+    message = f"plus must be two finite arrays of shapes ({shape[0]}, r) and ({shape[1]}, r)"
+    try:
+        left, right = (np.asarray(factor, float) for factor in plus)
+    except (TypeError, ValueError):
+        raise InputError(f"{message}, not this {type(plus).__name__}") from None
+    factors = [factor.reshape(-1, 1) if factor.ndim < 2 else factor for factor in (left, right)]
     expected = [(size, factors[0].shape[-1]) for size in shape]
     if [factor.shape for factor in factors] != expected or not all(np.isfinite(factor).all() for factor in factors):
-        raise InputError(f"plus must be two finite arrays of shapes ({shape[0]}, r) and ({shape[1]}, r)")
+        raise InputError(message)
     return factors[0], factors[1]

@@ -3,7 +3,7 @@
 import xarray as xr
 
 from hdscale.graph.result import GRAPH, GRAPH_DIFFERENCE, GRAPH_OVER_TIME, LATENT_GRAPH
-from hdscale.reporting.summary import Summary
+from hdscale.reporting.summary import Summary, describe_optimality
 
 _PENALTY_PHRASES = {
     "auto": "chosen for each node by EBIC, averaged over the lasso and its refit",
@@ -109,9 +109,17 @@ def _explain_few_edges(fit: xr.Dataset) -> str:
     return "little outweighs this penalty"
 
 
+def _describe_kkt(fit: xr.Dataset) -> str:
+    return describe_optimality(fit, "KKT residual", "kkt")
+
+
+def _describe_gap(fit: xr.Dataset) -> str:
+    return describe_optimality(fit, "duality gap", "gap")
+
+
 SUMMARIES = {
-    GRAPH: Summary(_summarise_graph),
-    GRAPH_OVER_TIME: Summary(_summarise_over_time),
-    GRAPH_DIFFERENCE: Summary(_summarise_difference),
-    LATENT_GRAPH: Summary(_summarise_latent_graph),
+    GRAPH: Summary(_summarise_graph, _describe_kkt),
+    GRAPH_OVER_TIME: Summary(_summarise_over_time, _describe_kkt),
+    GRAPH_DIFFERENCE: Summary(_summarise_difference, _describe_kkt),
+    LATENT_GRAPH: Summary(_summarise_latent_graph, _describe_gap),
 }

@@ -3,14 +3,14 @@
 from collections.abc import Hashable, Mapping, Sequence
 
 from hdscale.declarations.options import Options, option
-from hdscale.declarations.values import Flag, Pairs, Several, Value
+from hdscale.declarations.values import Flag, Name, Pairs, Several, Value
 
 
 class FigureOptions(Options):
     """How to draw a network or a map."""
 
     colour_by: str | None = option(
-        Value("an attribute's name", "NAME"),
+        Name("an attribute's name", "NAME"),
         "The attribute that colours a network or a map, or 'community' for a network.",
         default=None,
         if_unset="an attribute with few values is chosen",
@@ -22,7 +22,7 @@ class FigureOptions(Options):
         default=None,
     )
     at: Hashable | None = option(
-        Value("a time or a group", "VALUE"),
+        Name("a time or a group", "VALUE"),
         "The time or group whose network to show, spelled as on the page.",
         default=None,
         if_unset="the mean over time or the change between the groups is shown",

@@ -9,17 +9,15 @@ import xarray as xr
 from hdscale.catalogue import look_up
 from hdscale.errors import InputError
 
-_OPTIMALITY_MEASURES = {"gap": "duality gap", "kkt": "KKT residual", "residual": "relative residual"}
 _MAX_OUTLIERS_NAMED = 5
 
 
-def describe_optimality(fit: xr.Dataset) -> str:
-    """Whether an optimisation converged, and whether its answer is proved optimal."""
+def describe_optimality(fit: xr.Dataset, measure_name: str, attribute: str) -> str:
+    """Whether an optimisation converged and is proved optimal, by the measure that is stored in `attribute`."""
     attrs = fit.attrs
-    measure = next(f"{name} {attrs[key]:.1e}" for key, name in _OPTIMALITY_MEASURES.items() if key in attrs)
+    measure = f"{measure_name} {attrs[attribute]:.1e}"
     if attrs["certified"]:
-        refitted = " Then refitted without shrinkage." if attrs.get("refit") and "gap" in attrs else ""
-        return f"Converged and certified optimal: {measure}, tolerance {attrs['tol']:g}.{refitted}"
+        return f"Converged and certified optimal: {measure}, tolerance {attrs['tol']:g}."
     if attrs["converged"]:
         capped = f"Converged at the rank cap of {attrs['max_rank']}, so not certified optimal"
         return f"{capped}: {measure}. A higher --max-rank would close it."
@@ -35,7 +33,7 @@ class Summary(NamedTuple):
 
     # It takes a Dataset, or for a stored matrix a DataArray.
     findings: Callable[[Any], list[str]]
-    verdict: Callable[[xr.Dataset], str] | None = describe_optimality
+    verdict: Callable[[xr.Dataset], str] | None
 
 
 def summarise(item: xr.Dataset | xr.DataArray) -> list[str]:

@@ -16,12 +16,11 @@ import xarray as xr
 from hdscale.declarations.shared import Data, Location, Size
 from hdscale.errors import InputError, quote_some
 from hdscale.execution.runtime import Runtime
-from hdscale.jobs import as_result, start_job
+from hdscale.jobs import as_result
 from hdscale.matrices.api import open_matrix
 from hdscale.matrices.result import MATRIX
 from hdscale.readers.side_inputs import add_column_attributes
 from hdscale.reporting.figures.figure_sets import FigureSet, find_figure_set
-from hdscale.reporting.figures.images import is_colour_frame
 from hdscale.reporting.figures.names import attribute_table, guess_name_column
 from hdscale.reporting.figures.plots import Plot
 from hdscale.reporting.figures.rendering import render_plot
@@ -33,7 +32,7 @@ from hdscale.results.options import Drawable
 from hdscale.results.stores import holds_matrix
 from hdscale.store.dataarrays import get_viewed_matrix, is_matrix_view
 from hdscale.store.files.locations import is_location
-from hdscale.store.matrix import DenseMatrix, Matrix
+from hdscale.store.matrix import DenseMatrix
 from hdscale.store.results import read_result
 
 _SUFFIXES = (".html", ".png", ".svg", ".pdf")
@@ -120,8 +119,8 @@ def _open_request(
         attributes = attribute_table(fit, figures.named_dim)
         joined_attributes[figures.named_dim] = _join_names(attributes, extras.names, encoding)
     with ExitStack() as stack:
-        if extras.data is not None:
-            matrix = stack.enter_context(_open_fitted_data(fit, extras.data, extras.memory_limit, extras.reading))
+        if extras.data is not None and figures.open_data:
+            matrix = stack.enter_context(figures.open_data(fit, extras.data, extras.memory_limit, extras.reading))
         yield figures, FigureRequest(fit, options, matrix, joined_attributes)
 
 
@@ -142,23 +141,3 @@ def _join_names(attributes: pd.DataFrame, names: Data, encoding: str) -> pd.Data
     # The readers join a table to the columns of a matrix, so the attributes pose as those of a matrix with no rows.
     empty = DenseMatrix(array=np.empty((0, len(attributes))), rows=pd.DataFrame(), columns=attributes)
     return guess_name_column(add_column_attributes(empty, names, encoding).columns)
-
-
-@contextmanager
-def _open_fitted_data(
-    fit: xr.Dataset, data: Data, memory_limit: Size | None, reading: Mapping[str, object]
-) -> Iterator[Matrix]:
-    """Read the data that the result was fitted to, and refuse them if their shape is another."""
-    row_shape = fit.attrs["row_shape"]
-    if is_colour_frame(row_shape):
-        # Videos and images would otherwise be read in grey. The option has no effect on any other input.
-        reading = {"colour": True, **reading}
-    with start_job(data, None, memory_limit, reading) as (matrix, _):
-        expected_shape = (fit.sizes["row"], *row_shape)
-        shape = (matrix.shape[0], *(getattr(matrix, "row_shape", ()) or matrix.shape[1:]))
-        if shape != expected_shape:
-            raise InputError(
-                f"the data have the shape {shape} but the decomposition {expected_shape}; "
-                "give the data that were fitted, with the same reading options"
-            )
-        yield matrix

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, TypeAlias, Union
 from hdscale.declarations.functions import Function
 from hdscale.declarations.options import Option, option
 from hdscale.declarations.shared import DATA, MEMORY_LIMIT, OVERWRITE, RESULT, Result
-from hdscale.declarations.values import Input, Output, Value
+from hdscale.declarations.values import Input, Name, Output, Value
 from hdscale.readers.options import MatrixOptions
 from hdscale.reporting.options import FigureOptions
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Drawable: TypeAlias = Union[Result, "xr.DataArray"]
 
 _STORE = Input("a path or URL")
-_FIGURE_NAME = Value("a figure's name", "NAME")
+_FIGURE_NAME = Name("a figure's name", "NAME")
 
 # `report` and each function of `hdscale.plot` take some of these.
 _DRAWING_OPTIONS = {
@@ -88,7 +88,7 @@ EXPORT = Function(
             flags=("-o", "--out"),
         ),
         "part": option(
-            Value("a part's name", "NAME"),
+            Name("a part's name", "NAME"),
             "What to write: a graph's edges or nodes; a decomposition's low-rank (or background), sparse (or "
             "foreground) or mask; the rows or columns of any result with factors; an inference's rows.",
             default=None,

@@ -88,3 +88,9 @@ def test_more_triplets_than_the_rank():
     fit = hdscale.partial_svd(with_spectrum(np.append([3.0, 2.0], np.zeros(298))), 6)
     np.testing.assert_allclose(fit["s"], [3, 2, 0, 0, 0, 0], atol=1e-5)
     np.testing.assert_allclose(fit["u"].values.T @ fit["u"].values, np.eye(6), atol=1e-5)
+
+
+@pytest.mark.parametrize("plus", [1, (1, 2), "ab", (np.ones(3),)])
+def test_plus_must_be_a_pair_of_arrays(plus):
+    with pytest.raises(hdscale.InputError, match="plus must be two finite arrays"):
+        hdscale.partial_svd(np.eye(3), 2, plus=plus)

@@ -201,8 +201,8 @@ def test_nothing_global_is_touched(graph, tmp_path):
         hdscale.report(graph, tmp_path / "styled.svg")
     assert (tmp_path / "plain.svg").read_bytes() == (tmp_path / "styled.svg").read_bytes()
     script = (
-        "import sys, hdscale, xarray; truth = xarray.Dataset({'source': ('edge', [0]), 'target': ('edge', [1]), "
-        "'weight': ('edge', [1.0])}); hdscale.plot.network(truth).savefig(sys.argv[1]); "
+        "import sys, hdscale; truth = hdscale.simulate.gaussian(10, 4, graph='chain').truth; "
+        "hdscale.plot.network(truth).savefig(sys.argv[1]); "
         "hdscale.report(truth, sys.argv[1] + '.html'); sys.exit('matplotlib.pyplot' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script, tmp_path / "x.png"]).returncode == 0
@@ -211,5 +211,11 @@ def test_nothing_global_is_touched(graph, tmp_path):
 def test_an_option_that_a_figure_cannot_use_is_refused(graph):
     with pytest.raises(TypeError, match="colour_by"):
         plot.convergence(graph, colour_by="community")
+    with pytest.raises(hdscale.InputError, match="colour_by"):
+        plot.network(graph, colour_by=["a"])
+    split = hdscale.decompose(table().data)
+    for data in (None, table().data):
+        with pytest.raises(hdscale.InputError, match="labels"):
+            plot.parts(split, data, labels=False)
     with pytest.raises(hdscale.InputError, match="'around' does not apply to a svd"):
         plot.figure(hdscale.partial_svd(table().data, 2), around="a")

@@ -2,10 +2,9 @@
 
 from functools import partial
 
-from hdscale.decomposition.figures import principal_components, sparse_part
-from hdscale.decomposition.figures.side_by_side import build_parts
+from hdscale.decomposition.figures import convergence, principal_components, sparse_part
+from hdscale.decomposition.figures.side_by_side import build_parts, open_fitted_data
 from hdscale.decomposition.result import DECOMPOSITION, PCA, SVD
-from hdscale.reporting.figures.convergence import build_convergence
 from hdscale.reporting.figures.factor_map import MAP_HINT, build_factor_map
 from hdscale.reporting.figures.figure_sets import FigureSet
 from hdscale.reporting.figures.spectrum import build_spectrum
@@ -18,9 +17,9 @@ FIGURES = {
             "entries": sparse_part.build_largest_entries,
             "scores": sparse_part.build_scores,
             "spectrum": build_spectrum,
-            "convergence": build_convergence,
+            "convergence": convergence.build_gap_history,
         },
-        options=("data",),
+        open_data=open_fitted_data,
         named_dim="column",
     ),
     PCA: FigureSet(
@@ -31,7 +30,7 @@ FIGURES = {
             "outliers": sparse_part.build_outliers,
             "scores": sparse_part.build_scores,
             "spectrum": principal_components.build_explained_variance,
-            "convergence": build_convergence,
+            "convergence": convergence.build_gap_history,
         },
         hints={"map": MAP_HINT},
         options=("colour_by",),
@@ -42,7 +41,7 @@ FIGURES = {
         builders={
             "map": partial(build_factor_map, vectors="v", scales="s"),
             "spectrum": build_spectrum,
-            "convergence": build_convergence,
+            "convergence": convergence.build_residual_history,
         },
         hints={"map": MAP_HINT},
         options=("colour_by",),

@@ -1,17 +1,29 @@
 """The figure that shows a decomposition's data, low-rank part and sparse part side by side."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from hdscale.errors import warn
+from hdscale.declarations.shared import Data, Size
+from hdscale.errors import InputError, warn
+from hdscale.jobs import start_job
 from hdscale.reporting.figures.colours import BLACK_TO_WHITE, BLUE_WHITE_RED
-from hdscale.reporting.figures.images import choose_frame_scale, choose_table_scale, is_frame, pick_pixels, read_cells
+from hdscale.reporting.figures.images import (
+    choose_frame_scale,
+    choose_table_scale,
+    is_colour_frame,
+    is_frame,
+    pick_pixels,
+    read_cells,
+)
 from hdscale.reporting.figures.plots import ColourScale, Gallery, Panel
 from hdscale.reporting.figures.request import FigureRequest
 from hdscale.reporting.figures.text import format_label
 from hdscale.reporting.figures.thinning import MAX_VALUES_READ
+from hdscale.store.matrix import Matrix
 
 _MAX_FRAMES = 4
 _WINDOW_SIDE = 120
@@ -28,6 +40,26 @@ class _Cells(NamedTuple):
     whole: np.ndarray
     low_rank: np.ndarray
     sparse: np.ndarray
+
+
+@contextmanager
+def open_fitted_data(
+    fit: xr.Dataset, data: Data, memory_limit: Size | None, reading: Mapping[str, object]
+) -> Iterator[Matrix]:
+    """Read the data that the result was fitted to, and refuse them if their shape is another."""
+    row_shape = fit.attrs["row_shape"]
+    if is_colour_frame(row_shape):
+        # Videos and images would otherwise be read in grey. The option has no effect on any other input.
+        reading = {"colour": True, **reading}
+    with start_job(data, None, memory_limit, reading) as (matrix, _):
+        expected_shape = (fit.sizes["row"], *row_shape)
+        shape = (matrix.shape[0], *(getattr(matrix, "row_shape", ()) or matrix.shape[1:]))
+        if shape != expected_shape:
+            raise InputError(
+                f"the data have the shape {shape} but the decomposition {expected_shape}; "
+                "give the data that were fitted, with the same reading options"
+            )
+        yield matrix
 
 
 def build_parts(request: FigureRequest) -> Gallery:

@@ -16,26 +16,30 @@ from hdscale.jit.compiling import kernel
 #   CLIPPED_TIMES_DATA       c y
 #   NOISE_SQUARES            min(r^2, noise_cutoff^2), for a robust estimate of the noise
 NORM, CLIPPED_SQUARES, CLIPPED_TIMES_RESIDUAL, CLIPPED_TIMES_DATA, NOISE_SQUARES, SUM_COUNT = range(6)
+# The positions of the loss's settings in the array that the clipping loops take.
+GAIN, THRESHOLD, NOISE_CUTOFF, IS_REDESCENDING, SETTING_COUNT = range(5)
 # This many terms are added in the tile's own precision before their total goes to float64.
 _BATCH = np.uint64(4096)
 
 
 @kernel
 def clip_entries(data: np.ndarray, tile: np.ndarray, settings: np.ndarray, sums: np.ndarray) -> None:
-    """Replace the fitted values in `tile` by `data * scale - tile` clipped at the threshold, or by 0 where missing.
+    """Replace the fitted values in `tile` by `data * gain - tile` clipped at the threshold, or by 0 where missing.
 
-    Both arrays are flat. `settings` holds the scale, the threshold, the noise cutoff and whether the loss is
+    Both arrays are flat. `settings` holds the gain, the threshold, the noise cutoff and whether the loss is
     redescending, all in the tile's dtype so that the loop stays in that precision. Under a redescending loss, a
     residual r beyond the threshold becomes `threshold^2 / r`, so that the further out it lies, the less it pulls.
     """
-    scale, threshold, noise_cutoff = settings[0], settings[1], settings[2]
-    is_redescending = settings[3] > 0
+    gain = settings[GAIN]
+    threshold = settings[THRESHOLD]
+    noise_cutoff = settings[NOISE_CUTOFF]
+    is_redescending = settings[IS_REDESCENDING] > 0
     zero = tile.dtype.type(0)
     for first in range(np.uint64(0), np.uint64(len(tile)), _BATCH):
         norm = squares = times_residual = times_data = noise_squares = zero
         for i in range(first, min(first + _BATCH, np.uint64(len(tile)))):
             is_observed = data[i] == data[i]
-            value = tile.dtype.type(data[i] * scale) if is_observed else zero
+            value = tile.dtype.type(data[i] * gain) if is_observed else zero
             residual = value - tile[i] if is_observed else zero
             clipped = threshold if residual > threshold else residual
             clipped = -threshold if clipped < -threshold else clipped
@@ -54,14 +58,16 @@ def clip_entries(data: np.ndarray, tile: np.ndarray, settings: np.ndarray, sums:
 @kernel
 def clip_rows(data: np.ndarray, tile: np.ndarray, settings: np.ndarray, sums: np.ndarray) -> None:
     """Like `clip_entries`, but the threshold and the cutoff apply to each row's Euclidean norm. The arrays are 2-D."""
-    scale, threshold, noise_cutoff = settings[0], settings[1], settings[2]
-    is_redescending = settings[3] > 0
+    gain = settings[GAIN]
+    threshold = settings[THRESHOLD]
+    noise_cutoff = settings[NOISE_CUTOFF]
+    is_redescending = settings[IS_REDESCENDING] > 0
     zero = tile.dtype.type(0)
     for i in range(tile.shape[0]):
         squares = times_data = 0.0
         for j in range(tile.shape[1]):
             is_observed = data[i, j] == data[i, j]
-            value = tile.dtype.type(data[i, j] * scale) if is_observed else zero
+            value = tile.dtype.type(data[i, j] * gain) if is_observed else zero
             residual = value - tile[i, j] if is_observed else zero
             tile[i, j] = residual
             squares += residual * residual
@@ -94,9 +100,9 @@ def count_values(data: np.ndarray) -> tuple[int, int, float]:
 def list_outliers(
     data: np.ndarray,
     fitted: np.ndarray,
-    scale: float,
-    shrinkage: np.ndarray,
-    is_grouped: bool,
+    gain: float,
+    threshold: float,
+    row_multipliers: np.ndarray,
     added_back: float,
     row_squares: np.ndarray,
     column_squares: np.ndarray,
@@ -104,17 +110,17 @@ def list_outliers(
     columns: np.ndarray,
     values: np.ndarray,
 ) -> int:
-    """List the sparse part of `data * scale - fitted` in `counts`, `columns` and `values`, and return its length.
+    """List the sparse part of `data * gain - fitted` in `counts`, `columns` and `values`, and return its length.
 
-    In row i, each residual is soft-thresholded by `shrinkage[i]`, or if `is_grouped`, multiplied by it. Those that are
+    In row i, each residual is multiplied by `row_multipliers[i]` and soft-thresholded by `threshold`. Those that are
     left grow in size by `added_back`, and their squares are added to `row_squares` and `column_squares`.
     """
     found = 0
     for i in range(fitted.shape[0]):
         first = found
         for j in range(fitted.shape[1]):
-            residual = data[i, j] * scale - fitted[i, j]
-            size = abs(residual) * shrinkage[i] if is_grouped else abs(residual) - shrinkage[i]
+            residual = data[i, j] * gain - fitted[i, j]
+            size = abs(residual) * row_multipliers[i] - threshold
             # Every residual is written, and the next overwrites it unless it is an outlier. This avoids a branch.
             columns[found] = j
             values[found] = size + added_back if residual > 0 else -size - added_back

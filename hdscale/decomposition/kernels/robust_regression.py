@@ -32,13 +32,13 @@ def pack_components(v: np.ndarray) -> np.ndarray:
 
 @helper
 def _weigh_residuals(
-    values: np.ndarray, scale: float, components: np.ndarray, coefficients: np.ndarray, loss: int, work: np.ndarray
+    values: np.ndarray, gain: float, components: np.ndarray, coefficients: np.ndarray, loss: int, work: np.ndarray
 ) -> None:
     """Write one run's weights to `work[CURVATURE]` and its weighted residuals to `work[RESIDUAL]`, or 0 if missing."""
     for i in range(np.uint64(RUN_LENGTH)):
         work[RESIDUAL, i] = np.nan
     for i in range(np.uint64(len(values))):
-        work[RESIDUAL, i] = values[i] * scale
+        work[RESIDUAL, i] = values[i] * gain
     for k in range(len(coefficients)):
         for i in range(np.uint64(RUN_LENGTH)):
             work[RESIDUAL, i] -= coefficients[k] * components[k, i]
@@ -52,11 +52,11 @@ def _weigh_residuals(
 
 @kernel
 def fit_rows(
-    data: np.ndarray, scale: float, packed: np.ndarray, loss: int, tol: float, coefficients: np.ndarray
+    data: np.ndarray, gain: float, packed: np.ndarray, loss: int, tol: float, coefficients: np.ndarray
 ) -> float:
     """Improve each row's `coefficients` until no element of the gradient exceeds `tol`. Returns the largest one left.
 
-    The rows of `data * scale` are regressed on the `packed` components, with a threshold of 1.
+    The rows of `data * gain` are regressed on the `packed` components, with a threshold of 1.
     """
     rank = coefficients.shape[1]
     work = np.empty((WORK_ROWS, RUN_LENGTH))
@@ -75,7 +75,7 @@ def fit_rows(
             for run in range(len(packed)):
                 components = packed[run]
                 values = data[row, run * RUN_LENGTH : (run + 1) * RUN_LENGTH]
-                _weigh_residuals(values, scale, components, coefficients[row], loss, work)
+                _weigh_residuals(values, gain, components, coefficients[row], loss, work)
                 add_weighted_gram(components, rank, work, RUN_LENGTH, flat_hessian)
                 for k in range(rank):
                     slope = 0.0

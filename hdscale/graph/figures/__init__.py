@@ -8,8 +8,9 @@ import xarray as xr
 
 from hdscale.errors import InputError
 from hdscale.graph.figures import comparisons, diagnostics
+from hdscale.graph.figures.edges import build_edges
 from hdscale.graph.result import GRAPH, GRAPH_DIFFERENCE, GRAPH_OVER_TIME, LATENT_GRAPH
-from hdscale.reporting.figures.convergence import build_convergence
+from hdscale.reporting.figures.convergence import chart_errors, describe_final_gap
 from hdscale.reporting.figures.factor_map import MAP_HINT, build_factor_map
 from hdscale.reporting.figures.network_figures import NETWORK_FIGURES
 from hdscale.reporting.figures.plots import Chart
@@ -23,6 +24,20 @@ def _build_latent_spectrum(request: FigureRequest) -> Chart | None:
         x_label="Hidden factor",
         y_label="Eigenvalue",
         caption="How much each hidden factor takes out of the precision matrix.",
+    )
+
+
+def _build_latent_convergence(request: FigureRequest) -> Chart | None:
+    fit = request.fit
+    if not fit.sizes.get("iteration"):
+        return None
+    objective = fit["history_objective"].values
+    return chart_errors(
+        np.abs(objective - objective[-1])[: max(len(objective) - 1, 1)],
+        x_label="Step",
+        y_label="Distance from the final objective",
+        caption="How far each step's objective was from the last one's. It jumps when the penalties change. "
+        + describe_final_gap(fit),
     )
 
 
@@ -52,6 +67,7 @@ FIGURES = {
         NETWORK_FIGURES,
         builders={
             **NETWORK_FIGURES.builders,
+            "edges": build_edges,
             "changes": comparisons.build_weights_over_time,
             "sizes": comparisons.build_sizes_over_time,
             "convergence": diagnostics.build_kkt_residuals,
@@ -72,9 +88,10 @@ FIGURES = {
         NETWORK_FIGURES,
         builders={
             **NETWORK_FIGURES.builders,
+            "edges": build_edges,
             "map": partial(build_factor_map, vectors="loadings"),
             "spectrum": _build_latent_spectrum,
-            "convergence": build_convergence,
+            "convergence": _build_latent_convergence,
         },
         hints={"map": MAP_HINT},
     ),

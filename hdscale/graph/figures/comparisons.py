@@ -8,9 +8,9 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from hdscale.graph.figures.edge_curves import draw_edge_curves
+from hdscale.graph.figures.edges import build_edges
 from hdscale.reporting.figures.chart_elements import draw_curve
 from hdscale.reporting.figures.network_picture import Overview, build_network
-from hdscale.reporting.figures.network_rankings import build_strongest_edges
 from hdscale.reporting.figures.plots import Chart, Ranking
 from hdscale.reporting.figures.point_plot import EdgeLayer, PointPlot
 from hdscale.reporting.figures.request import FigureRequest
@@ -34,7 +34,7 @@ def build_largest_differences(request: FigureRequest) -> Ranking | None:
     """The edges whose weights differ most between the groups."""
     network = request.network
     if not network.layers:
-        return build_strongest_edges(request)
+        return build_edges(request)
     differences = request.fit["difference"].values
     edges = pick_largest(np.abs(differences))
     if not len(edges):

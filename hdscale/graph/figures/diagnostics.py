@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from hdscale.graph.figures.edge_curves import draw_edge_curves
+from hdscale.graph.figures.edges import build_edges
 from hdscale.reporting.figures.chart_elements import draw_curve, draw_vertical_line, use_penalty_x
 from hdscale.reporting.figures.colours import BLUE, PALE_GREY
 from hdscale.reporting.figures.convergence import chart_errors
-from hdscale.reporting.figures.network_rankings import build_strongest_edges
 from hdscale.reporting.figures.plots import Chart, Ranking
 from hdscale.reporting.figures.request import FigureRequest
 from hdscale.reporting.figures.text import format_count
@@ -37,7 +37,7 @@ def build_edges_with_resampling(request: FigureRequest) -> Ranking | None:
             )
         return ranking
 
-    return build_strongest_edges(request, extend=add_resampling)
+    return build_edges(request, extend=add_resampling)
 
 
 def build_stability(request: FigureRequest) -> Chart | None:

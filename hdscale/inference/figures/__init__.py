@@ -1,20 +1,26 @@
 """The figures of a model, of what was inferred from one, and of a pseudo-likelihood, in the order of their pages."""
 
 from dataclasses import replace
+from functools import partial
 
 import xarray as xr
 
 from hdscale.inference.figures.answer_plots import build_answers
 from hdscale.inference.figures.certainty import build_iteration_counts, build_least_certain, build_least_predictable
 from hdscale.inference.result import INFERENCE, MODEL, PSEUDO_LIKELIHOOD
-from hdscale.reporting.figures.figure_sets import Badge, FigureSet, optimality_badge
+from hdscale.reporting.figures.figure_sets import Badge, Builder, FigureSet, optimality_badge
 from hdscale.reporting.figures.network_figures import NETWORK_FIGURES
+from hdscale.reporting.figures.network_rankings import PARTIAL_CORRELATION_REMARK, build_strongest_edges
 from hdscale.reporting.options import FigureOptions
 
 
 def _choose_model_figures(model: xr.Dataset) -> FigureSet:
     """Ising and Gaussian models have edges, and are drawn as networks. Other models have no figures."""
-    return replace(NETWORK_FIGURES, prepare=_convert_to_network) if "source" in model else FigureSet()
+    if "source" not in model:
+        return FigureSet()
+    remark = PARTIAL_CORRELATION_REMARK if model.attrs["family"] == "gaussian" else ""
+    builders: dict[str, Builder] = {**NETWORK_FIGURES.builders, "edges": partial(build_strongest_edges, weight_remark=remark)}
+    return replace(NETWORK_FIGURES, builders=builders, prepare=_convert_to_network)
 
 
 def _convert_to_network(model: xr.Dataset, _: FigureOptions) -> xr.Dataset:

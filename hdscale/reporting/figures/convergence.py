@@ -1,56 +1,17 @@
-"""Charts of how close a fit came to its tolerance."""
+"""The chart of how close a fit came to its tolerance."""
 
 import numpy as np
+import xarray as xr
 from matplotlib.axes import Axes
 
 from hdscale.reporting.figures.chart_elements import draw_curve, draw_horizontal_line
 from hdscale.reporting.figures.plots import Chart
-from hdscale.reporting.figures.request import FigureRequest
 from hdscale.reporting.figures.thinning import pick_evenly
 
 
-def build_convergence(request: FigureRequest) -> Chart | None:
-    """The best measure of progress that the fit recorded: its duality gap, its residual or its objective."""
-    fit = request.fit
-    if not fit.sizes.get("iteration"):
-        return None
-    has_gap = "gap" in fit.attrs
-    final_gap = f" The final duality gap was {fit.attrs['gap']:.1e}." if has_gap else ""
-    if "history_gap" in fit:
-        return chart_errors(
-            fit["history_gap"].values,
-            tol=fit.attrs["tol"],
-            x_label="Pass",
-            y_label="Duality gap",
-            caption="An estimate of the relative duality gap in each pass. It jumps when the penalties change."
-            + final_gap,
-        )
-    if "history_residual" in fit and has_gap:
-        # The tolerance is on the gap, so it has no place on this chart.
-        return chart_errors(
-            fit["history_residual"].values,
-            x_label="Sweep",
-            y_label="Stationarity residual",
-            caption=f"The size of the gradient after each sweep. It jumps when components join.{final_gap}",
-        )
-    if "history_residual" in fit:
-        return chart_errors(
-            fit["history_residual"].values,
-            tol=fit.attrs.get("tol"),
-            x_label="Iteration",
-            y_label="Residual",
-            caption="The largest residual after each iteration.",
-        )
-    if "history_objective" in fit:
-        objective = fit["history_objective"].values
-        return chart_errors(
-            np.abs(objective - objective[-1])[: max(len(objective) - 1, 1)],
-            x_label="Step",
-            y_label="Distance from the final objective",
-            caption="How far each step's objective was from the last one's. It jumps when the penalties change."
-            + final_gap,
-        )
-    return None
+def describe_final_gap(fit: xr.Dataset) -> str:
+    """The sentence that ends the caption for a fit with a duality gap."""
+    return f"The final duality gap was {fit.attrs['gap']:.1e}."
 
 
 def chart_errors(errors: np.ndarray, *, x_label: str, y_label: str, caption: str, tol: float | None = None) -> Chart:

@@ -1,19 +1,24 @@
 """How a package declares the figures and the page of a kind of result, and how those are found."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 import xarray as xr
 
 from hdscale.catalogue import look_up
+from hdscale.declarations.shared import Data, Size
 from hdscale.errors import InputError, quote_some
 from hdscale.reporting.figures.plots import Plot
 from hdscale.reporting.figures.request import FigureRequest
 from hdscale.reporting.options import FigureOptions
+from hdscale.store.matrix import Matrix
 
 # A builder returns None if the result lacks what its figure shows.
 Builder: TypeAlias = Callable[[FigureRequest], Plot | None]
+# It takes the result, the user's data, the memory limit and the reading options.
+DataOpener: TypeAlias = Callable[[xr.Dataset, Data, Size | None, Mapping[str, object]], AbstractContextManager[Matrix]]
 
 
 class Badge(NamedTuple):
@@ -47,9 +52,11 @@ class FigureSet:
     hints
         For a figure that a result may lack, how to get it.
     options
-        Which of `colour_by`, `around`, `at`, `positions` and `data` apply.
+        Which of `colour_by`, `around`, `at` and `positions` apply.
     named_dim
         The dimension that the option `names` describes, if that option applies.
+    open_data
+        Reads the option `data` and checks it against the result, if that option applies.
     title
         The page's heading, where that is not just the name of the kind.
     badge
@@ -64,13 +71,18 @@ class FigureSet:
     hints: Mapping[str, str] = field(default_factory=dict)
     options: Collection[str] = ()
     named_dim: str | None = None
+    open_data: DataOpener | None = None
     title: str = ""
     badge: Callable[[xr.Dataset], Badge | None] | None = optimality_badge
     prepare: Callable[[xr.Dataset, FigureOptions], xr.Dataset] | None = None
     check_page: Callable[[xr.Dataset], None] | None = None
 
     def accepts(self, option_name: str) -> bool:
-        return self.named_dim is not None if option_name == "names" else option_name in self.options
+        if option_name == "names":
+            return self.named_dim is not None
+        if option_name == "data":
+            return self.open_data is not None
+        return option_name in self.options
 
     def build_all(self, request: FigureRequest) -> Iterator[tuple[str, Plot]]:
         """Each figure that the result has, with its name."""

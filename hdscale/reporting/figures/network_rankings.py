@@ -9,18 +9,24 @@ from hdscale.reporting.figures.request import FigureRequest
 from hdscale.reporting.figures.text import format_count
 from hdscale.reporting.figures.thinning import MAX_TABLE_ROWS, pick_largest
 
+PARTIAL_CORRELATION_REMARK = "A weight is a partial correlation."
+
 
 def build_strongest_edges(
-    request: FigureRequest, extend: Callable[[Ranking, np.ndarray], Ranking] | None = None
+    request: FigureRequest, *, weight_remark: str = "", extend: Callable[[Ranking, np.ndarray], Ranking] | None = None
 ) -> Ranking | None:
-    """The edges of largest absolute weight. `extend` may add to the ranking, given the indices of its edges."""
+    """The edges of largest absolute weight.
+
+    `weight_remark` is a sentence for the caption on what a weight means. `extend` may add to the ranking, given the
+    indices of its edges.
+    """
     network = request.network
     edges = pick_largest(np.abs(network.weights))
     if not len(edges):
         return None
     caption = f"The strongest {len(edges)} of {format_count(np.count_nonzero(network.weights), 'edge')}."
-    if request.fit.attrs.get("family") == "gaussian":
-        caption += " A weight is a partial correlation."
+    if weight_remark:
+        caption += f" {weight_remark}"
     ranking = Ranking(
         title="Strongest edges",
         caption=caption,
