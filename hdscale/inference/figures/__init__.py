@@ -19,7 +19,10 @@ def _choose_model_figures(model: xr.Dataset) -> FigureSet:
     if "source" not in model:
         return FigureSet()
     remark = PARTIAL_CORRELATION_REMARK if model.attrs["family"] == "gaussian" else ""
-    builders: dict[str, Builder] = {**NETWORK_FIGURES.builders, "edges": partial(build_strongest_edges, weight_remark=remark)}
+    builders: dict[str, Builder] = {
+        **NETWORK_FIGURES.builders,
+        "edges": partial(build_strongest_edges, weight_remark=remark),
+    }
     return replace(NETWORK_FIGURES, builders=builders, prepare=_convert_to_network)
 
 
