@@ -34,7 +34,7 @@ def write_entries(path, count):
 def sort_with_hdscale(folder):
     """This runs in a process of its own, and prints what DuckDB's script prints."""
     from hdscale.execution.running import choose_runtime
-    from hdscale.store.external_sort import Batch, EntrySorter
+    from hdscale.store.external_sort import EntryBatch, EntrySorter
     from hdscale.store.labels import make_axis
 
     with choose_runtime(memory_limit=f"{LIMIT_MIB}MiB") as runtime:
@@ -42,7 +42,7 @@ def sort_with_hdscale(folder):
         entries = EntrySorter(runtime)
         file = pq.ParquetFile(f"{folder}/entries.parquet")
         for group in range(file.num_row_groups):
-            entries.add(Batch(*(column.to_numpy() for column in file.read_row_group(group).columns)))
+            entries.add(EntryBatch(*(column.to_numpy() for column in file.read_row_group(group).columns)))
         matrix = entries.sort_into_matrix(make_axis(ROWS), make_axis(COLUMNS), "missing")
         total = sum(matrix.data[first : first + BATCH].sum(dtype=float) for first in range(0, matrix.entries, BATCH))
         print(time.perf_counter() - start, time.process_time() - cpu_start, matrix.entries, total)

@@ -4,8 +4,6 @@ Each function takes a result or its path, draws on `ax` or else on a new figure,
 user's matplotlib style, and none of them touches pyplot.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Unpack
 

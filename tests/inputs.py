@@ -16,7 +16,7 @@ def matrix_of(data, purpose=ANY_MATRIX, **options):
 def table_of(data, **options):
     """Read data as a float64 DataFrame, with its labels as text and its notes joined in `attrs`."""
     matrix = matrix_of(data, **options)
-    values = np.asarray(matrix.dense(slice(0, matrix.shape[0]))(), float)
+    values = np.asarray(matrix.dense_loader(slice(0, matrix.shape[0]))(), float)
     table = pd.DataFrame(values, *([str(label) for label in side.index] for side in (matrix.rows, matrix.columns)))
     table.attrs["notes"] = "; ".join(matrix.notes)
     return table

@@ -1,7 +1,5 @@
 """The public functions that fit a completion and use it."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Literal, Unpack
 

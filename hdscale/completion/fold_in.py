@@ -78,7 +78,7 @@ def _append_zero_rows(array: np.ndarray, rows: int) -> np.ndarray:
 def iterate_small_blocks(matrix: SparseMatrix) -> Iterator[tuple[slice, Csr]]:
     """Ranges of rows with their entries, each small enough to solve in a few megabytes."""
     for span in split_rows(matrix.indptr, _ENTRIES_PER_BLOCK, _ENTRIES_PER_BLOCK, 1, row_cost=_ENTRIES_PER_ROW):
-        yield span, matrix.sparse(span)()
+        yield span, matrix.sparse_loader(span)()
 
 
 class RowSolver:

@@ -27,7 +27,7 @@ from hdscale.store.matrix import DenseMatrix, Matrix, SparseMatrix
 from hdscale.store.results import make_dask_array
 
 # Some pairs: the distinct row ids, each pair's position among them, and the same two for the columns.
-_Pairs = tuple[pd.Index, np.ndarray | slice, pd.Index, np.ndarray | slice]
+type _Pairs = tuple[pd.Index, np.ndarray | slice, pd.Index, np.ndarray | slice]
 
 
 def predict_pairs(
@@ -104,7 +104,7 @@ def fill_holes(model: Model, matrix: Matrix) -> xr.DataArray:
 def _fill_block(
     model: Model, matrix: Matrix, row_positions: np.ndarray, column_positions: np.ndarray, dtype: np.dtype, span: slice
 ) -> np.ndarray:
-    block = matrix.dense(span)().astype(dtype)
+    block = matrix.dense_loader(span)().astype(dtype)
     rows, columns = np.nonzero(np.isnan(block))
     block[rows, columns] = model.predict(row_positions[span][rows], column_positions[columns])
     return block

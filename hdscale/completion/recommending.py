@@ -115,8 +115,8 @@ def _rank_columns(
     columns = runtime.share(_sort_columns(model.columns, order, is_allowed))
 
     # Only a few blocks' inputs are made at a time.
-    for start in range(0, len(blocks), 2 * runtime.workers):
-        batch = blocks[start : start + 2 * runtime.workers]
+    for start in range(0, len(blocks), 2 * runtime.threads):
+        batch = blocks[start : start + 2 * runtime.threads]
         calls = []
         for span in batch:
             factors = model.rows.factors[rows[span]] * (rows[span] >= 0)[:, None]

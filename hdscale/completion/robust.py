@@ -17,6 +17,7 @@ from hdscale.completion.result import COMPLETION
 from hdscale.errors import InputError
 from hdscale.execution.runtime import Runtime
 from hdscale.linalg.factorization.iterate import Iterate
+from hdscale.linalg.robust_scale import DEVIATION_PER_MAD
 from hdscale.store.external_sort import select_entries
 from hdscale.store.matrix import SparseMatrix
 from hdscale.store.results import to_numpy_or_dask
@@ -29,8 +30,6 @@ _PRIOR_COUNT = 20
 _GROUP_CUTOFF = 2.0
 # An entry is an outlier at this multiple of the typical residual.
 _ENTRY_CUTOFF = 3.0
-# The standard deviation of a Gaussian, over its median absolute deviation.
-_MAD_TO_DEVIATION = 1.4826
 # A group's errors, count and score, and the copies that taking their medians makes.
 _BYTES_PER_GROUP = 64
 
@@ -113,7 +112,7 @@ def _outlier_cutoff(rms_errors: np.ndarray, sparsity: str) -> float:
     if sparsity == "entries":
         return max(_ENTRY_CUTOFF * typical, 1e-12)
     spread = float(np.median(np.abs(rms_errors - typical)))
-    return max(typical + _GROUP_CUTOFF * _MAD_TO_DEVIATION * spread, 1.05 * typical, 1e-12)
+    return max(typical + _GROUP_CUTOFF * DEVIATION_PER_MAD * spread, 1.05 * typical, 1e-12)
 
 
 def _refit_without_flagged(

@@ -1,7 +1,7 @@
 """A table of predictions that is made in parts, and is either streamed to a file or gathered into a Dataset."""
 
 from collections.abc import Collection, Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,10 @@ from hdscale.declarations.shared import Location, Shaped
 from hdscale.reporting.files import OutputPath, write_tables
 from hdscale.store.labels import to_text
 
-Ids: TypeAlias = Collection[Any] | Shaped
-IdsOrFile: TypeAlias = Ids | int | Location
+type Ids = Collection[Any] | Shaped
+type IdsOrFile = Ids | int | Location
 # Some lines of the table: the ids as `row` and `column`, and the variables of its kind of result.
-TablePart: TypeAlias = dict[str, np.ndarray | pd.Index]
+type TablePart = dict[str, np.ndarray | pd.Index]
 
 
 def write_or_gather(kind: ResultKind, parts: Iterable[TablePart], path: OutputPath | None) -> xr.Dataset:

@@ -1,27 +1,25 @@
 """The decorator that ties a public function to its declaration."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
 from difflib import get_close_matches
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from hdscale.declarations.docstrings import write_docstring
 from hdscale.declarations.functions import Function
 from hdscale.errors import InputError
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def public(declared: Function) -> Callable[[Callable[P, T]], Callable[P, T]]:
+def public[**P, T](declared: Function) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """Check the arguments of each call against the declaration, and complete the docstring from it.
 
     The function receives each value in its checked form: an int for a count, a float for a number, a tuple for a list.
     """
 
     def decorate(function: Callable[P, T]) -> Callable[P, T]:
-        names = list(inspect.signature(function).parameters)
+        names = list(inspect.signature(function, annotation_format=Format.STRING).parameters)
 
         def check(name: str, value: Any) -> Any:
             if name in declared.options:
@@ -35,7 +33,7 @@ def public(declared: Function) -> Callable[[Callable[P, T]], Callable[P, T]]:
 
         @wraps(function)
         def checked(*arguments: Any, **options: Any) -> T:
-            positional = [*map(check, names, arguments), *arguments[len(names) :]]
+            positional = [*map(check, names, arguments, strict=False), *arguments[len(names) :]]
             return function(*positional, **{name: check(name, value) for name, value in options.items()})
 
         checked.__doc__ = write_docstring(declared, function.__doc__ or "", names)

@@ -43,7 +43,7 @@ class ResultKind:
     def __str__(self) -> str:
         return self.name
 
-    def narrowed(self, meaning: str, *names: str) -> "ResultKind":
+    def narrowed(self, meaning: str, *names: str) -> ResultKind:
         """The same kind with only the named variables, coordinates and attributes, for a function's `returns`."""
         if unknown := set(names).difference(self.variables, self.coordinates, self.attributes):
             raise KeyError(f"a {self.name} result has no {sorted(unknown)}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, Protocol
 
 from hdscale.declarations.options import option
 from hdscale.declarations.values import Count, Flag, Input, Output, Value
@@ -20,13 +20,13 @@ class Shaped(Protocol):
 
 
 # A local path or a URL.
-Location: TypeAlias = Union[str, PathLike[str], "UPath"]
+type Location = str | PathLike[str] | UPath
 # Anything on the manual's page on input.
-Data: TypeAlias = Union[Location, Shaped, Sequence[Any], "xr.Dataset"]
+type Data = Location | Shaped | Sequence[Any] | xr.Dataset
 # A result in memory, or where it is stored.
-Result: TypeAlias = Union["xr.Dataset", Location]
+type Result = xr.Dataset | Location
 # A number of bytes, or a text such as "4GiB".
-Size: TypeAlias = int | float | str
+type Size = int | float | str
 
 DATA = Input("an array, a table, a path or a list of paths", takes_several_paths=True)
 RESULT = Input("a Dataset or its path")

@@ -41,7 +41,7 @@ class Value:
         """Like `convert`, with an error that names the option."""
         try:
             return self.convert(value)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise InputError(f"{name} must be {self.description}, not {value!r}") from None
 
 

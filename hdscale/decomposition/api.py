@@ -1,7 +1,5 @@
 """The public functions for low rank plus sparse decomposition, robust PCA and the partial SVD."""
 
-from __future__ import annotations
-
 from typing import Literal, Unpack
 
 import xarray as xr

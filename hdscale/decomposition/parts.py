@@ -11,7 +11,7 @@ from hdscale.store.results import make_dask_array
 # The value that stands for white in frames of these types, which an export to video needs.
 _WHITE = {"uint8": 255, "uint16": 65535}
 
-RowReader = Callable[[slice], np.ndarray]
+type RowReader = Callable[[slice], np.ndarray]
 
 
 def low_rank_array(fit: xr.Dataset) -> xr.DataArray:

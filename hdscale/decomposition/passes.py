@@ -45,7 +45,7 @@ class Factors(NamedTuple):
     previous_v: np.ndarray
     momentum: float = 0.0
 
-    def times(self, factor: float) -> "Factors":
+    def times(self, factor: float) -> Factors:
         return self._replace(transform=self.transform * factor)
 
 

@@ -12,6 +12,7 @@ from hdscale.decomposition.options import DecomposeOptions
 from hdscale.decomposition.result import HISTORY, PCA
 from hdscale.execution.blocks import Blocks
 from hdscale.execution.runtime import Runtime
+from hdscale.linalg.robust_scale import DEVIATION_PER_MAD
 from hdscale.linalg.segments import cut_rows
 from hdscale.linalg.setup import label_axes
 from hdscale.linalg.thin_matrices import choose_signs
@@ -21,8 +22,6 @@ from hdscale.store.matrix import DenseMatrix
 from hdscale.store.results import to_numpy_or_dask
 from hdscale.store.scratch_arrays import FileArray, GrowingArray
 
-# The standard deviation of Gaussian data, over their median absolute deviation.
-_DEVIATION_PER_MAD = 1.4826
 # With outlying entries, a row is outlying if its score is this many robust standard deviations above the median.
 _OUTLYING_ROW_DEVIATIONS = 5
 
@@ -123,7 +122,7 @@ def _flag_outlying_rows(row_score: np.ndarray, sparsity: str, threshold: float) 
     if sparsity == "rows":
         return row_score > 0
     median = np.median(row_score)
-    deviation = _DEVIATION_PER_MAD * np.median(np.abs(row_score - median), overwrite_input=True)
+    deviation = DEVIATION_PER_MAD * np.median(np.abs(row_score - median), overwrite_input=True)
     return row_score > median + _OUTLYING_ROW_DEVIATIONS * max(deviation, threshold)
 
 

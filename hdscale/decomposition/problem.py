@@ -49,7 +49,7 @@ class Penalties(NamedTuple):
     nuclear: float
     sparse: float
 
-    def times(self, factor: float) -> "Penalties":
+    def times(self, factor: float) -> Penalties:
         return Penalties(factor * self.nuclear, factor * self.sparse)
 
 

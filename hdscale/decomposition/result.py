@@ -42,6 +42,7 @@ DECOMPOSITION = ResultKind(
         "applied": "From `apply_background`, the fingerprint of the fit whose components were used.",
         "residual": "From `apply_background`, the largest scaled gradient that was left in any row's regression.",
     },
+    is_fit=True,
 )
 APPLIED_DECOMPOSITION = DECOMPOSITION.narrowed(
     "The two parts of the new rows, with the `s` and `v` of the fit. `low_rank` and `sparse_part` give them as arrays.",
@@ -64,6 +65,7 @@ PCA = ResultKind(
     },
     coordinates=_LABELS,
     attributes=_FIT_ATTRIBUTES,
+    is_fit=True,
 )
 SVD = ResultKind(
     "svd",
@@ -80,6 +82,7 @@ SVD = ResultKind(
         "residual": "The largest relative residual of any component.",
         "k, tol, max_iter, seed": "The options that were used.",
     },
+    is_fit=True,
 )
 
 KINDS = (DECOMPOSITION, PCA, SVD)

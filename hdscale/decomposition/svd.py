@@ -75,7 +75,7 @@ def _check_factors(plus: tuple[ArrayLike, ArrayLike], shape: tuple[int, int]) ->
     message = f"plus must be two finite arrays of shapes ({shape[0]}, r) and ({shape[1]}, r)"
     try:
         left, right = (np.asarray(factor, float) for factor in plus)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{message}, not this {type(plus).__name__}") from None
     factors = [factor.reshape(-1, 1) if factor.ndim < 2 else factor for factor in (left, right)]
     expected = [(size, factors[0].shape[-1]) for size in shape]

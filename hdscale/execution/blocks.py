@@ -9,18 +9,17 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hdscale.execution.runtime import Calls, Handle, Runtime
 from hdscale.execution.scratch import ValueOnDisk
 
-T = TypeVar("T")
 # A function that reads one block. A block, and a block's state, can be of any type that cannot be called.
-Loader = Callable[[], Any]
+type Loader = Callable[[], Any]
 # The rows and the loader of each block.
-Loaders = Sequence[tuple[slice, Loader]]
+type Loaders = Sequence[tuple[slice, Loader]]
 
 
 class _GroupUpdate(NamedTuple):
@@ -47,7 +46,7 @@ class Blocks:
     def __init__(self, runtime: Runtime, loaders: Loaders, size: int) -> None:
         self.runtime = runtime
         self._rows = [rows for rows, _ in loaders]
-        count = min(runtime.workers, len(loaders))
+        count = min(runtime.threads, len(loaders))
         self._groups = runtime.place([[load for _, load in loaders[group::count]] for group in range(count)])
         self._kept_bytes = min(size, runtime.budget.room_to_keep)
         runtime.budget.keep(self._kept_bytes)
@@ -131,14 +130,14 @@ def split_rows(weights: np.ndarray, max_weight: int, min_weight: int, workers: i
     # Searching with a key avoids making an array as long as the rows.
     starts = (bisect_left(range(rows), block * (total / blocks), key=weight_before) for block in range(1, blocks))
     bounds = sorted({0, *starts, rows})
-    return list(map(slice, bounds[:-1], bounds[1:]))
+    return list(map(slice, bounds[:-1], bounds[1:], strict=True))
 
 
 def map_leaves(function: Callable[..., Any], first: Any, *others: Any) -> Any:
     """Apply `function` to corresponding values inside nested tuples, and return tuples of the types in `first`."""
     if not isinstance(first, tuple):
         return function(first, *others)
-    fields = map(partial(map_leaves, function), first, *others)
+    fields = map(partial(map_leaves, function), first, *others, strict=True)
     return type(first)(*fields) if hasattr(first, "_fields") else tuple(fields)
 
 
@@ -149,7 +148,7 @@ def _add(left: Any, right: Any) -> Any:
 # The functions below run in tasks. There a group is a list that holds each block, or its loader if it is not kept.
 
 
-def _load(value: T | Callable[[], T]) -> T:
+def _load[T](value: T | Callable[[], T]) -> T:
     """Return a block or a state, reading it first if it is not in memory."""
     return value() if callable(value) else value
 
@@ -168,13 +167,13 @@ def _append(update: _GroupUpdate, state: object, spill: bool) -> _GroupUpdate:
     return _GroupUpdate([*update.states, ValueOnDisk(state) if spill else state])
 
 
-def _run_step(
+def _run_step[T](
     step: Callable[..., T], group: list[Any], previous: _GroupUpdate | None, arguments: tuple[object, ...], index: int
 ) -> T:
     return step(_load(group[index]), _load(previous.states[index]) if previous else None, *arguments)
 
 
-def _sum_group(
+def _sum_group[T](
     step: Callable[..., T], group: list[Any], previous: _GroupUpdate | None, arguments: tuple[object, ...]
 ) -> T:
     return reduce(_add, (_run_step(step, group, previous, arguments, index) for index in range(len(group))))

@@ -178,7 +178,7 @@ def free_memory(limit: Size | None, used: int) -> int:
         return max(_LEAST_AT_START, int(_SHARE_OF_AVAILABLE * _available_memory(used)))
     try:
         allowed = parse_bytes(limit)
-    except (ValueError, TypeError, AttributeError, OverflowError):
+    except ValueError, TypeError, AttributeError, OverflowError:
         raise InputError(f"the memory limit must be a size such as '4GiB', not {limit!r}") from None
     if allowed < used + _MARGIN + _LEAST_AT_START:
         raise InputError(

@@ -15,7 +15,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any
 
 import dask
 import numpy as np
@@ -25,7 +25,6 @@ from hdscale import __version__
 if TYPE_CHECKING:
     from upath import UPath
 
-T = TypeVar("T")
 # The default number of seconds between saves.
 INTERVAL = 5.0
 # The interval is at least this many times as long as the last save took.
@@ -38,7 +37,7 @@ _SLOT_FILE = re.compile(rf"{_PREFIX}([0-9a-f]{{32}}|{re.escape(__version__)})\.(
 _log = logging.getLogger("hdscale")
 
 # A function that gives the name and the value of each member of a slot. It is called only if they are to be written.
-Members = Callable[[], Iterable[tuple[str, Any]]]
+type Members = Callable[[], Iterable[tuple[str, Any]]]
 
 
 class SaveSchedule:
@@ -62,14 +61,14 @@ class Checkpoint:
     checkpoint with no folder is false, and saves nothing.
     """
 
-    folder: "Path | UPath | None" = None
+    folder: Path | UPath | None = None
     name: str = __version__
     schedule: SaveSchedule = dataclasses.field(default_factory=SaveSchedule, compare=False, repr=False)
 
     def __bool__(self) -> bool:
         return self.folder is not None
 
-    def slot_for(self, *inputs: object) -> "Checkpoint":
+    def slot_for(self, *inputs: object) -> Checkpoint:
         """Return the slot for work that also depends on `inputs`."""
         return dataclasses.replace(self, name=hash_values(self.name, inputs)) if self else self
 
@@ -80,7 +79,7 @@ class Checkpoint:
         try:
             with self._path(self.name).open("rb") as file, zipfile.ZipFile(file) as archive:
                 return [] if archive.testzip() else archive.namelist()
-        except (OSError, zipfile.BadZipFile, EOFError, NotImplementedError, RuntimeError, ValueError):
+        except OSError, zipfile.BadZipFile, EOFError, NotImplementedError, RuntimeError, ValueError:
             return []
 
     def read(self, names: Iterable[str]) -> Iterator[Any]:
@@ -111,7 +110,7 @@ class Checkpoint:
         """Offer a single value, which `load` will return."""
         return self.offer(lambda: [("value", value)])
 
-    def resume_sequence(
+    def resume_sequence[T](
         self, produce: Callable[[int], Iterable[T]], size: Callable[[T], int] | None = None
     ) -> Iterator[T]:
         """Yield the n items that an earlier run saved, and then yield and save those of `produce(n)`.
@@ -162,7 +161,7 @@ class Checkpoint:
                 if _SLOT_FILE.fullmatch(path.name):
                     _delete(path)
 
-    def _path(self, name: str) -> "Path | UPath":
+    def _path(self, name: str) -> Path | UPath:
         assert self.folder is not None
         return self.folder / f"{_PREFIX}{name}.zip"
 
@@ -210,7 +209,7 @@ class SavedSequence:
         self._checkpoint.slot_for(self._slot_start).offer(members.copy, now=self._pending_bytes > self._backlog)
 
 
-def _write(path: "Path | UPath", members: Iterable[tuple[str, object]]) -> None:
+def _write(path: Path | UPath, members: Iterable[tuple[str, object]]) -> None:
     """Write a slot to a draft file and then put that in place, so that a kill never leaves half of one."""
     draft = path.with_suffix(".draft")
     try:
@@ -238,7 +237,7 @@ def _replace(path: Any, draft: Any) -> None:
         _delete(draft)
 
 
-def _delete(path: "Path | UPath") -> None:
+def _delete(path: Path | UPath) -> None:
     """Remove a file if it is there. At a URL, `unlink` and `mv` would treat the path as a glob pattern."""
     with suppress(FileNotFoundError):
         if isinstance(path, Path):

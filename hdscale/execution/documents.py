@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import pydantic
 import yaml
@@ -19,16 +19,13 @@ _MAX_BYTES = 2**20
 _MAX_VALUES = 50_000
 _MAX_DEPTH = 16
 # The mapping keys and list positions that lead from the top of a document to one of its values.
-Keys = tuple[str | int, ...]
+type Keys = tuple[str | int, ...]
 
 
 class StrictModel(pydantic.BaseModel):
     """A frozen model that refuses unknown keys, infinity and NaN."""
 
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-Model = TypeVar("Model", bound=StrictModel)
 
 
 @dataclass(frozen=True)
@@ -48,7 +45,7 @@ class Document:
         line = next((self.lines[keys[:stop]] for stop in range(len(keys), 0, -1) if keys[:stop] in self.lines), 1)
         raise InputError(redact_urls(f"{self.name}, line {line}: {message}")) from None
 
-    def validate(self, model: type[Model], keys: Keys, values: object) -> Model:
+    def validate[Model: StrictModel](self, model: type[Model], keys: Keys, values: object) -> Model:
         """Validate the `values` found at `keys`, and return them as a model. A key with no value counts as absent."""
         if not isinstance(values, dict):
             self.fail(keys, f"{keys[-1]} must hold keys and values")
@@ -62,7 +59,7 @@ class Document:
         self.fail((*keys, *error["loc"]), _describe_error(error, list(fields)))
 
 
-def _describe_error(error: "ErrorDetails", known_keys: list[str]) -> str:
+def _describe_error(error: ErrorDetails, known_keys: list[str]) -> str:
     location = error["loc"]
     if error["type"] == "extra_forbidden":
         message = f"unknown key {location[-1]!r}"

@@ -9,7 +9,7 @@ result. At the end of the journal it restores the saved state, and so goes on ex
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, wraps
-from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeAlias, TypeVar
+from typing import Any, Concatenate, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -18,12 +18,9 @@ from hdscale.errors import Restart
 from hdscale.execution.checkpoint import Checkpoint
 from hdscale.execution.runtime import Runtime
 
-P = ParamSpec("P")
-T = TypeVar("T")
-S = TypeVar("S", bound="Resumable")
 # The rows and the state of each block. A state is a named tuple of arrays that have one row for each of those rows.
-RowStates = Iterable[tuple[slice, Any]]
-RowArray: TypeAlias = np.ndarray | scipy.sparse.csr_array
+type RowStates = Iterable[tuple[slice, Any]]
+type RowArray = np.ndarray | scipy.sparse.csr_array
 
 
 class Entry(NamedTuple):
@@ -62,7 +59,7 @@ class Resumable:
         """Go back to a snapshot. `saved` is the driver's part, and `rows`, if any, gives the state of some rows."""
         raise NotImplementedError
 
-    def _call_or_replay(self, name: str, call: Callable[[], T]) -> T:
+    def _call_or_replay[T](self, name: str, call: Callable[[], T]) -> T:
         if self._is_inside_call:
             return call()
         if self._calls_done < len(self._journal):
@@ -109,7 +106,7 @@ class Resumable:
         return type(states[0])(*map(_stack_rows, zip(*pieces, strict=True)))
 
 
-def journaled(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
+def journaled[S: "Resumable", **P, T](method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
     """Make a method journaled. A call from inside another journaled method is part of that one, and is not recorded."""
 
     @wraps(method)

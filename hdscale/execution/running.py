@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from hdscale.declarations.shared import Size
 from hdscale.errors import NO_ROOM, HdscaleError, Restart, name_file_in_errors, silencing_warnings
@@ -22,8 +22,6 @@ from hdscale.execution.threads import allotted_io_threads, one_blas_thread
 if TYPE_CHECKING:
     from distributed import Client
 
-P = ParamSpec("P")
-T = TypeVar("T")
 # Attempts in a row that may end without having saved anything.
 MOST_FRUITLESS = 5
 
@@ -67,7 +65,7 @@ class _CallingThread(Runtime):
     """A runtime that makes each call in turn, within a fixed budget."""
 
     def __init__(self, free: int) -> None:
-        self.workers = 1
+        self.threads = 1
         self.checkpoint = Checkpoint()
         self.budget = Budget(free, threads=1)
 
@@ -81,7 +79,7 @@ class _CallingThread(Runtime):
         return [function(*call) for call in calls]
 
 
-def _find_active_client() -> "Client | None":
+def _find_active_client() -> Client | None:
     # There can be no client unless `distributed` has been imported, and importing it is slow.
     if distributed := sys.modules.get("distributed"):
         try:
@@ -91,7 +89,7 @@ def _find_active_client() -> "Client | None":
     return None
 
 
-def restart_if_cluster_changes(function: Callable[P, T]) -> Callable[P, T]:
+def restart_if_cluster_changes[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Call a public function again on `Restart`, when it goes on from its checkpoint with the workers there are."""
 
     @wraps(function)

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import dask
 import dask.threaded
@@ -17,9 +17,9 @@ from hdscale.execution.budget import Budget, free_after_reading, free_memory, re
 from hdscale.execution.checkpoint import Checkpoint
 
 # The arguments of each of several calls to one function.
-Calls = Sequence[tuple[Any, ...]]
+type Calls = Sequence[tuple[Any, ...]]
 # Stands for a value that stays where the tasks run. On local threads it is the value itself, so it can be of any type.
-Handle: TypeAlias = Any
+type Handle = Any
 # Batch systems state a job's share of a node here, whether or not they enforce it.
 _CPU_VARIABLES = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NCPUS", "PBS_NUM_PPN")
 
@@ -40,7 +40,7 @@ def thread_pools() -> ThreadpoolController:
 class Runtime:
     """Runs a job's tasks on local threads, and carries its memory `budget` and its `checkpoint`.
 
-    `workers` is the number of threads that work is divided among. Code that goes through `share`, `place`, `start`,
+    `threads` is the number of threads that work is divided among. Code that goes through `share`, `place`, `start`,
     `fetch` and `map` runs unchanged on a cluster.
     """
 
@@ -48,13 +48,13 @@ class Runtime:
     _release_above: float = math.inf
 
     def __init__(self, memory_limit: Size | None = None, checkpoint: Checkpoint | None = None) -> None:
-        self.workers: int = dask.config.get("num_workers", None) or allotted_cpus()
+        self.threads: int = dask.config.get("num_workers", None) or allotted_cpus()
         self.checkpoint = checkpoint or Checkpoint()
         self._memory_limit = memory_limit
         self._resident_at_start = resident_bytes()
         self._free_at_start = free_memory(memory_limit, self._resident_at_start)
         self._release_above = self._resident_at_start + self._free_at_start // 4
-        self.budget = Budget(self._free_at_start, self.workers)
+        self.budget = Budget(self._free_at_start, self.threads)
 
     def remeasure_memory(self) -> None:
         """Measure the process's memory again and start a new budget, or refuse the job if too little is left.
@@ -67,7 +67,7 @@ class Runtime:
             free = free_memory(None, resident_bytes())
         else:
             free = free_after_reading(self._free_at_start, resident_bytes() - self._resident_at_start)
-        self.budget = Budget(free, self.workers)
+        self.budget = Budget(free, self.threads)
 
     def return_freed_memory(self) -> None:
         """Return freed memory to the system, between the stages of a job.
@@ -91,7 +91,7 @@ class Runtime:
             self.reserve_per_task(excess, purpose)
 
     @property
-    def local(self) -> "Runtime":
+    def local(self) -> Runtime:
         """The runtime on the driver's own threads, for work on files or arrays that only the driver has."""
         return self
 
@@ -124,6 +124,6 @@ class Runtime:
 
     def map(self, function: Callable[..., Any], calls: Calls, *, ahead: int = 1) -> Iterator[Any]:
         """Yield `function(*call)` for each call in order, computing about `ahead` results for each worker early."""
-        at_once = ahead * self.workers
+        at_once = ahead * self.threads
         for first in range(0, len(calls), at_once):
             yield from self.fetch(self.start(function, calls[first : first + at_once]))

@@ -16,14 +16,13 @@ import weakref
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING
 
 import dask
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-T = TypeVar("T")
 _PREFIX = "hdscale-scratch-"
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _creation_lock = threading.Lock()
@@ -41,7 +40,7 @@ def _lock_name(parent: str) -> str:
 
 
 @cache
-def _own_folder(parent: str, process: int) -> tuple[Path, "BaseFileLock"]:
+def _own_folder(parent: str, process: int) -> tuple[Path, BaseFileLock]:
     """Make and lock a private folder for this process, after removing those of this host's dead processes.
 
     The cache holds the lock for the life of the process. `process` is in its key so that a fork gets its own folder.
@@ -92,7 +91,7 @@ def make_scratch_folder(owner: object | None = None) -> Path:
     return folder
 
 
-class ValueOnDisk(Generic[T]):
+class ValueOnDisk[T]:
     """A value kept in a scratch file to save memory. Calling this object reads it back."""
 
     def __init__(self, value: T) -> None:

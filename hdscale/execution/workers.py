@@ -75,7 +75,7 @@ class ClusterRuntime(Runtime):
         workers = self._inspect_workers()
         # A worker's address appears once for each of its threads.
         self._addresses = [address for address, info in sorted(workers.items()) for _ in range(info.threads)]
-        self.workers = len(self._addresses)
+        self.threads = len(self._addresses)
         # The scheduler keeps a record for ever each time that all tasks of one name have gone, so this one stays.
         self._placeholder_task = self._submit(int, [], None)
         self.budget = Budget(
@@ -92,7 +92,7 @@ class ClusterRuntime(Runtime):
         return Runtime(self._memory_limit, self.checkpoint)
 
     def should_rebalance(self) -> bool:
-        return sum(self._live_workers().values()) >= 1.5 * self.workers
+        return sum(self._live_workers().values()) >= 1.5 * self.threads
 
     def share(self, value: object) -> Handle:
         # With few workers, it is quicker to let them fetch the value from the first than to have it broadcast.
@@ -101,7 +101,7 @@ class ClusterRuntime(Runtime):
     def place(self, values: Sequence[object]) -> list[Handle]:
         handles = []
         for index, value in enumerate(values):
-            worker = self._addresses[index % self.workers]
+            worker = self._addresses[index % self.threads]
             handles.append(_Handle(self._scatter(value, workers=[worker], needed=[worker]), worker))
         return handles
 
@@ -121,7 +121,7 @@ class ClusterRuntime(Runtime):
 
     def map(self, function: Callable[..., Any], calls: Calls, *, ahead: int = 1) -> Iterator[Any]:
         # A new task starts as each result is taken, so that no worker waits for the slowest task of a round.
-        window = (ahead + 1) * self.workers
+        window = (ahead + 1) * self.threads
         running = deque(self.start(function, calls[:window]))
         for following in range(window, window + len(calls)):
             (result,) = self.fetch([running.popleft()])
@@ -164,7 +164,7 @@ class ClusterRuntime(Runtime):
         """Return the number of threads of each worker, by its address."""
         try:
             return self._client.nthreads()
-        except (OSError, RuntimeError, AttributeError, distributed.client.ClosedClientError):
+        except OSError, RuntimeError, AttributeError, distributed.client.ClosedClientError:
             raise HdscaleError(_SCHEDULER_LOST) from None
 
     def _call_client(
@@ -211,7 +211,7 @@ def wait_for_workers(client: distributed.Client, count: int, patience: float | N
         client.wait_for_workers(1, timeout=timeout)
     except TimeoutError:
         raise HdscaleError(f"no Dask worker joined the cluster within {timeout} seconds") from None
-    except (OSError, AttributeError):
+    except OSError, AttributeError:
         raise HdscaleError(_SCHEDULER_LOST) from None
     if count > 1:
         with suppress(TimeoutError):

@@ -1,7 +1,5 @@
 """The public functions that run experiments."""
 
-from __future__ import annotations
-
 import xarray as xr
 
 from hdscale.declarations.public import public
@@ -12,6 +10,7 @@ from hdscale.experiments.options import (
     POWER,
     REPRODUCE,
     ExperimentOptions,
+    Family,
     GraphPlan,
     RecoveryGoal,
     SearchOptions,
@@ -71,7 +70,7 @@ def power(
     degree: int | None = None,
     weight: float | None = None,
     graph: str | None = None,
-    family: str | None = None,
+    family: Family | None = None,
     mixed_signs: bool | None = None,
     rate: float = 0.8,
     recall: float | None = None,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from hdscale.declarations.functions import Function
 from hdscale.declarations.options import Options, option
@@ -14,6 +14,8 @@ from hdscale.experiments.result import EXPERIMENT
 from hdscale.experiments.result import POWER as POWER_RESULT
 from hdscale.graph.options import RegressionOptions
 from hdscale.simulate.options import GRAPHS_WITH_EDGES, GraphOptions
+
+type Family = Literal["ising", "gaussian"]
 
 EXPERIMENT_NAMES = (
     "graph-recovery",
@@ -68,7 +70,7 @@ class GraphPlan(Options):
     graph: str | None = option(
         Choice(*GRAPHS_WITH_EDGES), "The shape of the planned graph.", default=None, if_unset="'random'"
     )
-    family: str | None = option(
+    family: Family | None = option(
         Choice("ising", "gaussian"), "Whether its nodes are binary or continuous.", default=None, if_unset="'ising'"
     )
     mixed_signs: bool | None = option(

@@ -22,8 +22,8 @@ from hdscale.execution.runtime import Runtime
 from hdscale.store.datasets import build_result
 
 # The values that one trial measured, by name. Under "certified" is a flag for each of its fits.
-Measurements = dict[str, ArrayLike]
-Trial = Callable[..., Measurements]
+type Measurements = dict[str, ArrayLike]
+type Trial = Callable[..., Measurements]
 
 
 def measure(fits: Sequence[xr.Dataset], **values: ArrayLike) -> Measurements:

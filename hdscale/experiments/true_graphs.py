@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse
 
+from hdscale.experiments.options import Family
 from hdscale.simulate.graphs import coupling_matrix
 from hdscale.simulate.options import GRAPH_SWEEPS
 from hdscale.simulate.samplers import make_gaussian_sampler, make_ising_sampler
@@ -19,7 +20,7 @@ class TrueGraph:
     correlations, and only an Ising model has `fields`.
     """
 
-    family: str
+    family: Family
     nodes: int
     ends: np.ndarray
     weights: np.ndarray

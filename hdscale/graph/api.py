@@ -1,9 +1,7 @@
 """The public functions of this package."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Literal, Unpack
 
 import numpy as np
 import xarray as xr
@@ -40,8 +38,10 @@ from hdscale.reporting import network
 if TYPE_CHECKING:
     import networkx
 
-Family: TypeAlias = Literal["auto", "ising", "gaussian", "mixed"]
-PenaltyMethod: TypeAlias = Literal["auto", "ebic", "cv", "stars", "theory"]
+# An alias is evaluated only on demand, so the signatures can be inspected without importing networkx.
+type NetworkxGraph = networkx.Graph
+type Family = Literal["auto", "ising", "gaussian", "mixed"]
+type PenaltyMethod = Literal["auto", "ebic", "cv", "stars", "theory"]
 
 
 @public(SELECT_GRAPH)
@@ -279,7 +279,7 @@ def describe_nodes(fit: Result, *, communities: int | None = None, seed: int = 0
 
 
 @public(TO_NETWORKX)
-def to_networkx(fit: Result) -> networkx.Graph:
+def to_networkx(fit: Result) -> NetworkxGraph:
     """Convert a fitted graph for networkx.
 
     Examples

@@ -26,7 +26,7 @@ class ColumnStatistics:
     squared_deviations: np.ndarray
     hash: int
 
-    def __add__(self, other: "ColumnStatistics") -> "ColumnStatistics":
+    def __add__(self, other: ColumnStatistics) -> ColumnStatistics:
         low = np.minimum(self.low, other.low)
         high = np.maximum(self.high, other.high)
         n_observed = self.n_observed + other.n_observed

@@ -61,7 +61,7 @@ def _recognise(matrix: Matrix, runtime: Runtime) -> _Covariance | None:
 
     def split_corner(side: int) -> _Covariance | None:
         runtime.budget.require(48 * side * size, f"a correlation matrix of {size:,} columns")
-        return _split(matrix.dense(slice(0, side))()[:, :side].astype(float))
+        return _split(matrix.dense_loader(slice(0, side))()[:, :side].astype(float))
 
     # A small corner is tried first, so that a square table of samples is not read whole.
     return None if split_corner(min(size, 8)) is None else split_corner(size)

@@ -51,7 +51,7 @@ class NodeFits(NamedTuple):
         return not (self.status == NOT_CONVERGED).any()
 
     @staticmethod
-    def concatenate(blocks: Sequence["NodeFits"]) -> "NodeFits":
+    def concatenate(blocks: Sequence[NodeFits]) -> NodeFits:
         """Join the fits of consecutive blocks of nodes."""
         return NodeFits(*map(np.concatenate, zip(*blocks, strict=True)))
 

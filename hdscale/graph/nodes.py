@@ -1,7 +1,7 @@
 """The nodes' labels and attributes, on their way from the input to a result's coordinates."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from hdscale.declarations.shared import Data
 from hdscale.readers.options import ReadingWithoutTime
@@ -10,7 +10,7 @@ from hdscale.store.matrix import Matrix
 from hdscale.store.results import make_axis_coords
 
 # A table or its file, a mapping of its columns, or a mapping from labels to names.
-NodeAttributes: TypeAlias = Data | Mapping[Any, object]
+type NodeAttributes = Data | Mapping[Any, object]
 
 _DIMENSIONS = ("node", "edge", "term", "factor")
 

@@ -102,7 +102,7 @@ class ParallelFitter:
         most_nodes = max(1, self._max_bytes // (20 * width + 4 * min(rows, self.data.tile_rows)))
         if self.data.held_tiles:
             most_nodes = min(most_nodes, _MOST_BLOCK_NODES)
-        workers = math.ceil(self._runtime.workers / n_weightings)
+        workers = math.ceil(self._runtime.threads / n_weightings)
         workers = min(workers, max(1, rows * width // _LEAST_VALUES_PER_WORKER), width)
         return min(width, workers * math.ceil(width / (workers * most_nodes)))
 

@@ -43,13 +43,13 @@ class PathSolutions:
     loss: np.ndarray
     kkt: np.ndarray
 
-    def select(self, is_wanted: np.ndarray) -> "PathSolutions":
+    def select(self, is_wanted: np.ndarray) -> PathSolutions:
         """Keep the solutions that a mask marks."""
         wanted = np.flatnonzero(is_wanted)
         return PathSolutions(self.batch.take(wanted), *(values[wanted] for values in self._arrays()))
 
     @staticmethod
-    def concatenate(rounds: Sequence["PathSolutions"]) -> "PathSolutions":
+    def concatenate(rounds: Sequence[PathSolutions]) -> PathSolutions:
         batch = RegressionBatch.concatenate([solutions.batch for solutions in rounds])
         arrays = zip(*(solutions._arrays() for solutions in rounds), strict=True)
         return PathSolutions(batch, *map(np.concatenate, arrays))

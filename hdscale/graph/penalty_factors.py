@@ -1,7 +1,7 @@
 """Multiples of the penalty for particular pairs of nodes, which can also require or forbid an edge."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from hdscale.readers.side_inputs import read_pair_table
 from hdscale.store.labels import find_positions
 
 # Pairs of labels: in a list, a table or a file, or as the keys of a mapping to their factors.
-NodePairs: TypeAlias = Data | Iterable[tuple[object, ...]] | Mapping[tuple[object, object], float]
+type NodePairs = Data | Iterable[tuple[object, ...]] | Mapping[tuple[object, object], float]
 
 
 class PenaltyFactors(NamedTuple):

@@ -71,22 +71,22 @@ class RegressionBatch:
         """The positions of all the terms of these regressions."""
         return concatenate_ranges(self.start[regressions], self.sizes[regressions])
 
-    def take(self, regressions: np.ndarray) -> "RegressionBatch":
+    def take(self, regressions: np.ndarray) -> RegressionBatch:
         """Make a batch of these regressions, which may repeat."""
         return self._with_terms(self.node[regressions], self.sizes[regressions], self.terms_of(regressions))
 
-    def drop_zeros(self) -> "RegressionBatch":
+    def drop_zeros(self) -> RegressionBatch:
         """Leave out the predictors whose coefficient is zero."""
         is_kept = (self.coef != 0) | (self.column == INTERCEPT)
         return self._with_terms(self.node, self.sum_terms(is_kept), is_kept)
 
-    def _with_terms(self, node: np.ndarray, sizes: np.ndarray, terms: np.ndarray) -> "RegressionBatch":
+    def _with_terms(self, node: np.ndarray, sizes: np.ndarray, terms: np.ndarray) -> RegressionBatch:
         return RegressionBatch(
             node, segment_offsets(sizes), self.column[terms], self.coef[terms], self.penalty_factor[terms]
         )
 
     @staticmethod
-    def concatenate(batches: Sequence["RegressionBatch"]) -> "RegressionBatch":
+    def concatenate(batches: Sequence[RegressionBatch]) -> RegressionBatch:
         """Make one batch of the regressions of several."""
         return RegressionBatch(
             node=np.concatenate([batch.node for batch in batches]),
@@ -148,7 +148,7 @@ class RegressionBatch:
 
     def refit(
         self, data: WeightedData, ridge: np.ndarray, tol: float, max_iter: int
-    ) -> tuple["RegressionBatch", BatchSolution]:
+    ) -> tuple[RegressionBatch, BatchSolution]:
         """Fit each regression's neighbours again with no l1 penalty, only `ridge / 2` times their squared norm."""
         neighbors = self.drop_zeros()
         solution = neighbors.solve(data, np.zeros((len(self), 1)), np.ones(len(self), np.int64), tol, max_iter, ridge)

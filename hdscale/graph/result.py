@@ -96,6 +96,7 @@ GRAPH = ResultKind(
         "false_edge_bound": "With `stability`, a bound on the expected number of false edges.",
         **_OTHER_OPTIONS,
     },
+    is_fit=True,
 )
 GRAPH_OVER_TIME = ResultKind(
     "graph over time",
@@ -107,6 +108,7 @@ GRAPH_OVER_TIME = ResultKind(
     },
     coordinates={**_NODE_COORDINATES, "time": "The times that were fitted."},
     attributes={**_REGRESSION_ATTRIBUTES, "bandwidth": "The bandwidth that was used.", **_OTHER_OPTIONS},
+    is_fit=True,
 )
 GRAPH_DIFFERENCE = ResultKind(
     "graph difference",
@@ -126,6 +128,7 @@ GRAPH_DIFFERENCE = ResultKind(
         "p_strength": "The p-value of the difference in the sum of the absolute weights.",
         **_OTHER_OPTIONS,
     },
+    is_fit=True,
 )
 LATENT_GRAPH = ResultKind(
     "latent graph",
@@ -157,6 +160,7 @@ LATENT_GRAPH = ResultKind(
         **_DATA_ATTRIBUTES,
         **_OTHER_OPTIONS,
     },
+    is_fit=True,
 )
 
 # The variables that `describe_nodes` returns.

@@ -1,6 +1,6 @@
 """Reading the options that give a value for each row: weights, times and groups."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from hdscale.store.labels import to_plain_values
 from hdscale.store.matrix import Matrix
 
 # The name of a column, or a value for each row.
-RowValues: TypeAlias = str | ArrayLike
+type RowValues = str | ArrayLike
 
 
 class Times(NamedTuple):

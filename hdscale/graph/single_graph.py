@@ -12,7 +12,7 @@ from hdscale.graph.options import SelectGraphOptions
 from hdscale.graph.resampling import ResampledGraphs, fit_bootstrap_samples, fit_half_samples
 from hdscale.graph.result import GRAPH
 
-Arrays = dict[str, np.ndarray]
+type Arrays = dict[str, np.ndarray]
 
 
 def fit_single_graph(job: GraphJob, options: SelectGraphOptions) -> xr.Dataset:

@@ -27,7 +27,7 @@ from hdscale.store.matrix import Matrix
 
 MOST_TILE_ROWS = 8192
 # A tile, after the range of rows that it holds.
-PlacedTile = tuple[slice, np.ndarray]
+type PlacedTile = tuple[slice, np.ndarray]
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,7 @@ class WeightedData:
         """Each column's mean in the units of the result, which leaves a binary column uncentred, as -1 and +1."""
         return self.center * self.is_binary
 
-    def with_rows_of(self, other: "WeightedData") -> "WeightedData":
+    def with_rows_of(self, other: WeightedData) -> WeightedData:
         """A view of the rows of `other`, such as a held-out fold, that is centred and scaled as this one is."""
         view = copy.copy(self)
         view.weights = other.weights

@@ -61,7 +61,7 @@ class RowMetadata(NamedTuple):
 
 
 # Each row's weight, and how often the row is drawn, as a small whole number or a flag. None stands for all ones.
-WeightsAndRepeats = tuple[np.ndarray | None, np.ndarray | None]
+type WeightsAndRepeats = tuple[np.ndarray | None, np.ndarray | None]
 
 
 class Weighting(Protocol):

@@ -1,7 +1,5 @@
 """The public functions of this package."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Literal, Unpack
 

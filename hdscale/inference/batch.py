@@ -58,7 +58,7 @@ class Batch:
 
     def make_loader(self, cases: slice) -> Callable[[], np.ndarray]:
         """Return a function that loads these cases, one in each row, with the variables in the model's order."""
-        load = self.matrix.dense(slice(0, self.matrix.shape[0]) if self.is_single else cases)
+        load = self.matrix.dense_loader(slice(0, self.matrix.shape[0]) if self.is_single else cases)
         return partial(_load_cases, load, cases.stop - cases.start, self.columns)
 
 

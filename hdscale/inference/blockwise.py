@@ -28,7 +28,7 @@ _MAX_BLOCK_BYTES = 2**27
 _MIN_BLOCK_VARIABLES = 2**12
 
 # `solver(evidence, answers, statistics)` fills in the last two. Each has a row for each case.
-Solver = Callable[[np.ndarray, np.ndarray, np.ndarray], None]
+type Solver = Callable[[np.ndarray, np.ndarray, np.ndarray], None]
 
 
 class Solution(NamedTuple):
@@ -107,7 +107,7 @@ def split_cases(batch: Batch, runtime: Runtime, work_bytes: int) -> list[slice]:
     block_bytes = min(_MAX_BLOCK_BYTES, 2 ** int(math.log2(budget.per_task / 4)))
     case_bytes = work_bytes + 3 * batch.matrix.shape[1] * batch.matrix.dtype.itemsize
     max_cases = max(1, block_bytes // case_bytes)
-    workers = max(1, min(runtime.workers, batch.count * math.prod(batch.shape) // _MIN_BLOCK_VARIABLES))
+    workers = max(1, min(runtime.threads, batch.count * math.prod(batch.shape) // _MIN_BLOCK_VARIABLES))
     blocks_per_worker = math.ceil(batch.count / (workers * max_cases))
     block_cases = math.ceil(batch.count / (workers * blocks_per_worker))
     # The kernels solve `LANES` cases at once, in the elements of a vector, so a multiple of that wastes nothing.

@@ -79,7 +79,7 @@ def _read_sequences(data: Matrix, states: Data, runtime: Runtime) -> tuple[Block
             f"{data.shape[1]:,} values; give one row of each for every sequence"
         )
     loaders = [
-        (rows, partial(_load_sequences, batch.make_loader(rows), state_matrix.dense(rows)))
+        (rows, partial(_load_sequences, batch.make_loader(rows), state_matrix.dense_loader(rows)))
         for rows in split_cases(batch, runtime, _WORK_BYTES_PER_VALUE * values_per_sequence)
     ]
     return Blocks(runtime, loaders, 0), features

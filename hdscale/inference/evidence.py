@@ -6,7 +6,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ from hdscale.store.files.locations import is_location, parse_location
 from hdscale.store.labels import find_positions
 
 # The states of some variables, or their values in a Gaussian model. A label can be of any type, and None is unobserved.
-NamedStates: TypeAlias = Mapping[Any, float | None]
+type NamedStates = Mapping[Any, float | None]
 
 
 class Evidence(NamedTuple):

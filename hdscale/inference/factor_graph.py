@@ -10,9 +10,9 @@ from hdscale.errors import InputError
 from hdscale.linalg.segments import concatenate_ranges, segment_offsets
 
 # A factor's variables, which are its scope, and its table.
-Factor = tuple[Sequence[int], np.ndarray]
+type Factor = tuple[Sequence[int], np.ndarray]
 # A table's shape, and for each of its variables the axes that the variable stands for.
-Axes = tuple[tuple[int, ...], tuple[tuple[int, ...], ...]]
+type Axes = tuple[tuple[int, ...], tuple[tuple[int, ...], ...]]
 
 
 @dataclass(frozen=True, kw_only=True)

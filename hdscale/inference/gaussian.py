@@ -39,7 +39,7 @@ class GaussianParameters(NamedTuple):
     spread: np.ndarray
 
     @classmethod
-    def from_model(cls, model: xr.Dataset) -> "GaussianParameters":
+    def from_model(cls, model: xr.Dataset) -> GaussianParameters:
         return cls(couplings_of(model), model["mean"].values, model["spread"].values)
 
     def standardise(self, values: np.ndarray) -> np.ndarray:

@@ -1,7 +1,5 @@
 """Loading models and their parameters, whether they are given in memory or by path, and saving models."""
 
-from typing import TypeAlias
-
 import numpy as np
 import xarray as xr
 
@@ -17,7 +15,7 @@ from hdscale.store.format.ownership import check_target
 from hdscale.store.results import write_result
 
 # A number, an array, or the path of an array.
-Parameter: TypeAlias = float | Data
+type Parameter = float | Data
 
 
 def load_model(source: Result) -> xr.Dataset:
@@ -38,7 +36,7 @@ def load_parameter(source: Parameter | None) -> DenseOrSparse:
     if vector is not None:
         return vector
     with start_job(path, None, None, {}) as (matrix, _):
-        return matrix.dense(slice(0, matrix.shape[0]))()
+        return matrix.dense_loader(slice(0, matrix.shape[0]))()
 
 
 def load_checks(source: Data) -> DenseOrSparse | xr.Dataset:

@@ -247,6 +247,6 @@ def read_vector(path: Path) -> np.ndarray | None:
         return None
     try:
         mapped = np.load(path, mmap_mode="r")
-    except (ValueError, OSError, EOFError):
+    except ValueError, OSError, EOFError:
         return None
     return np.array(mapped) if getattr(mapped, "ndim", 0) == 1 else None

@@ -32,7 +32,7 @@ _MAX_STATES = 2**16
 # A table has an axis for each of its variables, and NumPy limits the number of axes.
 _MAX_DEGREE = 32
 
-Shape = tuple[int, ...]
+type Shape = tuple[int, ...]
 
 
 def make_model(

@@ -1,7 +1,6 @@
 """Checks on the arrays that a model is built from. Each returns floats, or raises an error that names the array."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse
@@ -10,8 +9,8 @@ from numpy.typing import ArrayLike
 from hdscale.errors import InputError
 
 # The length of each axis, where None stands for any length but 0.
-ExpectedShape: TypeAlias = Sequence[int | None]
-DenseOrSparse: TypeAlias = ArrayLike | scipy.sparse.sparray | scipy.sparse.spmatrix
+type ExpectedShape = Sequence[int | None]
+type DenseOrSparse = ArrayLike | scipy.sparse.sparray | scipy.sparse.spmatrix
 
 
 def check_numbers(name: str, values: ArrayLike, shape: ExpectedShape) -> np.ndarray:
@@ -20,7 +19,7 @@ def check_numbers(name: str, values: ArrayLike, shape: ExpectedShape) -> np.ndar
         raise InputError(f"{name} must be an array of numbers, not None")
     try:
         array = np.array(values, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{name} must be an array of numbers") from None
     if len(shape) == 1 and 1 in array.shape:
         array = array.reshape(-1)

@@ -43,7 +43,7 @@ class _IsingParameters(NamedTuple):
     field: np.ndarray
 
     @classmethod
-    def from_model(cls, model: xr.Dataset) -> "_IsingParameters":
+    def from_model(cls, model: xr.Dataset) -> _IsingParameters:
         mean = model["mean"].values if "mean" in model else np.zeros(model.sizes["variable"])
         return cls(spins_of(model), couplings_of(model), mean, model["field"].values)
 

@@ -77,6 +77,7 @@ INFERENCE = ResultKind(
         "model, family, shape, states": "The model's fingerprint, its family, its shape and its number of states.",
         "task, max_iter, tol, damping, seed": "The options that were used.",
     },
+    is_fit=True,
 )
 
 PSEUDO_LIKELIHOOD = ResultKind(

@@ -23,7 +23,7 @@ def compute_costs(pair: Matrix, options: StereoOptions) -> xr.DataArray:
     if shape[0] != 2 or len(shape) not in (3, 4):
         raise InputError(f"a stereo pair is 2 views x height x width, not {shape}")
     height, width = shape[1:3]
-    views = pair.dense(slice(0, 2))().astype(np.float32).reshape(2, height, width, -1)
+    views = pair.dense_loader(slice(0, 2))().astype(np.float32).reshape(2, height, width, -1)
     costs = make_dask_array(partial(_match_rows, views, options), (height, width, options.disparities), np.float32)
     return xr.DataArray(costs, dims=("y", "x", "state"), attrs={"notes": []})
 

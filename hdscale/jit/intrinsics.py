@@ -6,17 +6,16 @@ a signature and a function `emit`, which gets the LLVM *values* of the arguments
 """
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
 
 from llvmlite import ir
 from numba.core.base import BaseContext
 from numba.core.typing import Signature as NumbaSignature
 
-Context: TypeAlias = BaseContext
-Builder: TypeAlias = ir.IRBuilder
-Signature: TypeAlias = NumbaSignature
-Values: TypeAlias = Sequence[ir.Value]
-Definition: TypeAlias = tuple[Signature, Callable[[Context, Builder, Signature, Values], ir.Value | None]] | None
+type Context = BaseContext
+type Builder = ir.IRBuilder
+type Signature = NumbaSignature
+type Values = Sequence[ir.Value]
+type Definition = tuple[Signature, Callable[[Context, Builder, Signature, Values], ir.Value | None]] | None
 
 
 def with_element_type(value: ir.Value, element: ir.Type) -> ir.Type:

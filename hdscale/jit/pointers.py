@@ -8,7 +8,7 @@ A pointer is cheaper to pass to a helper than an array, since it has no referenc
 keep its array alive.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -22,8 +22,8 @@ from hdscale.jit.vectors import LANES, Vector, aligned_zeros
 
 # These exist only in compiled code, so Python has no types for them. `PerCase` is one number or boolean for each case
 # that is being worked on: a plain value or a vector.
-Pointer: TypeAlias = Any
-PerCase: TypeAlias = Any
+type Pointer = Any
+type PerCase = Any
 
 
 def work_array(size: int, cases: int, dtype: DTypeLike) -> np.ndarray:

@@ -110,11 +110,11 @@ def _compare(symbol: str, builder: Builder, left: ir.Value, right: ir.Value) -> 
 
 def _define_operators() -> None:
     for plain, in_place, instruction in (
-        (operator.add, operator.iadd, Builder.fadd),
-        (operator.sub, operator.isub, Builder.fsub),
-        (operator.mul, operator.imul, Builder.fmul),
-        (operator.truediv, operator.itruediv, Builder.fdiv),
-        (operator.and_, operator.iand, Builder.and_),
+        (operator.add, operator.iadd, ir.IRBuilder.fadd),
+        (operator.sub, operator.isub, ir.IRBuilder.fsub),
+        (operator.mul, operator.imul, ir.IRBuilder.fmul),
+        (operator.truediv, operator.itruediv, ir.IRBuilder.fdiv),
+        (operator.and_, operator.iand, ir.IRBuilder.and_),
     ):
         _define_operator(plain, instruction, gives_mask=False)
         _define_operator(in_place, instruction, gives_mask=False)

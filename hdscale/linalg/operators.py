@@ -28,7 +28,7 @@ class Tile(Protocol):
         """Add `tile.T @ left` to `out`."""
 
 
-TileMaker = Callable[..., Iterable[Tile]]
+type TileMaker = Callable[..., Iterable[Tile]]
 
 
 class DenseTile(NamedTuple):

@@ -26,7 +26,7 @@ from hdscale.store.blocks import Block
 from hdscale.store.matrix import Csr, DenseMatrix, Matrix
 
 # A matrix with a row for each row of the data, and one with a row for each column.
-FactorPair = tuple[np.ndarray, np.ndarray]
+type FactorPair = tuple[np.ndarray, np.ndarray]
 
 
 class Triplets(NamedTuple):

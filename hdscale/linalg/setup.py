@@ -11,7 +11,7 @@ tall matrix, and may choose to work on the transpose. Each goes through the same
 """
 
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -26,10 +26,6 @@ from hdscale.store.fingerprint import format_fingerprint, hash_axes, hash_block,
 from hdscale.store.matrix import Csr, DenseMatrix, Matrix, SparseMatrix
 from hdscale.store.results import make_axis_coords
 from hdscale.store.scratch_arrays import FileArray
-
-MatrixType = TypeVar("MatrixType", DenseMatrix, SparseMatrix, Matrix)
-Side = TypeVar("Side")
-Vectors = TypeVar("Vectors", bound=np.ndarray | FileArray)
 
 
 class LabelHashes(NamedTuple):
@@ -57,7 +53,7 @@ class FirstPass(NamedTuple):
     column_hashes: np.ndarray
 
 
-class SolverSetup(Generic[MatrixType]):
+class SolverSetup[MatrixType: (DenseMatrix, SparseMatrix, Matrix)]:
     """The `data` as the user gave them, and the `matrix` that the solver works on, which may be their transpose."""
 
     def __init__(self, data: MatrixType, runtime: Runtime, *, transpose: bool) -> None:
@@ -97,11 +93,11 @@ class SolverSetup(Generic[MatrixType]):
         checkpoint = self.runtime.checkpoint.slot_for(data_fingerprint, hash_label_order(*hashes))
         return FirstPass(blocks, totals, data_fingerprint, checkpoint, hashes.columns)
 
-    def orient(self, along_rows: Side, along_columns: Side) -> tuple[Side, Side]:
+    def orient[Side](self, along_rows: Side, along_columns: Side) -> tuple[Side, Side]:
         """Swap the two if the matrix is transposed. This takes the data's sides to the solver's, and back again."""
         return (along_columns, along_rows) if self.is_transposed else (along_rows, along_columns)
 
-    def orient_factors(self, left: Vectors, right: Vectors) -> tuple[Vectors, Vectors]:
+    def orient_factors[Vectors: np.ndarray | FileArray](self, left: Vectors, right: Vectors) -> tuple[Vectors, Vectors]:
         """Turn the solver's singular vectors into the data's `(u, v)`. They may be in memory or in scratch files.
 
         Each component's sign is fixed in place, so that it does not depend on the orientation or the start.

@@ -1,7 +1,5 @@
 """The public functions that make and open stored matrices."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Literal, Unpack, overload
 
 import xarray as xr
@@ -20,6 +18,9 @@ from hdscale.store.matrix import DenseMatrix
 
 if TYPE_CHECKING:
     import dask.array
+
+# An alias is evaluated only on demand, so the signatures can be inspected without importing dask.array.
+type DaskArray = dask.array.Array
 
 
 @public(INGEST)
@@ -70,9 +71,9 @@ def ingest(
 @overload
 def open_matrix(path: Location, *, sparse: Literal[False] = False) -> xr.DataArray: ...
 @overload
-def open_matrix(path: Location, *, sparse: Literal[True]) -> dask.array.Array: ...
+def open_matrix(path: Location, *, sparse: Literal[True]) -> DaskArray: ...
 @public(OPEN_MATRIX)
-def open_matrix(path: Location, *, sparse: bool = False) -> xr.DataArray | dask.array.Array:
+def open_matrix(path: Location, *, sparse: bool = False) -> xr.DataArray | DaskArray:
     """Open a stored matrix as a labelled DataArray over a Dask array.
 
     A sparse store's chunks are made dense as they are computed, with NaN or 0 for the absent entries.

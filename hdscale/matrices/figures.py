@@ -102,7 +102,7 @@ def _sample_values(matrix: Matrix) -> tuple[np.ndarray, int]:
         row_count, column_count = matrix.shape
         total = row_count * column_count
         runs = _pick_runs(row_count, max(1, MAX_VALUES_READ // column_count))
-        blocks = [matrix.dense(rows)().ravel() for rows in runs]
+        blocks = [matrix.dense_loader(rows)().ravel() for rows in runs]
     return np.concatenate(blocks).astype(float), total
 
 

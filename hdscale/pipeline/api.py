@@ -1,7 +1,5 @@
 """The public functions of batch jobs."""
 
-from __future__ import annotations
-
 import datetime
 from collections.abc import Callable, Mapping
 from contextlib import suppress

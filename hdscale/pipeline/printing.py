@@ -37,7 +37,7 @@ def _describe_plan(steps: list[StepRecord]) -> list[str]:
         sizes = [format_bytes(step[key]) if key in step else "-" for key in ("memory", "scratch")]
         rows.append([step["name"], step["run"], step["status"], *sizes, ", ".join(step["outputs"])])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines = ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]
     lines.append("Sizes are rough estimates.")
     for step in steps:
         if step["takes"]:

@@ -22,7 +22,7 @@ _SECRET = re.compile(r"secret|passw|token|credential|key", re.IGNORECASE)
 
 
 # What the record holds of one step.
-StepRecord = dict[str, Any]
+type StepRecord = dict[str, Any]
 # A shorter secret could be part of any text, so it is masked only where it is a whole value.
 _SHORTEST_SECRET_MASKED_IN_TEXT = 8
 

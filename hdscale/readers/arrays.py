@@ -12,7 +12,7 @@ from hdscale.errors import InputError, quote_some
 from hdscale.execution.runtime import Runtime
 from hdscale.linalg.segments import segment_offsets
 from hdscale.readers.options import ReadOptions
-from hdscale.store.external_sort import BATCH_ENTRIES, Batch, EntrySorter
+from hdscale.store.external_sort import BATCH_ENTRIES, EntryBatch, EntrySorter
 from hdscale.store.labels import make_axis, to_attribute_name, to_plain_values
 from hdscale.store.matrix import DIMS, DenseMatrix, SparseMatrix
 
@@ -163,7 +163,7 @@ def make_sparse_matrix(array: SparseArray, options: ReadOptions, runtime: Runtim
     return entries.sort_into_matrix(rows, columns, absent, repeats=options.repeats)
 
 
-def _iterate_entries(array: SparseArray, absent: str) -> Iterator[Batch]:
+def _iterate_entries(array: SparseArray, absent: str) -> Iterator[EntryBatch]:
     """Where absent means zero, repeated entries add up, as in SciPy. Otherwise a NaN is no entry."""
     is_dask = hasattr(array, "dask")
     row_starts, column_starts = (segment_offsets(sizes)[:-1] for sizes in (array.chunks if is_dask else ([0], [0])))
@@ -177,4 +177,4 @@ def _iterate_entries(array: SparseArray, absent: str) -> Iterator[Batch]:
             kept = ~np.isnan(block.data[run]) | (absent == "zero")
             rows = (block.row[run][kept] + row_starts[i]).astype(np.int32)
             columns = (block.col[run][kept] + column_starts[j]).astype(np.int32)
-            yield Batch(rows, columns, block.data[run][kept])
+            yield EntryBatch(rows, columns, block.data[run][kept])

@@ -9,7 +9,7 @@ from hdscale.errors import InputError, quote_some
 from hdscale.execution.runtime import Runtime
 from hdscale.readers.options import ReadOptions
 from hdscale.readers.tables.table import match_labels
-from hdscale.store.external_sort import BATCH_ENTRIES, Batch, EntrySorter, iter_batches
+from hdscale.store.external_sort import BATCH_ENTRIES, EntryBatch, EntrySorter, iter_batches
 from hdscale.store.matrix import DenseMatrix, Matrix, SparseMatrix
 from hdscale.store.scratch_arrays import GrowingArray
 
@@ -21,7 +21,7 @@ def apply_filters(matrix: Matrix, options: ReadOptions, runtime: Runtime) -> Mat
         return matrix
     try:
         codes = np.array([float(code) for code in options.missing])
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise InputError(
             f"the codes for missing in an array must be numbers, not {quote_some(options.missing)}"
         ) from None
@@ -49,7 +49,7 @@ def select_columns(matrix: Matrix, names: Sequence[object], runtime: Runtime) ->
         )
     spool = GrowingArray(matrix.array.dtype, runtime.budget.room_to_keep // 4, (int(kept.sum()),))
     for span in _plan_row_spans(matrix, runtime):
-        spool.append(matrix.keep_missing_code().dense(span)()[:, kept])
+        spool.append(matrix.keep_missing_code().dense_loader(span)()[:, kept])
     return DenseMatrix(
         array=spool.finish(),
         rows=matrix.rows,
@@ -73,7 +73,7 @@ def _mask_dense(matrix: DenseMatrix, codes: np.ndarray, runtime: Runtime) -> tup
     spool = GrowingArray(np.result_type(matrix.dtype, np.float32), runtime.budget.room_to_keep // 4, matrix.shape[1:])
     count = 0
     for span in _plan_row_spans(matrix, runtime):
-        block = matrix.dense(span)()
+        block = matrix.dense_loader(span)()
         is_missing = _match_codes(block, codes)
         spool.append(np.where(is_missing, np.float32(np.nan), block))
         count += int(is_missing.sum())
@@ -90,7 +90,7 @@ def _mask_sparse(matrix: SparseMatrix, codes: np.ndarray, runtime: Runtime) -> t
     return replace(rest, notes=matrix.notes), matrix.entries - rest.entries
 
 
-def filter_entries(batch: Batch, kept: np.ndarray) -> Batch:
+def filter_entries(batch: EntryBatch, kept: np.ndarray) -> EntryBatch:
     """The entries of a batch that a mask keeps."""
     times = None if batch.times is None else batch.times[kept]
-    return Batch(batch.rows[kept], batch.columns[kept], batch.values[kept], times)
+    return EntryBatch(batch.rows[kept], batch.columns[kept], batch.values[kept], times)

@@ -146,7 +146,7 @@ class ReadOptions(MatrixOptions):
     purpose: Purpose = ANY_MATRIX
 
     @classmethod
-    def parse(cls, given: Mapping[str, Any], purpose: Purpose = ANY_MATRIX) -> "ReadOptions":
+    def parse(cls, given: Mapping[str, Any], purpose: Purpose = ANY_MATRIX) -> ReadOptions:
         """Check a public function's `**reading`. An option that is None counts as not given."""
         if unknown := set(given) - set(cls.declared):
             hint = "; in Python, work runs on the active dask.distributed.Client" if "cluster" in unknown else ""

@@ -23,7 +23,7 @@ from hdscale.store.files.locations import Place, is_url
 from hdscale.store.identity import identify_all_files
 
 # A file with the record that a store keeps of it.
-RecordedFile = tuple[InputFile, SourceFile]
+type RecordedFile = tuple[InputFile, SourceFile]
 
 
 def make_record(file: InputFile, store: Place, options: ReadOptions, *, read: bool = True) -> SourceFile:
@@ -98,7 +98,7 @@ def find_original(record: SourceFile, store: Place) -> Path | None:
             file for file in found if not file.is_store and (record.digest or "").startswith(_hash_content(file))
         ]
         return matches[0].fetch_local() if matches else None
-    except (HdscaleError, OSError):
+    except HdscaleError, OSError:
         return None
 
 

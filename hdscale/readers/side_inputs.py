@@ -37,7 +37,7 @@ def _to_dataframe(given: Any, option: str, expected: str) -> pd.DataFrame:
         return to_pandas(given)
     try:
         return pd.DataFrame(given)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise InputError(f"{option} must be {expected}, not {reprlib.repr(given)}") from None
 
 

@@ -192,7 +192,7 @@ def _read_files(files: list[InputFile], options: ReadOptions, runtime: Runtime) 
         return apply_filters(read_frames(paths, options, runtime), options, runtime)
     if suffix not in MATRIX_READERS:
         suffixes = chain([suffix], (_find_format(file.fetch_local(), file.is_store) for file in files[1:]))
-        tables = map(partial(_open_as, options=options, budget=runtime.budget), suffixes, paths)
+        tables = map(partial(_open_as, options=options, budget=runtime.budget), suffixes, paths, strict=True)
         if any(file.partition for file in files):
             return read_partitioned(tables, [file.partition for file in files], options, runtime)
         return read_tables(tables, options, runtime)

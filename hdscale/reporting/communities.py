@@ -1,7 +1,5 @@
 """The communities of a network, by the Louvain method on its positive edges."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 import numpy as np

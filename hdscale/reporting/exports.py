@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import pyarrow as pa
 import xarray as xr
@@ -22,7 +22,7 @@ class Destination(NamedTuple):
     inputs: tuple[object, ...]
 
 
-Writer: TypeAlias = Callable[[xr.Dataset, Destination], None]
+type Writer = Callable[[xr.Dataset, Destination], None]
 
 
 @dataclass(frozen=True)

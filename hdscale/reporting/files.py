@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, Union
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from upath import UPath
 
 # A local file or an object in remote storage, as `check_output_file` returns it.
-OutputPath: TypeAlias = Union[Path, "UPath"]
+type OutputPath = Path | UPath
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 
@@ -86,7 +86,7 @@ def write_tables(tables: Iterable[pa.Table], path: OutputPath) -> int:
 
 def _open_table_writer(
     path: Path, suffix: str, schema: pa.Schema
-) -> "pyarrow.parquet.ParquetWriter | pyarrow.csv.CSVWriter":
+) -> pyarrow.parquet.ParquetWriter | pyarrow.csv.CSVWriter:
     import pyarrow.parquet
 
     if suffix == ".parquet":

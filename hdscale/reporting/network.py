@@ -1,7 +1,5 @@
 """A result with nodes and edges as tables and as a networkx graph, and measures of its nodes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 

@@ -3,8 +3,6 @@
 Every command prints a summary, so what only `export` or `report` needs is imported when they are called.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from typing import Unpack
 

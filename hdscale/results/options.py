@@ -1,6 +1,6 @@
 """The declarations of this package's public functions, and of those in `hdscale.plot`."""
 
-from typing import TYPE_CHECKING, TypeAlias, Union
+from typing import TYPE_CHECKING
 
 from hdscale.declarations.functions import Function
 from hdscale.declarations.options import Option, option
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 # A result, a simulation's truth or a stored matrix, in memory or where it is stored.
-Drawable: TypeAlias = Union[Result, "xr.DataArray"]
+type Drawable = Result | xr.DataArray
 
 _STORE = Input("a path or URL")
 _FIGURE_NAME = Name("a figure's name", "NAME")

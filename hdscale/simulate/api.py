@@ -1,7 +1,5 @@
 """The public functions that simulate data."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from hdscale.declarations.public import public

@@ -110,7 +110,7 @@ def _draw_graph(
     require_memory(memory_limit, _EDGE_BYTES * most_edges, f"a graph of {most_edges:,} edges")
     generator = np.random.default_rng(options.seed)
     ends = make_edges(options.graph, nodes, options.degree, generator)
-    weights = options.weight * generator.choice([-1, 1] if options.mixed_signs else [1], ends.shape[1])
+    weights = options.weight * generator.choice([-1, 1] if options.mixed_signs else [1], size=len(ends[0]))
     return coupling_matrix(ends, weights, nodes), {"source": ends[0], "target": ends[1], "weight": weights}
 
 

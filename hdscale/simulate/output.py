@@ -24,7 +24,7 @@ from hdscale.store.results import write_result
 from hdscale.store.scratch_arrays import GrowingArray
 
 # Given a slice of rows, this draws those rows of a matrix.
-RowDrawer = Callable[[slice], np.ndarray]
+type RowDrawer = Callable[[slice], np.ndarray]
 # A task draws about this many values, and at least this many rows.
 _BLOCK_VALUES = 2**21
 MIN_BLOCK_ROWS = 16

@@ -14,7 +14,7 @@ from hdscale.inference.layout import as_forest
 from hdscale.inference.models import shape_of, unroll
 
 # Given a generator and a number of samples, this draws an array of nodes by samples.
-Sampler = Callable[[np.random.Generator, int], np.ndarray]
+type Sampler = Callable[[np.random.Generator, int], np.ndarray]
 
 
 def make_gaussian_sampler(couplings: scipy.sparse.csr_array, lowest: float, highest: float) -> Sampler:

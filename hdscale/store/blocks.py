@@ -32,8 +32,8 @@ class Block(NamedTuple):
 def make_dense_loaders(matrix: Matrix, runtime: Runtime, allowance: int, row_bytes: int = 0) -> Loaders:
     """Make loaders of dense blocks for tasks that may use `allowance` bytes, and need `row_bytes` more for each row."""
     most = allowance * matrix.shape[1] // (_count_dense_row_bytes(matrix) + row_bytes)
-    row_spans = matrix.dense_spans(min(most, _MOST_CELLS), _LEAST_CELLS, runtime.workers)
-    return [(span, partial(_load_block, span, matrix.dense(span))) for span in row_spans]
+    row_spans = matrix.dense_spans(min(most, _MOST_CELLS), _LEAST_CELLS, runtime.threads)
+    return [(span, partial(_load_block, span, matrix.dense_loader(span))) for span in row_spans]
 
 
 def cut_sparse_rows(matrix: SparseMatrix, runtime: Runtime, row_bytes: int) -> list[slice]:
@@ -45,7 +45,7 @@ def cut_sparse_rows(matrix: SparseMatrix, runtime: Runtime, row_bytes: int) -> l
     most = min(allowance // _ENTRY_BYTES, _MOST_ENTRIES)
     # A row counts as so many entries: by the time that it takes, or by its memory if that is the scarcer.
     row_cost = max(1 + row_bytes // _ROW_BYTES_PER_ENTRY, row_bytes * most // max(allowance, 1))
-    row_spans = split_rows(matrix.indptr, most, _LEAST_ENTRIES, runtime.workers, row_cost)
+    row_spans = split_rows(matrix.indptr, most, _LEAST_ENTRIES, runtime.threads, row_cost)
     largest = max((int(matrix.indptr[span.stop] - matrix.indptr[span.start]) for span in row_spans), default=0)
     runtime.make_room_for_tasks(_ENTRY_BYTES * largest, f"the block of {largest:,} entries that holds the longest row")
     return row_spans
@@ -55,7 +55,7 @@ def make_row_blocks(matrix: Matrix, runtime: Runtime, row_bytes: int = 0) -> Blo
     """Cut a matrix into dense or sparse blocks, as it is itself. They stay in memory as far as the budget allows."""
     if isinstance(matrix, SparseMatrix):
         row_spans = cut_sparse_rows(matrix, runtime, row_bytes)
-        loaders = [(span, partial(_load_block, span, matrix.sparse(span))) for span in row_spans]
+        loaders = [(span, partial(_load_block, span, matrix.sparse_loader(span))) for span in row_spans]
         bytes_to_keep = matrix.entries * (4 + matrix.data.dtype.itemsize)
         return Blocks(runtime, loaders, 0 if matrix.in_memory else bytes_to_keep)
     bytes_to_keep = matrix.shape[0] * matrix.shape[1] * matrix.dtype.itemsize

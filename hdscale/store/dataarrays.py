@@ -7,7 +7,7 @@ keeps a sparse one sparse.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy.sparse
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     import dask.array
 
 _CHUNK_CELLS = 2**22
-AnyMatrix = TypeVar("AnyMatrix", bound=Matrix | AppendedMatrix)
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class _Source:
     load: Callable[[], Matrix | AppendedMatrix]
     view: xr.DataArray
 
-    def __deepcopy__(self, _: object) -> "_Source":
+    def __deepcopy__(self, _: object) -> _Source:
         return self
 
 
@@ -89,7 +88,7 @@ def open_view_lazily(path: Location) -> xr.DataArray:
     return _remember_source(view, partial(open_stored_matrix, resolve_location(path)))
 
 
-def as_sparse_chunks(matrix: SparseMatrix | AppendedMatrix) -> "dask.array.Array":
+def as_sparse_chunks(matrix: SparseMatrix | AppendedMatrix) -> dask.array.Array:
     """Make a Dask array whose chunks are `scipy.sparse.csr_array`s."""
     entries = matrix.entries_at_most if isinstance(matrix, AppendedMatrix) else matrix.entries
     dtype = matrix.value_dtype if isinstance(matrix, AppendedMatrix) else matrix.data.dtype
@@ -119,14 +118,14 @@ def _remember_source(view: xr.DataArray, load: Callable[[], Matrix | AppendedMat
     return view
 
 
-def _drop_labels(matrix: AnyMatrix) -> AnyMatrix:
+def _drop_labels[AnyMatrix: Matrix | AppendedMatrix](matrix: AnyMatrix) -> AnyMatrix:
     """A task needs only the values, and the labels would be sent with each one."""
     return replace(matrix, rows=make_axis(matrix.shape[0]), columns=make_axis(matrix.shape[1]))
 
 
 def _read_dense_rows(matrix: Matrix | AppendedMatrix, row_shape: tuple[int, ...], rows: slice) -> np.ndarray:
-    return matrix.dense(rows)().astype(matrix.dtype, copy=False).reshape(-1, *row_shape)
+    return matrix.dense_loader(rows)().astype(matrix.dtype, copy=False).reshape(-1, *row_shape)
 
 
 def _read_sparse_rows(matrix: SparseMatrix | AppendedMatrix, rows: slice) -> scipy.sparse.csr_array:
-    return as_scipy(matrix.sparse(rows)(), matrix.shape[1])
+    return as_scipy(matrix.sparse_loader(rows)(), matrix.shape[1])

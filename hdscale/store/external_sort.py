@@ -31,10 +31,10 @@ _COLUMN_BYTES = 8
 _LEAST_PIECE = 2**16
 
 # The final row for each row position in the batches, and likewise for the columns. None leaves positions as they are.
-_Renumbering = tuple[np.ndarray | None, np.ndarray | None]
+type _Renumbering = tuple[np.ndarray | None, np.ndarray | None]
 
 
-class Batch(NamedTuple):
+class EntryBatch(NamedTuple):
     """Some entries: the int32 positions of their rows and columns, their values, and perhaps their times in seconds."""
 
     rows: np.ndarray
@@ -62,14 +62,14 @@ class EntrySorter:
         self._runtime = runtime
         # The bytes of entries that may be held in memory.
         self._allowance = runtime.budget.room_to_keep // 4
-        self._batches: list[Batch | ValueOnDisk | None] = []
+        self._batches: list[EntryBatch | ValueOnDisk | None] = []
         # The number of entries in each row so far. Sorting numbers a row's entries in 32 bits too.
         self._row_sizes = np.zeros(0, np.uint32)
         self._bytes = 0
         self._has_times = False
         self._dtype = np.dtype(np.float32)
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: EntryBatch) -> None:
         """Take some entries. Their values are kept as float32 if that changes none of them."""
         batch = batch._replace(values=to_narrowest_float(batch.values))
         self._dtype = np.result_type(self._dtype, batch.values)
@@ -78,7 +78,7 @@ class EntrySorter:
         self._bytes += sum(array.nbytes for array in batch if array is not None)
         step = max(_LEAST_PIECE, self._runtime.budget.per_task // 64)
         for first in range(0, len(batch.rows), step):
-            piece = Batch._make(None if array is None else array[first : first + step] for array in batch)
+            piece = EntryBatch._make(None if array is None else array[first : first + step] for array in batch)
             self._batches.append(ValueOnDisk(piece) if self._bytes > self._allowance else piece)
 
     def sort_into_matrix(
@@ -150,7 +150,7 @@ class EntrySorter:
         """Return the sorted columns, values and any times, and lower `indptr` by the repeats that were dropped."""
         total = int(indptr[-1])
         most = min(self._runtime.budget.per_task // 64, max(BATCH_ENTRIES, total // 256, width))
-        runs = split_rows(indptr, most, BATCH_ENTRIES // 4, self._runtime.workers, row_cost=1)
+        runs = split_rows(indptr, most, BATCH_ENTRIES // 4, self._runtime.threads, row_cost=1)
         at_once = self._count_parallel_sorts(indptr, runs, width)
         dtypes = entry_dtypes(self._dtype, has_times=self._has_times)
         buckets = self._fill_buckets(runs, [np.dtype(np.int32), *dtypes], renumbering)
@@ -171,7 +171,7 @@ class EntrySorter:
         entry_bytes = _ENTRY_BYTES + 2 * (self._dtype.itemsize - 4) + (16 if self._has_times else 0)
         needed = entry_bytes * entries + _ROW_BYTES * rows + _COLUMN_BYTES * width
         budget.require(needed, f"sorting a run of {entries:,} entries in {rows:,} row(s) and {width:,} columns")
-        return max(1, min(self._runtime.workers, (budget.reservable - 2 * self._allowance) // max(needed, 1)))
+        return max(1, min(self._runtime.threads, (budget.reservable - 2 * self._allowance) // max(needed, 1)))
 
     def _fill_buckets(
         self, runs: list[slice], dtypes: list[np.dtype], renumbering: _Renumbering
@@ -195,7 +195,7 @@ class EntrySorter:
 
 
 def _order_by_bucket(
-    batches: list[Batch | ValueOnDisk | None],
+    batches: list[EntryBatch | ValueOnDisk | None],
     index: int,
     renumbering: _Renumbering,
     bucket_of_row: np.ndarray,
@@ -206,7 +206,7 @@ def _order_by_bucket(
     batches[index] = None
     if callable(batch):
         batch = batch()
-    assert isinstance(batch, Batch)
+    assert isinstance(batch, EntryBatch)
     new_rows, new_columns = renumbering
     rows = batch.rows if new_rows is None else new_rows[batch.rows]
     columns = batch.columns if new_columns is None else new_columns[batch.columns]
@@ -226,7 +226,7 @@ def _sort_bucket(buckets: dict[int, list[GrowingArray]], span: slice, width: int
     return sort_run(span, width, rows, arrays, drop_repeats=drop_repeats)
 
 
-def iter_batches(matrix: SparseMatrix) -> Iterator[Batch]:
+def iter_batches(matrix: SparseMatrix) -> Iterator[EntryBatch]:
     """Yield the entries in order, at most `BATCH_ENTRIES` at a time, so that a long row is split between batches."""
     for span in split_rows(matrix.indptr, BATCH_ENTRIES // 2, BATCH_ENTRIES // 2, 1, row_cost=1):
         pointers = matrix.indptr[span.start : span.stop + 1]
@@ -235,7 +235,7 @@ def iter_batches(matrix: SparseMatrix) -> Iterator[Batch]:
             sizes = np.diff(pointers.clip(piece.start, piece.stop))
             rows = np.repeat(np.arange(span.start, span.stop, dtype=np.int32), sizes)
             times = None if matrix.times is None else matrix.times[piece]
-            yield Batch(rows, matrix.indices[piece], matrix.data[piece], times)
+            yield EntryBatch(rows, matrix.indices[piece], matrix.data[piece], times)
 
 
 def transpose_sparse(matrix: SparseMatrix, runtime: Runtime) -> SparseMatrix:
@@ -257,7 +257,7 @@ def select_entries(
         kept = np.ones(len(batch.rows), bool) if rows is None else rows[batch.rows]
         if columns is not None:
             kept &= columns[batch.columns]
-        entries.add(Batch(batch.rows[kept], batch.columns[kept], batch.values[kept]))
+        entries.add(EntryBatch(batch.rows[kept], batch.columns[kept], batch.values[kept]))
     return replace(
         entries.sort_into_matrix(matrix.rows, matrix.columns, matrix.absent, repeats="all"), notes=matrix.notes
     )
@@ -273,7 +273,7 @@ def to_sparse_matrix(matrix: DenseMatrix, runtime: Runtime, zeros: bool = True) 
     indices = GrowingArray(np.int32, budget.room_to_keep // 4)
     data = GrowingArray(np.result_type(matrix.dtype, np.float32), budget.room_to_keep // 4)
     for span in matrix.dense_spans(budget.per_task // 32, BATCH_ENTRIES, 1):
-        block = matrix.dense(span)()
+        block = matrix.dense_loader(span)()
         is_observed = block == block if zeros else block != 0
         indptr[1:][span] = is_observed.sum(axis=1)
         indices.append(np.flatnonzero(is_observed) % block.shape[1])
@@ -296,7 +296,7 @@ def to_dense_matrix(matrix: SparseMatrix, runtime: Runtime) -> DenseMatrix:
     """Make a sparse matrix dense, in memory if it fits and otherwise in a scratch file."""
     spool = GrowingArray(matrix.dtype, runtime.budget.room_to_keep // 4, matrix.shape[1:])
     for span in matrix.dense_spans(runtime.budget.per_task // 16, BATCH_ENTRIES, 1):
-        spool.append(matrix.dense(span)())
+        spool.append(matrix.dense_loader(span)())
     array = spool.finish()
     runtime.budget.charge_arrays(array)
     return DenseMatrix(array=array, rows=matrix.rows, columns=matrix.columns, notes=matrix.notes)

@@ -6,7 +6,6 @@ Text stays in Arrow buffers, where a label costs its bytes and eight more. As a 
 import math
 import re
 from collections.abc import Iterable
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,7 @@ from hdscale.errors import InputError, quote_some
 from hdscale.store.kernels.hashing import hash_texts
 
 # Anything of which pandas can make an index.
-LabelValues: TypeAlias = pd.Index | pd.Series | np.ndarray | pa.Array | pa.ChunkedArray | Iterable[object]
+type LabelValues = pd.Index | pd.Series | np.ndarray | pa.Array | pa.ChunkedArray | Iterable[object]
 
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 # The most text that is put into one of Arrow's hash tables, which take about three times their content.

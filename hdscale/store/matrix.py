@@ -51,7 +51,7 @@ class Csr(NamedTuple):
         """The row of each entry."""
         return np.repeat(np.arange(len(self.indptr) - 1, dtype=np.int32), np.diff(self.indptr))
 
-    def select(self, kept: np.ndarray) -> "Csr":
+    def select(self, kept: np.ndarray) -> Csr:
         """Keep the entries that a boolean mask marks."""
         positions = np.flatnonzero(kept)
         return Csr(np.searchsorted(positions, self.indptr), self.indices[positions], self.data[positions])
@@ -106,17 +106,17 @@ class DenseMatrix(LabelledMatrix):
         return bool((self.array.T if self.transposed else self.array).flags.c_contiguous)
 
     @property
-    def T(self) -> "DenseMatrix":
+    def T(self) -> DenseMatrix:
         """The transpose, which shares the array."""
         return replace(
             self, rows=self.columns, columns=self.rows, transposed=not self.transposed, dims=DIMS, row_shape=()
         )
 
-    def keep_missing_code(self) -> "DenseMatrix":
+    def keep_missing_code(self) -> DenseMatrix:
         """The same matrix, loaded with its missing code left as a number and not turned into NaN."""
         return replace(self, missing_code=None)
 
-    def dense(self, rows: slice) -> Callable[[], np.ndarray]:
+    def dense_loader(self, rows: slice) -> Callable[[], np.ndarray]:
         """A loader of these rows as a C-contiguous array."""
         key = (slice(None), rows) if self.transposed else (rows, slice(None))
         if self.in_memory:
@@ -163,7 +163,7 @@ class SparseMatrix(LabelledMatrix):
     def in_memory(self) -> bool:
         return isinstance(self.indices, np.ndarray) and isinstance(self.data, np.ndarray)
 
-    def sparse(self, rows: slice) -> Callable[[], Csr]:
+    def sparse_loader(self, rows: slice) -> Callable[[], Csr]:
         """A loader of these rows in CSR form."""
         indptr = self.indptr[rows.start : rows.stop + 1]
         span = slice(int(indptr[0]), int(indptr[-1]))
@@ -172,20 +172,16 @@ class SparseMatrix(LabelledMatrix):
         load = partial(_read_sparse, indptr, self.indices, self.data, span)
         return _LocalCopy(load, self.stored_rows(rows)) if self.stored_rows else load
 
-    def dense(self, rows: slice) -> Callable[[], np.ndarray]:
+    def dense_loader(self, rows: slice) -> Callable[[], np.ndarray]:
         """A loader of these rows as a dense array."""
-        return partial(load_as_dense, self.sparse(rows), self.shape[1], self.absent, self.dtype)
-
-    def sparse_spans(self, most: int, least: int, workers: int, row_cost: int = 1) -> list[slice]:
-        """Cut the rows into spans of about `least` to `most` entries, where each row counts as `row_cost` more."""
-        return split_rows(self.indptr, most, least, workers, row_cost)
+        return partial(load_as_dense, self.sparse_loader(rows), self.shape[1], self.absent, self.dtype)
 
     def dense_spans(self, most: int, least: int, workers: int) -> list[slice]:
         """Cut the rows into spans of about `least` to `most` cells."""
         return split_rows(np.broadcast_to(0, self.indptr.shape), most, least, workers, row_cost=self.shape[1])
 
 
-Matrix = DenseMatrix | SparseMatrix
+type Matrix = DenseMatrix | SparseMatrix
 
 
 class _LocalCopy:
@@ -222,7 +218,7 @@ def _read_dense(array: Sliceable, key: tuple[slice, slice], missing_code: int | 
     return row_major(block.T if transposed else block)
 
 
-def _compute_in_task(array: "dask.array.Array") -> np.ndarray:
+def _compute_in_task(array: dask.array.Array) -> np.ndarray:
     """Compute part of a Dask array from inside a task, on the cluster only if its chunks are held there."""
     distributed = sys.modules.get("distributed")
     if not (distributed and distributed.futures_of(array)):

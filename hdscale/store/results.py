@@ -40,7 +40,7 @@ def make_axis_coords(frame: pd.DataFrame, dim: str, prefix: str | None = None) -
     return {dim: (dim, frame.index)} | coords
 
 
-def to_numpy_or_dask(array: Sliceable, eager_bytes: int = _EAGER_BYTES) -> "np.ndarray | dask.array.Array":
+def to_numpy_or_dask(array: Sliceable, eager_bytes: int = _EAGER_BYTES) -> np.ndarray | dask.array.Array:
     """Make an array fit for xarray: a NumPy array if it is one, is small or holds text, and otherwise a Dask array."""
     if isinstance(array, np.ndarray):
         return array
@@ -51,7 +51,7 @@ def to_numpy_or_dask(array: Sliceable, eager_bytes: int = _EAGER_BYTES) -> "np.n
 
 def make_dask_array(
     read: Callable[[slice], object], shape: tuple[int, ...], dtype: DTypeLike, step: int = 0, meta: object = None
-) -> "dask.array.Array":
+) -> dask.array.Array:
     """Make a Dask array in chunks of `step` whole rows, each of which is `read(rows)`.
 
     Without a `step`, a chunk has about four million cells. `meta` is an empty chunk, if chunks are not NumPy arrays.

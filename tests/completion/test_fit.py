@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hdscale
+from hdscale.execution.blocks import split_rows
 from tests.references import completed, completion_bounds, cvxpy_completion, holey, product
 
 
@@ -182,8 +183,8 @@ def test_row_pointers_past_two_to_the_31():
         data=Repeating(),
         absent="missing",
     )
-    cuts = matrix.sparse_spans(2**20, 1, 2)
-    block = matrix.sparse(cuts[-1])()
+    cuts = split_rows(matrix.indptr, 2**20, 1, 2, row_cost=1)
+    block = matrix.sparse_loader(cuts[-1])()
     assert (matrix.entries, cuts[-1].stop) == (3 * 10**9, 10**6)
     assert 0.99 * 2**20 < block.indptr[-1] == len(block.indices) < 1.01 * 2**20
     assert block.indices[[0, -1]].tolist() == [0, 2999]

@@ -160,7 +160,7 @@ def test_the_kubernetes_resource_is_valid_and_its_commands_form_a_tls_cluster(tm
 def test_threads_follow_the_allotment(monkeypatch):
     script = (
         "import pyarrow, threadpoolctl, zarr, numcodecs.blosc; from hdscale.execution.running import choose_runtime\n"
-        "with choose_runtime() as runtime: print(runtime.workers, pyarrow.cpu_count(), numcodecs.blosc.get_nthreads(), "
+        "with choose_runtime() as runtime: print(runtime.threads, pyarrow.cpu_count(), numcodecs.blosc.get_nthreads(), "
         "max(pool['num_threads'] for pool in threadpoolctl.threadpool_info()), runtime.budget.free < 2**30)"
     )
     environment = os.environ | {"SLURM_CPUS_PER_TASK": "1", "SLURM_MEM_PER_NODE": "1024"}

@@ -12,7 +12,7 @@ import hdscale
 from hdscale.execution.budget import MIB, Budget, resident_bytes
 from hdscale.execution.runtime import Runtime
 from hdscale.graph.weighting import Bootstrap, RowMetadata
-from hdscale.store.external_sort import BATCH_ENTRIES, Batch, EntrySorter, iter_batches
+from hdscale.store.external_sort import BATCH_ENTRIES, EntryBatch, EntrySorter, iter_batches
 from hdscale.store.labels import hash_labels, make_axis, rehash_with_salt
 from hdscale.store.matrix import SparseMatrix
 
@@ -44,7 +44,7 @@ def sorted_entries(rows, columns, shape, places=None):
     entries = EntrySorter(Runtime())
     for first in range(0, len(rows), 2**16):
         part = slice(first, first + 2**16)
-        entries.add(Batch(rows[part], columns[part], np.ones(len(rows[part]), np.float32)))
+        entries.add(EntryBatch(rows[part], columns[part], np.ones(len(rows[part]), np.float32)))
     return entries.sort_into_matrix(make_axis(shape[0]), make_axis(shape[1]), "missing", places)
 
 

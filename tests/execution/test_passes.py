@@ -54,7 +54,7 @@ def test_a_worker_realigns_padded_arrays_inside_tuples():
     received = map_leaves(_realign, sent)
     assert isinstance(received, BlockStates)
     assert [array.ctypes.data % ALIGNMENT for array in received.groups[:3]] == [0, 0, 4]
-    assert all(map(np.array_equal, sent.groups, received.groups))
+    assert all(map(np.array_equal, sent.groups, received.groups, strict=True))
 
 
 def test_progress_reaches_a_listener():

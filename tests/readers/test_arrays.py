@@ -88,7 +88,7 @@ def test_an_array_of_a_npz_file(tmp_path, starved, order, in_memory):
     matrix = matrix_of(tmp_path / "one.npz")
     gc.collect()
     assert matrix.in_memory == in_memory
-    np.testing.assert_array_equal(matrix.dense(slice(0, 200))(), values)
+    np.testing.assert_array_equal(matrix.dense_loader(slice(0, 200))(), values)
     np.testing.assert_array_equal(table_of(tmp_path / "two.npz", value="z", sample_dim=1), -values.T)
     with pytest.raises(hdscale.InputError, match=r"--value: .* has 'x', 'z'"):
         matrix_of(tmp_path / "two.npz")

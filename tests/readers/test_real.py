@@ -79,7 +79,7 @@ def test_who_is_named_in_which_verse(data):
 
 def test_letters(data):
     with np.load(path := data / "ocr" / "letters.npz") as arrays:
-        np.testing.assert_array_equal(matrix_of(path).dense(slice(None))(), arrays["pixels"])
+        np.testing.assert_array_equal(matrix_of(path).dense_loader(slice(None))(), arrays["pixels"])
 
 
 @pytest.mark.parametrize(
@@ -91,4 +91,4 @@ def test_video(data, name, shape):
     assert (len(matrix.rows), *matrix.row_shape) == shape
     with av.open(data / "video" / name) as container:
         first = next(container.decode(video=0)).to_ndarray(format="gray")
-    np.testing.assert_array_equal(matrix.dense(slice(0, 1))()[0], first.ravel())
+    np.testing.assert_array_equal(matrix.dense_loader(slice(0, 1))()[0], first.ravel())

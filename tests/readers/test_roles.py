@@ -45,7 +45,7 @@ def test_a_qiime_table_has_labels_and_their_taxonomy(tmp_path, samples, transpos
     matrix = matrix_of(path, transpose=transpose)
     taxa = matrix.columns if transpose else matrix.rows
     assert (list(taxa.index), list(taxa["taxonomy"])) == (ids, lineages)
-    np.testing.assert_array_equal(matrix.dense(slice(None))(), counts.T if transpose else counts)
+    np.testing.assert_array_equal(matrix.dense_loader(slice(None))(), counts.T if transpose else counts)
 
 
 @pytest.mark.parametrize(

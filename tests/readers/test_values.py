@@ -52,7 +52,7 @@ def test_an_error_a_million_lines_in_gives_its_line(tmp_path, million, line, mes
 
 def test_a_wide_table_changes_type_a_million_lines_in(tmp_path):
     matrix = matrix_of(saved(tmp_path / "t.csv", "a,b\n" + "1,\n" * MILLION + "-128,0.1\n"))
-    np.testing.assert_array_equal(matrix.dense(slice(MILLION - 1, MILLION + 1))(), [[1, np.nan], [-128, 0.1]])
+    np.testing.assert_array_equal(matrix.dense_loader(slice(MILLION - 1, MILLION + 1))(), [[1, np.nan], [-128, 0.1]])
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_every_way_of_reading_an_appended_store_agrees_with_pandas(starved, seed
     chunks = hdscale.open_matrix(store, sparse=True).blocks[0].compute()
     np.testing.assert_array_equal(chunks.toarray(), np.nan_to_num(expected))
     merged, rows = matrix_of(store), slice(*sorted(random.integers(0, len(expected) + 1, 2)))
-    for load in (merged.dense(rows), pickle.loads(pickle.dumps(merged.dense(rows)))):
+    for load in (merged.dense_loader(rows), pickle.loads(pickle.dumps(merged.dense_loader(rows)))):
         np.testing.assert_array_equal(load(), expected[rows])
 
 
@@ -79,7 +79,7 @@ def test_a_worker_reads_an_appended_store_and_not_the_callers_scratch_files(star
     append(file("b.csv", "m,y,3\n"))
     starved(16)
     merged = matrix_of("r.zarr")
-    sent = pickle.dumps(merged.sparse(slice(0, 1)))
+    sent = pickle.dumps(merged.sparse_loader(slice(0, 1)))
     merged.data.path.unlink()
     assert pickle.loads(sent)().data.tolist() == [2, 3]
 

@@ -150,7 +150,7 @@ def test_a_relative_path_is_read_from_the_callers_folder(tmp_path, monkeypatch, 
         np.save("m.npy", values)
         values.to_netcdf("m.nc")
         values.to_zarr("m.zarr", consolidated=False)
-    task = pickle.dumps(matrix_of(name).dense(slice(0, 40)))
+    task = pickle.dumps(matrix_of(name).dense_loader(slice(0, 40)))
     monkeypatch.chdir(tmp_path / "worker")
     assert (np.asarray(pickle.loads(task)()) == 1).all()
 

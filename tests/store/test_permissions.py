@@ -64,7 +64,7 @@ def test_a_store_keeps_its_access_list(store):
     access = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
     try:
         os.setxattr(store, "system.posix_acl_access", access)
-    except (OSError, AttributeError):
+    except OSError, AttributeError:
         pytest.skip("this file system has no access lists")
     hdscale.partial_svd(TABLE, 2, out=store)
     assert os.getxattr(store, "system.posix_acl_access") == access

@@ -46,7 +46,7 @@ def read_config(cluster: str | os.PathLike[str]) -> Config:
 
 
 @contextmanager
-def connect_to_cluster(cluster: str | os.PathLike[str]) -> Iterator["Client"]:
+def connect_to_cluster(cluster: str | os.PathLike[str]) -> Iterator[Client]:
     """Start or connect to a cluster, and wait for its workers. Inside the block, its client is Dask's active one."""
     config = read_config(cluster)
     from hdscale.execution.workers import wait_for_workers

@@ -35,7 +35,7 @@ def make_tls_keys() -> dict[str, str]:
     return {"cert.pem": temporary.tls_worker_cert, "key.pem": temporary.tls_worker_key}
 
 
-def make_security(cert: str, key: str) -> "Security":
+def make_security(cert: str, key: str) -> Security:
     """Return TLS settings that admit only holders of this certificate and key, given as paths or as text."""
     from distributed import Security
 
@@ -54,6 +54,6 @@ class Config(StrictModel):
         """The number of workers to wait for before a job starts."""
         return 1
 
-    def connect(self, stack: ExitStack) -> "Client":
+    def connect(self, stack: ExitStack) -> Client:
         """Start the cluster if need be, and return a client. Whatever must be closed afterwards goes on `stack`."""
         raise NotImplementedError

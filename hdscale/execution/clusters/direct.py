@@ -34,7 +34,7 @@ class Local(Config):
     def expected_workers(self) -> int:
         return self.workers or max(1, allotted_cpus() // self.threads)
 
-    def connect(self, stack: ExitStack) -> "Client":
+    def connect(self, stack: ExitStack) -> Client:
         from distributed import Client, LocalCluster
         from distributed.system import MEMORY_LIMIT
 
@@ -83,7 +83,7 @@ class Scheduler(Config):
             raise ValueError("give either address or scheduler_file")
         return self
 
-    def connect(self, stack: ExitStack) -> "Client":
+    def connect(self, stack: ExitStack) -> Client:
         from distributed import Client, Security
 
         security = None

@@ -43,7 +43,7 @@ class _BatchSystem(Config):
     def expected_workers(self) -> int:
         return self.workers
 
-    def start_scheduler(self, stack: ExitStack) -> "SpecCluster":
+    def start_scheduler(self, stack: ExitStack) -> SpecCluster:
         """Start the scheduler and return the cluster, with no job submitted yet."""
         library = import_optional("dask_jobqueue", "jobqueue", "a cluster of batch jobs")
         loopback_arguments = ["--host", shlex.quote(self.host)] if self.host in ("127.0.0.1", "localhost") else []
@@ -66,7 +66,7 @@ class _BatchSystem(Config):
         )
         return stack.enter_context(cluster)
 
-    def _share_tls_keys(self, stack: ExitStack) -> "Security":
+    def _share_tls_keys(self, stack: ExitStack) -> Security:
         """Write this run's TLS keys to a shared folder that only their owner can open, for the workers to read."""
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".hdscale-keys-", dir=self.shared)))
         keys = make_tls_keys()
@@ -74,7 +74,7 @@ class _BatchSystem(Config):
             (folder / name).write_text(text)
         return make_security(*(str(folder.absolute() / name) for name in keys))
 
-    def connect(self, stack: ExitStack) -> "Client":
+    def connect(self, stack: ExitStack) -> Client:
         from distributed import Client
 
         cluster = self.start_scheduler(stack)

@@ -96,7 +96,7 @@ class Kubernetes(Config):
         if self.service_account:
             pod["serviceAccountName"] = self.service_account
 
-    def connect(self, stack: ExitStack) -> "Client":
+    def connect(self, stack: ExitStack) -> Client:
         from distributed import Client
 
         name = f"hdscale-{uuid.uuid4().hex[:8]}"

@@ -31,7 +31,7 @@ class PlannedTruth:
         assert plan.graph and plan.family and plan.nodes and plan.weight
         for _ in range(_MAX_DRAWS):
             ends = make_edges(plan.graph, plan.nodes, plan.degree or 1, generator)
-            signs = generator.choice([-1.0, 1.0] if plan.mixed_signs else [1.0], ends.shape[1])
+            signs = generator.choice([-1.0, 1.0] if plan.mixed_signs else [1.0], size=len(ends[0]))
             graph = TrueGraph(plan.family, plan.nodes, ends, plan.weight * signs)
             largest = graph.eigenvalues[-1] if plan.family == "gaussian" else 0.0
             if len(signs) and largest < MAX_PARTIAL_CORRELATION_EIGENVALUE:
@@ -66,7 +66,7 @@ class FittedTruth:
         return replace(self.graph)
 
 
-Truth = PlannedTruth | FittedTruth
+type Truth = PlannedTruth | FittedTruth
 
 
 def choose_truth(fit: xr.Dataset | None, plan: GraphPlan) -> Truth:

@@ -96,7 +96,7 @@ def _run(trials: Trials, quick: bool) -> Findings:
         axes={"iteration": np.arange(1, steps + 1)},
         settings={"samples": sizes, "multiple": multiples},
         attributes={"side": side, "rank": rank, "floor": _FLOOR},
-        summary=[heading, *map(_describe_decay, sizes, decays, mean_curves)],
+        summary=[heading, *map(_describe_decay, sizes, decays, mean_curves, strict=True)],
     )
 
 

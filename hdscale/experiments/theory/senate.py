@@ -40,7 +40,7 @@ def _read_votes(data: Data, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
     """The votes as bills by senators, with 1 for yea, -1 for nay and NaN for neither, and the senators' names."""
     options = ReadOptions(layout="wide", purpose=Purpose(optional_attributes=("missing_votes",)))
     matrix = as_matrix(data, options, runtime)
-    votes = matrix.dense(slice(0, matrix.shape[0]))().astype(np.float32)
+    votes = matrix.dense_loader(slice(0, matrix.shape[0]))().astype(np.float32)
     votes[votes == 0] = np.nan
     others = np.setdiff1d(votes[~np.isnan(votes)], (-1, 1))
     if len(others):

@@ -18,7 +18,7 @@ from hdscale.store.labels import rehash_with_salt
 from hdscale.store.matrix import Csr, Sliceable, SparseMatrix
 
 # Given a block's entries, it says which of them are held out.
-_Chooser = Callable[[Csr], np.ndarray]
+type _Chooser = Callable[[Csr], np.ndarray]
 _ENTRIES_PER_PART = 2**16
 _MOST_TIMES_SAMPLED = 2**22
 
@@ -119,7 +119,9 @@ class RatingSource:
 
     def _load(self, chooser_for: Callable[[slice], _Chooser | None]) -> Ratings:
         matrix = self.matrix
-        loaders = [(span, partial(_load_block, span, matrix.sparse(span), chooser_for(span))) for span in self._cuts]
+        loaders = [
+            (span, partial(_load_block, span, matrix.sparse_loader(span), chooser_for(span))) for span in self._cuts
+        ]
         are_blocks_views = matrix.in_memory and matrix.data.dtype.kind == "f" and chooser_for(self._cuts[0]) is None
         loaded_bytes = 0 if are_blocks_views else matrix.entries * (4 + max(4, matrix.data.dtype.itemsize))
         blocks = Blocks(self._setup.runtime, loaders, loaded_bytes)

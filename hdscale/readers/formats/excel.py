@@ -1,7 +1,5 @@
 """Opens one sheet of an Excel or OpenDocument workbook as a table. The sheet is held in memory while it is read."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice

@@ -20,7 +20,7 @@ from hdscale.readers.formats.text_stream import read_pieces
 from hdscale.readers.options import TABLE_OPTIONS, ReadOptions
 from hdscale.readers.tables.table import Part, Table
 from hdscale.readers.tables.values import ValueParser
-from hdscale.store.external_sort import Batch, EntrySorter
+from hdscale.store.external_sort import EntryBatch, EntrySorter
 from hdscale.store.matrix import DenseMatrix, Matrix
 from hdscale.store.scratch_arrays import FileArray, GrowingArray
 
@@ -96,7 +96,7 @@ def _iterate_lines(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
                 yield number, text
 
 
-def _read_entries(path: Path, header: _Header, options: ReadOptions, runtime: Runtime) -> Iterator[Batch]:
+def _read_entries(path: Path, header: _Header, options: ReadOptions, runtime: Runtime) -> Iterator[EntryBatch]:
     """The entries as they are written, which must be as many as were declared."""
     names = ["row", "column"] if header.form == "coordinate" else []
     if header.field != "pattern":
@@ -114,18 +114,18 @@ def _read_entries(path: Path, header: _Header, options: ReadOptions, runtime: Ru
         raise InputError(f"{path} has {count:,} of the {header.entries:,} entries that line {header.lines:,} declares")
 
 
-def _parse_part(header: _Header, parser: ValueParser, part: Part) -> Batch:
+def _parse_part(header: _Header, parser: ValueParser, part: Part) -> EntryBatch:
     count = len(part.columns[0])
     values = np.ones(count) if header.field == "pattern" else parser.parse_finite(part.columns[-1], part.where)
     if header.form == "array":
-        return Batch(np.empty(0), np.empty(0), values)
+        return EntryBatch(np.empty(0), np.empty(0), values)
     rows, columns = (_parse_positions(part, side, header.shape[side]) for side in (0, 1))
     if header.symmetry == "skew-symmetric":
         is_bad = (rows == columns) & (values != 0)
         if is_bad.any():
             place = part.where(int(is_bad.argmax()))
             raise InputError(f"{place}: a skew-symmetric matrix has only zeros on its diagonal")
-    return Batch(rows, columns, values)
+    return EntryBatch(rows, columns, values)
 
 
 def _parse_positions(part: Part, side: int, size: int) -> np.ndarray:
@@ -146,13 +146,15 @@ def _parse_positions(part: Part, side: int, size: int) -> np.ndarray:
     return (numbers - 1).astype(np.int32, copy=False)
 
 
-def _add_mirror_entries(batch: Batch, sign: int) -> Batch:
+def _add_mirror_entries(batch: EntryBatch, sign: int) -> EntryBatch:
     """Each entry followed by its image, so that a pair given from both sides ends with one value."""
     if not sign:
         return batch
     rows, columns, values, _ = batch
     kept = np.column_stack([np.ones(len(rows), bool), rows != columns])
-    return Batch(*(np.column_stack(pair)[kept] for pair in ((rows, columns), (columns, rows), (values, sign * values))))
+    return EntryBatch(
+        *(np.column_stack(pair)[kept] for pair in ((rows, columns), (columns, rows), (values, sign * values)))
+    )
 
 
 def _read_array_form(path: Path, header: _Header, options: ReadOptions, runtime: Runtime) -> DenseMatrix:

@@ -60,7 +60,7 @@ def _raise_errors(record: logging.LogRecord) -> bool:
     return True
 
 
-def _check_series(series: "TiffPageSeries", path: Path) -> None:
+def _check_series(series: TiffPageSeries, path: Path) -> None:
     # The axis S holds the samples of a pixel, such as its red, green and blue.
     sizes = dict(zip(series.axes, series.shape, strict=True))
     if len(series.shape) > 3 + ("S" in sizes) or sizes.get("S", 3) not in (3, 4) or series.dtype.kind not in "biuf":
@@ -81,7 +81,7 @@ def _check_series(series: "TiffPageSeries", path: Path) -> None:
         raise InputError(f"{path} declares a page of {keyframe.nbytes:,} bytes; the limit is 2 GiB")
 
 
-def _find_colour_model(keyframe: "TiffPage") -> str:
+def _find_colour_model(keyframe: TiffPage) -> str:
     """What the samples mean once the library has decoded them. With no tag to say, 0 is black."""
     model = getattr(keyframe.tags.valueof("PhotometricInterpretation"), "name", "MINISBLACK")
     return "RGB" if model == "YCBCR" and "JPEG" in getattr(keyframe.compression, "name", "") else model

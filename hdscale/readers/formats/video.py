@@ -57,7 +57,7 @@ def read_frames(paths: Iterable[Path], options: ReadOptions, runtime: Runtime) -
 
 
 @contextmanager
-def open_video(path: Path) -> Iterator["InputContainer"]:
+def open_video(path: Path) -> Iterator[InputContainer]:
     """PyAV's container for a video or an image."""
     av = import_optional("av", "video", "reading video or images")
     # FFmpeg gets an open file and no protocols, so that it reads no meaning into the name and follows no link inside.

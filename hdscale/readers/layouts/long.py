@@ -28,7 +28,7 @@ from hdscale.readers.tables.cells import Where, describe_cell, is_text, is_total
 from hdscale.readers.tables.table import Part, Table, normalize_name
 from hdscale.readers.tables.times import TimeParser, cast_plain_times
 from hdscale.readers.tables.values import ValueParser
-from hdscale.store.external_sort import Batch, EntrySorter, to_narrowest_float
+from hdscale.store.external_sort import EntryBatch, EntrySorter, to_narrowest_float
 from hdscale.store.labels import as_labels, make_axis
 from hdscale.store.matrix import SparseMatrix
 
@@ -136,7 +136,7 @@ class LongReader:
             if roles.is_time_guessed and batch.times is not None:
                 self._lines_without_time += int(np.isnan(batch.times).sum())
 
-    def _make_batch(self, table: Table, roles: LongRoles, parsed: _ParsedPart) -> Batch:
+    def _make_batch(self, table: Table, roles: LongRoles, parsed: _ParsedPart) -> EntryBatch:
         """Do the work that depends on earlier parts: parse the times and number the ids."""
         part = parsed.part
         times = None
@@ -156,9 +156,9 @@ class LongReader:
             rows, columns = self._runtime.map(Vocabulary.encode, calls)
         else:
             rows, columns = (vocabulary.encode(cells) for vocabulary, cells in calls)
-        return Batch(rows, columns, parsed.values, times)
+        return EntryBatch(rows, columns, parsed.values, times)
 
-    def _add(self, batch: Batch, has_values: bool) -> None:
+    def _add(self, batch: EntryBatch, has_values: bool) -> None:
         has_ids = (batch.rows >= 0) & (batch.columns >= 0)
         has_number = ~np.isnan(batch.values)
         is_entry = has_ids & has_number

@@ -60,7 +60,7 @@ _ID_ROLES = ("row", "column")
 _PLACEHOLDER_NAMES = ("", "unnamed0", "indexlevel0")
 
 # The position of the column that has each role found so far: "row", "column", "value" or "time".
-RolePositions = dict[str, int]
+type RolePositions = dict[str, int]
 
 
 class LongRoles(NamedTuple):

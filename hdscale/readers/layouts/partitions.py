@@ -23,7 +23,7 @@ from hdscale.store.labels import make_axis, to_attribute_name
 from hdscale.store.matrix import Matrix
 
 # The value that each key has for all the rows of one file.
-Keys = dict[str, pa.Scalar]
+type Keys = dict[str, pa.Scalar]
 
 # Only an integer in its usual form matches, so that 007 stays text.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")

@@ -1,13 +1,11 @@
 """Reads tables through a checkpoint, so that an interrupted run need not parse again what it had read."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from hdscale.execution.checkpoint import SavedSequence
 from hdscale.execution.runtime import Runtime
-from hdscale.readers.tables.table import Converted, Part, Table
-
-Result = TypeVar("Result")
+from hdscale.readers.tables.table import Part, Table
 
 
 class Stateful(Protocol):
@@ -38,7 +36,7 @@ class ResumableReader:
         self._saved_rounds = self._stream.read_saved()
         self._next_saved = next(self._saved_rounds, None)
 
-    def read(
+    def read[Converted, Result](
         self,
         table: Table,
         positions: list[int],

@@ -47,7 +47,7 @@ _KEY_COLUMNS = ("congress", "chamber", "rollnumber")
 _ROWS_PER_BLOCK = 1024
 
 # A roll call's congress, chamber and number, or as many of them as the file gives.
-_Key = tuple[int | str, ...]
+type _Key = tuple[int | str, ...]
 
 
 class _Votes(NamedTuple):
@@ -91,7 +91,7 @@ def read_voteview(tables: Iterable[Table], options: ReadOptions, runtime: Runtim
         sources.append(Path(table.source))
     casts = reader.finish(str(sources[0]), "zero")
     runtime.budget.require(16 * casts.entries, "a table of roll calls")
-    codes = casts.sparse(slice(0, casts.shape[0]))()
+    codes = casts.sparse_loader(slice(0, casts.shape[0]))()
     is_bad = codes.data != np.rint(codes.data).clip(0, 9)
     if is_bad.any():
         raise InputError(f"{sources[0]} has the cast_code {codes.data[is_bad][0]:g}; Voteview's codes are 0 to 9")

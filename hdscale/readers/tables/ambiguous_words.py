@@ -15,7 +15,7 @@ from hdscale.errors import InputError
 from hdscale.readers.tables.cells import Where
 
 # For each column, whether it has a conflict and which spelling its first word has; and the spellings.
-WordState = tuple[np.ndarray, np.ndarray, list[str]]
+type WordState = tuple[np.ndarray, np.ndarray, list[str]]
 
 
 class AmbiguousWords:

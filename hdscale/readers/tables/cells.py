@@ -15,11 +15,11 @@ from hdscale.errors import InputError
 from hdscale.readers.options import ReadOptions
 
 # The cells of one column in a table's head. A DataFrame's may be of any type.
-Cells = Sequence[object]
+type Cells = Sequence[object]
 # The number that the user gives to a cell, or NaN for missing, by the cell's text in lower case.
-Recoding = Mapping[str, float]
+type Recoding = Mapping[str, float]
 # Turns a position in a part into words for a message, such as "ratings.csv, line 12".
-Where = Callable[[int], str]
+type Where = Callable[[int], str]
 
 MISSING_WORDS = ("", "na", "n/a", "nan", "null", "none", "#n/a", "<na>", ".", "?", "missing")
 YES_OR_NO = {"yes": 1, "y": 1, "true": 1, "t": 1, "yea": 1, "no": 0, "n": 0, "false": 0, "f": 0, "nay": 0}
@@ -38,7 +38,7 @@ def parse_recoding(options: ReadOptions) -> dict[str, float]:
             cell: np.nan if meaning in MISSING_WORDS else float(YES_OR_NO.get(meaning, meaning))
             for cell, meaning in texts
         }
-    except (ValueError, AttributeError):
+    except ValueError, AttributeError:
         raise InputError(f"recode must map each value to a number or to 'missing', not {options.recode!r}") from None
 
 

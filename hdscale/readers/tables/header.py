@@ -31,9 +31,9 @@ _YEARS = range(1800, 2200)
 # The first cells of the two header rows in Qualtrics's legacy export.
 _QUALTRICS_LEGACY_START = ("V1", "ResponseID")
 
-Row = list[str]
+type Row = list[str]
 # A row with its line number, counted from 1.
-NumberedRow = tuple[int, Row]
+type NumberedRow = tuple[int, Row]
 
 
 class Header(NamedTuple):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property, partial
 from itertools import chain, islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,8 +33,6 @@ _BYTES_PER_PART = 2**27
 _BYTES_PER_PART_COLUMN = 2**10
 # The memory that each column takes for its name, its head and its cell in the line being parsed.
 _BYTES_PER_COLUMN = 512
-
-Converted = TypeVar("Converted")
 
 
 class ConcatenatedColumns(Sequence[pa.Array]):
@@ -67,7 +65,7 @@ class Part(NamedTuple):
 
 
 # Does the costly work of making one part. Several loaders may run at once, on different threads.
-PartLoader = Callable[[], Part]
+type PartLoader = Callable[[], Part]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,11 +114,13 @@ class Table:
         """The positions of all the columns that an option names, by the rules of `match_labels`."""
         return set(match_labels(self.names, patterns, option, self.source)) if patterns else set()
 
-    def read(self, positions: list[int], convert: Callable[[Part], Converted], runtime: Runtime) -> Iterator[Converted]:
+    def read[Converted](
+        self, positions: list[int], convert: Callable[[Part], Converted], runtime: Runtime
+    ) -> Iterator[Converted]:
         """Yield `convert(part)` for each part of these columns, in order."""
         return chain.from_iterable(self.read_in_rounds(positions, convert, runtime))
 
-    def read_in_rounds(
+    def read_in_rounds[Converted](
         self, positions: list[int], convert: Callable[[Part], Converted], runtime: Runtime, skip: int = 0
     ) -> Iterator[Sequence[Converted]]:
         """Convert as many parts at once as threads and memory allow, and yield the results of each such round.
@@ -129,7 +129,7 @@ class Table:
         """
         loaders = islice(self.loaders(positions), skip, None)
         part_bytes = _BYTES_PER_PART + _BYTES_PER_PART_COLUMN * len(positions)
-        parts_per_round = max(1, min(runtime.workers, runtime.budget.free // part_bytes))
+        parts_per_round = max(1, min(runtime.threads, runtime.budget.free // part_bytes))
         rows_read = 0
         while calls := [(load, convert) for load in islice(loaders, parts_per_round)]:
             heights, converted = zip(*runtime.map(_load_and_convert, calls), strict=True)
@@ -145,7 +145,7 @@ class Table:
         return pa.table(columns, names=self.names).to_pandas()
 
 
-def _load_and_convert(load: PartLoader, convert: Callable[[Part], Converted]) -> tuple[int, Converted]:
+def _load_and_convert[Converted](load: PartLoader, convert: Callable[[Part], Converted]) -> tuple[int, Converted]:
     part = load()
     return len(part.columns[0]), convert(part)
 
@@ -246,7 +246,7 @@ def _to_arrow(column: pd.Series) -> pa.Array:
         column = column.sparse.to_dense()
     try:
         array = pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         array = None
     if array is None or isinstance(array.type, pa.BaseExtensionType):
         array = pa.array(column.astype(object).map(str, na_action="ignore"), pa.string(), from_pandas=True)

@@ -19,7 +19,7 @@ from hdscale.store.times import (
 # number and the year.
 DAY_AND_MONTH = r"^([0-9]{1,2})([./-])([0-9]{1,2})[./-]([0-9]{4}|[0-9]{2})\b"
 
-_TimeState = tuple[bool | None, int | None, float, float]
+type _TimeState = tuple[bool | None, int | None, float, float]
 
 
 def cast_plain_times(cells: pa.Array) -> np.ndarray | None:
@@ -33,7 +33,7 @@ def cast_plain_times(cells: pa.Array) -> np.ndarray | None:
             # A cast that fails does so slowly, so a few cells are tried first.
             cells[:64].cast(target, safe=False)
             cast = cells.cast(target, safe=False)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        except pa.ArrowInvalid, pa.ArrowNotImplementedError:
             continue
         return cast.to_numpy(zero_copy_only=False)
     return None

@@ -85,7 +85,7 @@ class ValueParser:
         self.missing_counts: Counter[str] = Counter()
 
     @classmethod
-    def for_table(cls, table: Table, positions: Sequence[int], options: ReadOptions) -> "ValueParser":
+    def for_table(cls, table: Table, positions: Sequence[int], options: ReadOptions) -> ValueParser:
         """A parser for these columns of a table."""
         head = [cell for position in positions[:2000] for cell in table.head[position] if isinstance(cell, str)]
         return cls(options, [table.names[position] for position in positions], head)

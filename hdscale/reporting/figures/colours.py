@@ -45,7 +45,7 @@ class Colouring(NamedTuple):
     groups: list[ColourGroup]
     membership: np.ndarray
 
-    def select(self, points: np.ndarray) -> "Colouring":
+    def select(self, points: np.ndarray) -> Colouring:
         """The colouring of some of the points. A group keeps its colour whichever points are drawn."""
         used, membership = np.unique(self.membership[points], return_inverse=True)
         return Colouring([self.groups[group] for group in used], membership)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import xarray as xr
 
@@ -16,9 +16,9 @@ from hdscale.reporting.options import FigureOptions
 from hdscale.store.matrix import Matrix
 
 # A builder returns None if the result lacks what its figure shows.
-Builder: TypeAlias = Callable[[FigureRequest], Plot | None]
+type Builder = Callable[[FigureRequest], Plot | None]
 # It takes the result, the user's data, the memory limit and the reading options.
-DataOpener: TypeAlias = Callable[[xr.Dataset, Data, Size | None, Mapping[str, object]], AbstractContextManager[Matrix]]
+type DataOpener = Callable[[xr.Dataset, Data, Size | None, Mapping[str, object]], AbstractContextManager[Matrix]]
 
 
 class Badge(NamedTuple):

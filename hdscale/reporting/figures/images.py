@@ -34,7 +34,7 @@ def read_cells(matrix: Matrix, rows: slice, columns: np.ndarray) -> np.ndarray:
     """The values in some consecutive rows and these columns, read a few rows at a time if the rows are long."""
     step = max(1, MAX_VALUES_READ // matrix.shape[1])
     blocks = (slice(start, min(start + step, rows.stop)) for start in range(rows.start, rows.stop, step))
-    return np.vstack([matrix.dense(block)()[:, columns] for block in blocks]).astype(float)
+    return np.vstack([matrix.dense_loader(block)()[:, columns] for block in blocks]).astype(float)
 
 
 def choose_frame_scale(values: np.ndarray, dtype: str) -> ColourScale:

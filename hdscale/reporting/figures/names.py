@@ -22,7 +22,7 @@ class Names(NamedTuple):
     short: list[str]
     full: list[str]
 
-    def select(self, indices: np.ndarray) -> "Names":
+    def select(self, indices: np.ndarray) -> Names:
         return Names([self.short[index] for index in indices], [self.full[index] for index in indices])
 
 

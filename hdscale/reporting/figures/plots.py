@@ -5,7 +5,7 @@ Each holds its numbers once and can draw them with matplotlib. `templates/views.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal, NamedTuple, TypeAlias
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -21,7 +21,7 @@ from hdscale.reporting.figures.colours import BLUE, GREY, PALE_GREY, RED, TEXT_C
 from hdscale.reporting.figures.text import format_label, literal_style
 
 # The columns of a table, by heading.
-Columns: TypeAlias = Mapping[str, np.ndarray | Sequence[object]]
+type Columns = Mapping[str, np.ndarray | Sequence[object]]
 
 
 @dataclass(frozen=True, kw_only=True)

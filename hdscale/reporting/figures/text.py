@@ -99,7 +99,7 @@ def _list_font_characters() -> dict[str, np.ndarray]:
         if entry.style == "normal" and entry.weight == 400 and "mpl-data" not in entry.fname:
             try:
                 code_points[entry.name] = np.fromiter(font_manager.get_font(entry.fname).get_charmap(), np.int32)
-            except (OSError, RuntimeError):
+            except OSError, RuntimeError:
                 continue
     return dict(sorted(code_points.items(), key=lambda item: (-len(item[1]), item[0])))
 

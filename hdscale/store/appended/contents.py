@@ -13,7 +13,7 @@ from hdscale.store.format.opening import Attributes, Store, is_appended
 from hdscale.store.format.stored_arrays import StoredArray
 
 # Why a part was set aside: it failed a pipeline's check of quality, called a gate, or the user rolled it back.
-Reason = Literal["gate", "rollback"]
+type Reason = Literal["gate", "rollback"]
 
 
 class SourceFile(NamedTuple):
@@ -97,7 +97,7 @@ class Contents:
         return {"kind": "matrix", "shape": self.shape} | asdict(self)
 
     @classmethod
-    def from_attributes(cls, attributes: Attributes) -> "Contents":
+    def from_attributes(cls, attributes: Attributes) -> Contents:
         """The inverse of `to_attributes`."""
         values = _restore_tuples({field.name: attributes[field.name] for field in fields(cls)})
         values["parts"] = tuple(Part(**_restore_tuples(part)) for part in values["parts"])

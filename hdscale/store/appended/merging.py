@@ -13,7 +13,7 @@ from hdscale.execution.blocks import split_rows
 from hdscale.execution.progress import report_progress
 from hdscale.execution.runtime import Runtime
 from hdscale.store.appended.contents import Contents, Part
-from hdscale.store.external_sort import BATCH_ENTRIES, Batch, EntrySorter, iter_batches
+from hdscale.store.external_sort import BATCH_ENTRIES, EntryBatch, EntrySorter, iter_batches
 from hdscale.store.files.locations import Place
 from hdscale.store.format.matrix_store import AXES, open_entries, open_whole_matrix, read_axes
 from hdscale.store.format.opening import Store, is_appended
@@ -39,7 +39,7 @@ class AppendedMatrix(LabelledMatrix):
     entries: int | None
 
     @classmethod
-    def from_contents(cls, path: Place, contents: Contents, labels: Sequence[pd.Index | int]) -> "AppendedMatrix":
+    def from_contents(cls, path: Place, contents: Contents, labels: Sequence[pd.Index | int]) -> AppendedMatrix:
         """`labels` holds those of the rows and those of the columns, or just how many there are."""
         rows, columns = map(make_axis, labels)
         return cls(
@@ -65,13 +65,13 @@ class AppendedMatrix(LabelledMatrix):
     def entries_at_most(self) -> int:
         return sum(part.entries for part in self.parts)
 
-    def sparse(self, rows: slice) -> Callable[[], Csr]:
+    def sparse_loader(self, rows: slice) -> Callable[[], Csr]:
         """A picklable loader of these rows, which reads them from the store."""
         return partial(_read_rows, self.path, self.parts, rows, self.shape[1], self.value_dtype)
 
-    def dense(self, rows: slice) -> Callable[[], np.ndarray]:
+    def dense_loader(self, rows: slice) -> Callable[[], np.ndarray]:
         """A picklable loader of these rows as a dense block."""
-        return partial(load_as_dense, self.sparse(rows), self.shape[1], self.absent, self.dtype)
+        return partial(load_as_dense, self.sparse_loader(rows), self.shape[1], self.absent, self.dtype)
 
     def merge(self, runtime: Runtime) -> SparseMatrix:
         """Merge all the parts, in memory or in scratch files."""
@@ -171,7 +171,7 @@ def _has_final_positions(store: Store, part: Part) -> bool:
     return part.has_own_labels or (store.attrs["row_numbered"] and store.attrs["column_numbered"])
 
 
-def _read_part_batches(path: Place, part: Part) -> Iterator[Batch]:
+def _read_part_batches(path: Place, part: Part) -> Iterator[EntryBatch]:
     matrix = open_part(Store(path / part.folder), part)
     rows = matrix.rows.index.to_numpy(np.int32)
     columns = matrix.columns.index.to_numpy(np.int32)
@@ -185,7 +185,7 @@ def _read_rows(path: Place, parts: Sequence[Part], rows: slice, width: int, dtyp
     return Csr(np.append(0, np.cumsum(run.row_sizes)), columns, values.astype(dtype, copy=False))
 
 
-def _read_part_rows(path: Place, part: Part, rows: slice) -> Batch:
+def _read_part_rows(path: Place, part: Part, rows: slice) -> EntryBatch:
     """Read a part's entries in some rows of the whole matrix, from only the chunks that hold them."""
     store = Store(path / part.folder)
     has_final_positions = _has_final_positions(store, part)
@@ -204,7 +204,7 @@ def _read_part_rows(path: Place, part: Part, rows: slice) -> Batch:
     if not has_final_positions:
         columns = store.arrays["var/_index"][:].astype(np.int32)[columns]
     times = None if stored.times is None else stored.times[span]
-    return Batch(np.repeat(positions.astype(np.int32), np.diff(indptr)), columns, stored.data[span], times)
+    return EntryBatch(np.repeat(positions.astype(np.int32), np.diff(indptr)), columns, stored.data[span], times)
 
 
 def _merge_matrices(matrices: list[SparseMatrix], dtype: np.dtype, runtime: Runtime) -> SparseMatrix:
@@ -214,7 +214,7 @@ def _merge_matrices(matrices: list[SparseMatrix], dtype: np.dtype, runtime: Runt
     # These would be the row pointers if no pair repeated.
     pointers = np.asarray(sum(matrix.indptr for matrix in matrices))
     runs = split_rows(
-        pointers, min(budget.per_task // _MERGING_BYTES, BATCH_ENTRIES), BATCH_ENTRIES // 4, runtime.workers
+        pointers, min(budget.per_task // _MERGING_BYTES, BATCH_ENTRIES), BATCH_ENTRIES // 4, runtime.threads
     )
     dtypes = entry_dtypes(dtype, has_times=any(matrix.times is not None for matrix in matrices))
     # Joining the pieces of an array holds it twice.
@@ -231,13 +231,13 @@ def _merge_matrices(matrices: list[SparseMatrix], dtype: np.dtype, runtime: Runt
 def _merge_rows(matrices: list[SparseMatrix], rows: slice) -> SortedRun:
     sorted_batches = []
     for matrix in matrices:
-        block = matrix.sparse(rows)()
+        block = matrix.sparse_loader(rows)()
         times = None if matrix.times is None else matrix.times[matrix.indptr[rows.start] : matrix.indptr[rows.stop]]
-        sorted_batches.append(Batch(block.rows + np.int32(rows.start), block.indices, block.data, times))
+        sorted_batches.append(EntryBatch(block.rows + np.int32(rows.start), block.indices, block.data, times))
     return _merge_batches(sorted_batches, rows, matrices[0].shape[1])
 
 
-def _merge_batches(sorted_batches: list[Batch], span: slice, width: int) -> SortedRun:
+def _merge_batches(sorted_batches: list[EntryBatch], span: slice, width: int) -> SortedRun:
     rows = np.concatenate([batch.rows for batch in sorted_batches])
     arrays = [
         np.concatenate([batch.columns for batch in sorted_batches]),

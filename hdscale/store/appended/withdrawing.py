@@ -28,7 +28,7 @@ ENTRIES_STORE = "entries.zarr"
 _FILES_NAMED = 3
 
 # Gives the path of a file that a part was read from, or None if that has since changed or gone.
-FileFinder = Callable[[SourceFile], Path | None]
+type FileFinder = Callable[[SourceFile], Path | None]
 
 
 def withdraw(

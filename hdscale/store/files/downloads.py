@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
 from hdscale.errors import HdscaleError, InputError, redact_urls
@@ -20,8 +20,6 @@ RETRY_PAUSES = (0.5, 1.0, 2.0, 4.0)
 _ABSENT_STATUSES = (404, 410)
 # With those from 500 up, these statuses say that the same request may succeed later.
 _TEMPORARY_STATUSES = (408, 425, 429)
-
-Answer = TypeVar("Answer")
 
 
 def fetch_web_details(url: str) -> dict[str, Any] | None:
@@ -53,7 +51,7 @@ def download(url: Place | str, folder: Path, size: int | None = None) -> Path:
     copy = folder.joinpath(*(parts or ["download"]))
     copy.parent.mkdir(parents=True, exist_ok=True)
 
-    def fetch(file_system: "AbstractFileSystem") -> None:
+    def fetch(file_system: AbstractFileSystem) -> None:
         file_system.get_file(url if isinstance(url, str) else url.path, str(copy))
         if size is not None and copy.stat().st_size < size:
             raise ConnectionError(f"the download ended after {copy.stat().st_size:,} of {size:,} bytes")
@@ -67,7 +65,7 @@ def download(url: Place | str, folder: Path, size: int | None = None) -> Path:
     return copy
 
 
-def _request_with_retries(url: str, request: Callable[["AbstractFileSystem"], Answer]) -> Answer:
+def _request_with_retries[Answer](url: str, request: Callable[[AbstractFileSystem], Answer]) -> Answer:
     """Call `request` with fsspec's file system for the web, and again after each failure that may be temporary."""
     import aiohttp
     import fsspec

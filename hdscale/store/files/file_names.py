@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
-Name = tuple[str, ...]
+type Name = tuple[str, ...]
 # The key and the value of each such folder above a file.
-Partition = tuple[tuple[str, str], ...]
+type Partition = tuple[tuple[str, str], ...]
 
 # A folder that holds one of these files is a Zarr store.
 STORE_MARKERS = ("zarr.json", ".zgroup", ".zarray")

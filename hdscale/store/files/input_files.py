@@ -277,11 +277,11 @@ def _stamp_remote(details: dict[str, Any]) -> Stamp:
     return Stamp(details.get("size"), f"{details.get('size')}-{version}" if version else None)
 
 
-def _name_below(folder: "UPath", path: str) -> Name:
+def _name_below(folder: UPath, path: str) -> Name:
     return tuple(path[len(folder.path) :].strip("/").split("/"))
 
 
-def _stamp_remote_listing(folder: "UPath", found: dict[str, dict[str, Any]]) -> dict[Name, Stamp]:
+def _stamp_remote_listing(folder: UPath, found: dict[str, dict[str, Any]]) -> dict[Name, Stamp]:
     """Leave out the empty objects by which consoles and Hadoop mark folders."""
     stamps = {
         _name_below(folder, path): _stamp_remote(details)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard, Union
+from typing import TYPE_CHECKING, Any, TypeGuard
 from urllib.parse import unquote
 
 from hdscale.declarations.shared import Location
@@ -22,7 +22,7 @@ from hdscale.store.files.permissions import copy_permissions
 if TYPE_CHECKING:
     from upath import UPath
 
-Place: TypeAlias = Union[Path, "UPath"]
+type Place = Path | UPath
 
 # The name of a pipeline's published release: a link on a file system, and in object storage a file that holds its path.
 CURRENT_RELEASE = "current"
@@ -111,7 +111,7 @@ def translate_storage_errors(location: object) -> Iterator[None]:
         import_optional("s3fs", "s3", "S3")
     try:
         yield
-    except (HdscaleError, Warning):
+    except HdscaleError, Warning:
         raise
     except FileNotFoundError as error:
         if s3_reply(error).get("Error", {}).get("Code") == "NoSuchBucket":
@@ -139,7 +139,7 @@ def read_file(folder: Place, name: str) -> bytes | None:
     try:
         with open(os.path.join(folder, name), "rb", buffering=0) as file:
             return file.readall()
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+    except FileNotFoundError, NotADirectoryError, IsADirectoryError:
         return None
 
 
@@ -152,7 +152,7 @@ def read_files(folder: Place, names: Sequence[str]) -> Iterator[bytes | None]:
             yield from _read_remote_files(folder, names[first : first + REQUESTS_AT_ONCE])
 
 
-def _read_remote_files(folder: "UPath", names: Sequence[str]) -> list[bytes | None]:
+def _read_remote_files(folder: UPath, names: Sequence[str]) -> list[bytes | None]:
     paths = [f"{folder.path}/{name}" for name in names]
     with translate_storage_errors(folder):
         # Unlike `cat`, this does not take a path for a pattern.
@@ -204,7 +204,7 @@ def _walk_files(folder: str, prefix: str) -> Iterator[str]:
     try:
         with os.scandir(folder) as scan:
             entries = list(scan)
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
+    except FileNotFoundError, NotADirectoryError, PermissionError:
         return
     for entry in entries:
         if entry.is_dir(follow_symlinks=False):

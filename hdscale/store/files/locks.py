@@ -51,7 +51,7 @@ def _hold_file_lock(path: Path, busy: Busy) -> Iterator[Callable[[], None]]:
             # A lock on a file that has been removed keeps nobody out.
             if not os.path.samestat(os.fstat(opened.fileno()), path.stat()):
                 raise busy
-        except (filelock.Timeout, FileNotFoundError, FileExistsError):
+        except filelock.Timeout, FileNotFoundError, FileExistsError:
             raise busy from None
         try:
             yield lambda: None
@@ -60,7 +60,7 @@ def _hold_file_lock(path: Path, busy: Busy) -> Iterator[Callable[[], None]]:
                 path.unlink()
 
 
-def _acquire(lock: "filelock.BaseFileLock", path: Path) -> "filelock.AcquireReturnProxy":
+def _acquire(lock: filelock.BaseFileLock, path: Path) -> filelock.AcquireReturnProxy:
     try:
         return lock.acquire(blocking=False)
     except OSError as error:
@@ -78,7 +78,7 @@ class _Lease:
     Others watch the file for changes, so no two clocks need agree.
     """
 
-    def __init__(self, path: "UPath", busy: Busy) -> None:
+    def __init__(self, path: UPath, busy: Busy) -> None:
         self._path = path
         self._busy = busy
         self._token = uuid.uuid4().hex.encode()

@@ -14,7 +14,7 @@ def copy_permissions(old: Path | str, new: Path | str) -> None:
     """Give `new` the owner, group, mode and access lists of `old`, if that exists, as far as this user may."""
     try:
         wanted = os.stat(old)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return
     found = os.stat(new)
     mode = stat.S_IMODE(wanted.st_mode)

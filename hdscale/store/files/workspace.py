@@ -32,7 +32,7 @@ METADATA_FILE = "zarr.json"
 _NEW_STORE = "hdscale-new"
 _OLD_STORE = "hdscale-old"
 # The workspaces that the caller has locked already, by their outputs.
-_held_workspaces: ContextVar[Mapping[str, "Workspace"]] = ContextVar("held", default=MappingProxyType({}))
+_held_workspaces: ContextVar[Mapping[str, Workspace]] = ContextVar("held", default=MappingProxyType({}))
 
 
 def _name_workspace(target: Place) -> Place:
@@ -156,7 +156,7 @@ def _holding(workspace: Workspace) -> Iterator[None]:
     token = _held_workspaces.set({**_held_workspaces.get(), str(workspace.target): workspace})
     try:
         yield
-    except (KeyboardInterrupt, SystemExit, Restart):
+    except KeyboardInterrupt, SystemExit, Restart:
         # What waits to be saved may have been on a worker that is gone.
         with suppress(HdscaleError):
             workspace.checkpoint.flush()

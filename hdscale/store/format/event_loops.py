@@ -10,11 +10,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from typing import TypeVar, TypeVarTuple
 
-Answer = TypeVar("Answer")
-Arguments = TypeVarTuple("Arguments")
-Job = Callable[[], Awaitable[object]]
+type Job = Callable[[], Awaitable[object]]
 
 
 class _Selector(selectors.PollSelector):
@@ -27,7 +24,7 @@ class _Selector(selectors.PollSelector):
 class _BlockingLoop(asyncio.SelectorEventLoop):
     """An event loop that does in its own thread the work that Zarr would hand to a thread pool."""
 
-    def run_in_executor(
+    def run_in_executor[Answer, *Arguments](
         self, executor: object, func: Callable[[*Arguments], Answer], *args: *Arguments
     ) -> asyncio.Future[Answer]:
         future = self.create_future()

@@ -95,7 +95,7 @@ def _write_dense(draft: Draft, matrix: DenseMatrix, budget: Budget) -> None:
     step = chunks[0] * max(1, _COPY_BYTES // (chunks[0] * row_bytes))
     for first in range(rows_done, height, step):
         rows = slice(first, min(first + step, height))
-        load = matrix.keep_missing_code().dense(rows)
+        load = matrix.keep_missing_code().dense_loader(rows)
         array.write_rows(first, load().astype(dtype, copy=False))
         draft.save_progress((rows.stop, chunks))
         report_progress("rows written", rows.stop, height)

@@ -16,7 +16,7 @@ FIRST_FORMAT = 1
 FORMAT_VERSION = 2
 
 # The attributes of a store, a group or an array, which may be any JSON.
-Attributes = dict[str, Any]
+type Attributes = dict[str, Any]
 
 
 class _Root(NamedTuple):
@@ -36,7 +36,7 @@ def _read_root(location: Location) -> _Root:
         document = read_file(path, METADATA_FILE) or b""
     try:
         return _Root(path, document, dict(json.loads(document)["attributes"]))
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         return _Root(path, b"", {})
 
 

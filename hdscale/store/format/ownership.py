@@ -92,7 +92,7 @@ def check_target(out: Location, *, matrix: bool, inputs: tuple[object, ...] = ()
             return path
     try:
         _check_existing(out, path, matrix=matrix, replacing=replacing)
-    except (InputError, FileNotFoundError):
+    except InputError, FileNotFoundError:
         # Another run may have been in the middle of replacing it, which the lock rules out.
         with lock_output(out):
             _check_existing(out, path, matrix=matrix, replacing=replacing)

@@ -54,7 +54,7 @@ def choose_chunks(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
 def to_storable_times(times: np.ndarray) -> np.ndarray:
     """Convert times to nanoseconds, or to the finest unit that holds them if some lie before 1678 or after 2262."""
     for unit in _TIME_UNITS:
-        # Older versions of NumPy wrap around where newer ones raise.
+        # A time that does not fit may raise or wrap around.
         with suppress(OverflowError):
             converted = times.astype(f"M8[{unit}]")
             if np.array_equal(converted.astype(times.dtype), times, equal_nan=True):
@@ -98,7 +98,7 @@ class StoredArray:
         return StoredArray, (self.store, self.name, self._document, self._root_checksum)
 
     @cached_property
-    def _zarr(self) -> "ZarrArray":
+    def _zarr(self) -> ZarrArray:
         from hdscale.store.format.zarr_io import open_array
 
         return open_array(self.store / self.name, self._document)

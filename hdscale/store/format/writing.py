@@ -75,7 +75,7 @@ class Draft:
         dims: tuple[str, ...],
         chunks: tuple[int, ...],
         attributes: Mapping[str, Any] | None = None,
-    ) -> "ZarrArray":
+    ) -> ZarrArray:
         """Write an array's metadata. The caller must then write all of its rows."""
         from hdscale.store.format.zarr_io import create_array
 

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping, MutableMapping, Sequence
 from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import google_crc32c
 import numpy as np
@@ -38,9 +38,8 @@ from hdscale.store.format.event_loops import run_jobs
 if TYPE_CHECKING:
     from zarr.core.metadata import ArrayV3Metadata
 
-Node = TypeVar("Node")
 # One slice with a start and a stop for each dimension of an array.
-Region = tuple[slice, ...]
+type Region = tuple[slice, ...]
 
 # The CRC-32C of any bytes that end in their own CRC-32C.
 _CRC_RESIDUE = 0x48674BC7
@@ -98,7 +97,7 @@ class ZarrArray:
     Zarr is given one chunk in each call. A thread then holds only one decoded chunk, and an error can name the chunk.
     """
 
-    def __init__(self, folder: Place, metadata: "ArrayV3Metadata") -> None:
+    def __init__(self, folder: Place, metadata: ArrayV3Metadata) -> None:
         self._folder = folder
         self._metadata = metadata
         self.shape: tuple[int, ...] = metadata.shape
@@ -112,7 +111,7 @@ class ZarrArray:
         store = StorePath(MemoryStore(_ChunkFiles(self._folder)))
         return zarr.AsyncArray(self._metadata, store, {"write_empty_chunks": True, "order": "C"})
 
-    def text_as_bytes(self) -> "ZarrArray":
+    def text_as_bytes(self) -> ZarrArray:
         """The same array of text, with its items as `bytes` in UTF-8.
 
         Zarr stores bytes exactly as it stores text, and handles them several times faster.
@@ -136,7 +135,7 @@ class ZarrArray:
         except HdscaleError:
             # It is the storage that has failed, and not the chunk.
             raise
-        except (ValueError, RuntimeError, TypeError):
+        except ValueError, RuntimeError, TypeError:
             # The codecs raise these for any bad chunk, and only its checksum tells the two faults apart.
             key = self._metadata.encode_chunk_key(piece.chunk)
             _check_chunk(key, read_file(self._folder, key))
@@ -166,7 +165,7 @@ class ZarrArray:
         return cpus if isinstance(self._folder, Path) else REQUESTS_AT_ONCE
 
     def _split_by_chunk(self, region: Region) -> Iterator[_Piece]:
-        for sides in itertools.product(*map(_split_side, region, self.chunks)):
+        for sides in itertools.product(*map(_split_side, region, self.chunks, strict=True)):
             yield _Piece(*zip(*sides, strict=True))
 
 
@@ -194,7 +193,7 @@ def open_array(folder: Place, document: bytes) -> ZarrArray:
 
 
 @lru_cache(maxsize=256)
-def _parse_metadata(document: bytes) -> "ArrayV3Metadata":
+def _parse_metadata(document: bytes) -> ArrayV3Metadata:
     """The result is kept because a worker opens the same array again for each task."""
     return zarr.AsyncArray(json.loads(document), StorePath(MemoryStore())).metadata
 
@@ -236,7 +235,7 @@ def make_group_document(attributes: Mapping[str, Any]) -> bytes:
     return document
 
 
-def _create_in_memory(create: Callable[..., Awaitable[Node]]) -> tuple[Node, bytes]:
+def _create_in_memory[Node](create: Callable[..., Awaitable[Node]]) -> tuple[Node, bytes]:
     files: dict[str, Buffer] = {}
     nodes = []
 
