@@ -44,7 +44,7 @@ def _measure_store(folder: Store) -> DataSize:
     sizes = {dim: size for array in folder.arrays.values() for dim, size in zip(array.dims, array.shape, strict=True)}
     rows, columns = (sizes.get(dim, sizes.get("node", 1)) for dim in ("row", "column"))
     if "X" in folder.arrays:
-        return DataSize.dense_loader(rows, columns, folder.arrays["X"].dtype.itemsize, needs_parsing=False)
+        return DataSize.dense(rows, columns, folder.arrays["X"].dtype.itemsize, needs_parsing=False)
     entries = sizes.get("entry", 0)
     return DataSize(rows, columns, entries, nbytes=8 * entries, needs_parsing=False)
 

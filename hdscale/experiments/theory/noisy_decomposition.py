@@ -1,6 +1,6 @@
 """The error of noisy decomposition, which grows in a straight line with the rank and with the number of outliers."""
 
-from typing import Final, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -17,7 +17,8 @@ from hdscale.experiments.theory.noisy_completion import draw_unit_matrix
 from hdscale.experiments.trials import Findings, Measurements, Trials, measure
 
 _NOISE = 0.1
-_SPARSITIES: Final = ("entries", "columns")
+type _Sparsity = Literal["entries", "columns"]
+_SPARSITIES: list[_Sparsity] = ["entries", "columns"]
 _VARIED = ("rank", "corrupted")
 # While the rank or the number of outliers varies, the other stays at this step.
 _FIXED_STEP = 3
@@ -43,7 +44,7 @@ _VARIABLES = {
 class Case(NamedTuple):
     """A square matrix. `corrupted` counts its corrupted entries or columns, as `sparsity` says."""
 
-    sparsity: Literal["entries", "columns"]
+    sparsity: _Sparsity
     side: int
     rank: int
     corrupted: int

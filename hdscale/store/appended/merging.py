@@ -90,7 +90,7 @@ class AppendedMatrix(LabelledMatrix):
             matrices.append(entries.sort_into_matrix(self.rows, self.columns, self.absent, repeats="all"))
         whole = matrices[0] if len(self.parts) == 1 else _merge_matrices(matrices, self.value_dtype, runtime)
         # Workers cannot be expected to see this machine's scratch files.
-        return replace(whole, notes=self.notes, stored_rows=self.sparse)
+        return replace(whole, notes=self.notes, stored_rows=self.sparse_loader)
 
     def _pad_to_whole(self, part: SparseMatrix) -> SparseMatrix:
         indptr = np.pad(part.indptr, (0, self.shape[0] - part.shape[0]), "edge")
