@@ -40,14 +40,14 @@ def graph():
     """Only the products that prove optimality count: each node's residuals with every column."""
     spins = hdscale.simulate.ising(5000, 2000, degree=4, sweeps=20).data.values
     nodes_per_call = []
-    compute_gradients = PathSolver._compute_gradients
+    compute_gradients = PathSolver._compute_negative_gradients
 
     def count_nodes(solver, *arguments, **options):
         nodes_per_call.append(len(solver.batch))
         return compute_gradients(solver, *arguments, **options)
 
     seconds = best_time(lambda: hdscale.select_graph(spins, penalty=0.06))[0]
-    with mock.patch.object(PathSolver, "_compute_gradients", count_nodes):
+    with mock.patch.object(PathSolver, "_compute_negative_gradients", count_nodes):
         hdscale.select_graph(spins, penalty=0.06)
     report_rates(
         f"Ising, {sum(nodes_per_call) / 2000:.1f} products",
