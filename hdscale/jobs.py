@@ -21,7 +21,7 @@ from hdscale.store.files.workspace import lock_output
 from hdscale.store.format.ownership import check_target
 from hdscale.store.labels import as_labels
 from hdscale.store.matrix import DenseMatrix, Matrix
-from hdscale.store.results import read_result, write_result
+from hdscale.store.results import point_lazy_variables_at, read_result, write_result
 from hdscale.store.scratch_arrays import FileArray
 
 
@@ -81,9 +81,7 @@ def finish_job(result: xr.Dataset, out: Location | None) -> xr.Dataset:
     """Write the result if there is a destination, and warn if it did not converge."""
     if out is not None:
         write_result(result, out)
-        # Lazy variables read from the input or from scratch files, which may not last as long as the output.
-        if lazy := [name for name, variable in result.data_vars.items() if variable.chunks]:
-            result = result.assign(read_result(out, lazy_labels=True)[lazy].data_vars)
+        result = point_lazy_variables_at(result, out)
     if not result.attrs["converged"]:
         warn(describe_convergence(result), ConvergenceWarning)
     return result

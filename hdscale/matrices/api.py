@@ -54,15 +54,16 @@ def ingest(
     options = ReadOptions.parse(reading)
     path = check_target(out, matrix=True, inputs=(source,), replacing=not append)
     notes: list[str] = []
+    whole = None
     # The old store is looked at under the lock, so that no other run's entries are lost.
     with open_runtime(out, memory_limit) as runtime:
         if append:
-            notes = append_files(source, path, reading, runtime)
+            notes, whole = append_files(source, path, reading, runtime)
         else:
             replace_store(source, out, path, options, overwrite, runtime)
         # Opening the store reads its labels again, into the memory that the matrix held.
         runtime.local.return_freed_memory()
-        opened = open_matrix(out)
+        opened = open_matrix(out) if whole is None else as_dataarray(whole)
     if append:
         opened.attrs["notes"] = notes
     return opened

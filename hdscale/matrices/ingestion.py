@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from hdscale.declarations.shared import Size
+from hdscale.declarations.shared import Data, Location, Size
 from hdscale.errors import InputError, OutputExists, quote_some
 from hdscale.execution.runtime import Runtime
 from hdscale.jobs import open_runtime, read_input
@@ -13,9 +13,10 @@ from hdscale.readers.provenance import RecordedFile, check_unchanged, find_new_f
 from hdscale.readers.source import list_files
 from hdscale.store.appended.appending import Appender
 from hdscale.store.appended.contents import Contents, Withdrawal
+from hdscale.store.appended.merging import AppendedMatrix
 from hdscale.store.appended.withdrawing import ENTRIES_STORE, display_relative_name, from_relative_name, restore
 from hdscale.store.files.input_files import InputFile, is_single_file
-from hdscale.store.files.locations import is_location
+from hdscale.store.files.locations import Place, is_location
 from hdscale.store.files.workspace import lock_output
 from hdscale.store.format.matrix_store import write_matrix
 from hdscale.store.format.opening import read_kind
@@ -25,14 +26,14 @@ from hdscale.store.replacing import can_replace_without_loss
 
 
 @contextmanager
-def lock_for_appending(out: Any, memory_limit: Size | None = None) -> Iterator[tuple[Appender, Runtime]]:
+def lock_for_appending(out: Location, memory_limit: Size | None = None) -> Iterator[tuple[Appender, Runtime]]:
     """Lock a sparse store, which need not exist yet, to add parts to it or take them out."""
     check_target(out, matrix=True, replacing=False)
     with lock_output(out) as workspace, open_runtime(out, memory_limit) as runtime:
         yield Appender(workspace, runtime.local), runtime.local
 
 
-def options_for_append(contents: Contents, out: Any, reading: Mapping[str, Any]) -> ReadOptions:
+def options_for_append(contents: Contents, out: Location, reading: Mapping[str, Any]) -> ReadOptions:
     """The reading options for an append. The store has settled what an absent entry means."""
     if not contents.parts or reading.get("absent") == contents.absent:
         return ReadOptions.parse(reading)
@@ -42,7 +43,11 @@ def options_for_append(contents: Contents, out: Any, reading: Mapping[str, Any])
 
 
 def find_untaken(
-    files: Sequence[InputFile], contents: Contents, path: Any, options: ReadOptions, to_retry: Sequence[Withdrawal] = ()
+    files: Sequence[InputFile],
+    contents: Contents,
+    path: Place,
+    options: ReadOptions,
+    to_retry: Sequence[Withdrawal] = (),
 ) -> list[RecordedFile]:
     """The files that the store neither holds nor has set aside, but for those of the withdrawals `to_retry`."""
     set_aside = [withdrawal for withdrawal in contents.withdrawn if withdrawal not in to_retry]
@@ -51,8 +56,13 @@ def find_untaken(
     )
 
 
-def append_files(source: Any, path: Any, reading: Mapping[str, Any], runtime: Runtime) -> list[str]:
-    """Add the source's new files to the store at `path`, and return notes on what was added and what was left out."""
+def append_files(
+    source: Data, path: Place, reading: Mapping[str, Any], runtime: Runtime
+) -> tuple[list[str], AppendedMatrix | None]:
+    """Add the source's new files to the store at `path`.
+
+    Returns notes on what was added and what was left out, and the whole matrix if its labels are in memory.
+    """
     with lock_output(path) as workspace:
         store = Appender(workspace, runtime.local)
     options = options_for_append(store.contents, path, reading)
@@ -70,6 +80,7 @@ def append_files(source: Any, path: Any, reading: Mapping[str, Any], runtime: Ru
     new = find_untaken(files, store.contents, path, options, without_copy)
     taken = [file for file, _ in new]
     notes += _describe_left_out(set(files) - set(taken), store.contents, path, options)
+    whole = None
     if new or not listed:
         matrix = read_input(taken or source, options, runtime)
         records = [record for _, record in new]
@@ -77,14 +88,15 @@ def append_files(source: Any, path: Any, reading: Mapping[str, Any], runtime: Ru
         if read_kind(path):
             store.append(matrix, records)
             store.commit()
+            whole = store.open_matrix()
         else:
             write_matrix(matrix, path, runtime.local.budget, records)
         notes = [*store.contents.notes, *notes] if store.contents.parts else [*matrix.notes, *notes]
-    return notes
+    return notes, whole
 
 
 def _find_set_aside_copies(
-    files: list[InputFile], contents: Contents, path: Any, options: ReadOptions
+    files: list[InputFile], contents: Contents, path: Place, options: ReadOptions
 ) -> dict[InputFile, str]:
     """Those of the files that the store itself set aside and that are unchanged, each with the id of its part."""
     withdrawal_by_folder = {
@@ -100,7 +112,7 @@ def _find_set_aside_copies(
     return copies
 
 
-def _describe_left_out(files: set[InputFile], contents: Contents, path: Any, options: ReadOptions) -> list[str]:
+def _describe_left_out(files: set[InputFile], contents: Contents, path: Place, options: ReadOptions) -> list[str]:
     notes = []
     folder_by_digest = {
         file.digest: withdrawal.folder for withdrawal in contents.withdrawn for file in withdrawal.files
@@ -116,7 +128,9 @@ def _describe_left_out(files: set[InputFile], contents: Contents, path: Any, opt
     return notes
 
 
-def replace_store(source: Any, out: Any, path: Any, options: ReadOptions, overwrite: bool, runtime: Runtime) -> None:
+def replace_store(
+    source: Data, out: Location, path: Place, options: ReadOptions, overwrite: bool, runtime: Runtime
+) -> None:
     """Write the source as the store at `path`. Without `overwrite`, a store there must lose nothing by that."""
     files = list_files(source)
     with record_files(files, path, options) as recorded:

@@ -10,6 +10,7 @@ from hdscale.catalogue import look_up
 from hdscale.errors import InputError
 
 _MAX_OUTLIERS_NAMED = 5
+_SCORES_AT_ONCE = 2**16
 
 
 def describe_optimality(fit: xr.Dataset, measure_name: str, attribute: str) -> str:
@@ -77,10 +78,19 @@ def describe_shape(fit: xr.Dataset) -> str:
 def describe_furthest(fit: xr.Dataset, dim: str, flagged: np.ndarray | None) -> list[str]:
     """At most one line, which names the rows or columns with the highest outlier scores and counts any `flagged`."""
     scores = fit[f"{dim}_score"].values
-    count = (scores > 0 if flagged is None else flagged).sum()
-    highest = np.argsort(-scores, kind="stable")[: min(_MAX_OUTLIERS_NAMED, count)]
+    count = int((scores > 0 if flagged is None else flagged).sum())
+    highest = _find_highest(scores, min(_MAX_OUTLIERS_NAMED, count))
     names = ", ".join(map(str, fit[dim][highest].to_index()))
     if flagged is None:
         return [f"The {dim}s furthest from the low-rank part: {names}."] if names else []
     leaders = f", led by {names}" if names else ""
     return [f"{count:,} {dim}s are outlying{leaders}."]
+
+
+def _find_highest(scores: np.ndarray, count: int) -> np.ndarray:
+    """The positions of the highest scores, highest first. Sorting them all at once would take several copies."""
+    highest = np.empty(0, int)
+    for start in range(0, len(scores), _SCORES_AT_ONCE):
+        candidates = np.append(highest, np.arange(start, min(start + _SCORES_AT_ONCE, len(scores))))
+        highest = candidates[np.argsort(-scores[candidates], kind="stable")[:count]]
+    return highest

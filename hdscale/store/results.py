@@ -103,6 +103,15 @@ def write_result(result: xr.Dataset, out: Location) -> None:
             draft.write_array(str(name), data, tuple(map(str, variable.dims)), description)
 
 
+def point_lazy_variables_at(result: xr.Dataset, path: Location) -> xr.Dataset:
+    """Have a result's lazy variables read from its stored copy. The input or scratch files behind them may not last."""
+    lazy = {name: array.variable for name, array in result.data_vars.items() if array.chunks}
+    if not lazy:
+        return result
+    stored = Store(path).arrays
+    return result.assign({name: lazy[name].copy(data=to_numpy_or_dask(stored[str(name)])) for name in lazy})
+
+
 def read_result(path: Location, *, lazy_labels: bool = False, budget: Budget | None = None) -> xr.Dataset:
     """Open a stored result, or a copy of one that xarray has saved.
 

@@ -238,3 +238,14 @@ def test_appends_at_once_are_each_kept_or_told_that_the_store_is_busy():
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(until_kept, range(12)))
     assert sorted(ratings()) == [(user, "x") for user in range(12)]
+
+
+@pytest.mark.parametrize("users", [["ann", "bo", "cy"], [7, 3, 9], [7, 3, "cy"]])
+def test_an_append_returns_what_opening_the_store_gives(tmp_path, users):
+    store = tmp_path / "r.zarr"
+    for night, user in enumerate(users):
+        ratings = pd.DataFrame({"user": [user, users[0]], "item": [night, 5], "rating": [1.0, night + 2.0]})
+        returned = hdscale.ingest(ratings, store, append=True)
+        opened = hdscale.open_matrix(store).assign_attrs(notes=returned.attrs["notes"])
+        assert returned.identical(opened)
+        assert returned["row"].dtype == opened["row"].dtype

@@ -3,19 +3,32 @@
 The problem is that of noisy_completion.py: a d x d matrix of rank r, with n observations.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse
 import xarray as xr
 from matplotlib.figure import Figure
 
+from hdscale.completion.fit import CompletionProblem
+from hdscale.completion.observed import observed_part
+from hdscale.completion.options import CompletionOptions
 from hdscale.declarations.results import Variable
+from hdscale.execution.progress import Event, listen_to_progress
 from hdscale.experiments import charts
 from hdscale.experiments.curves import fit_line
 from hdscale.experiments.fits import low_rank_matrix
 from hdscale.experiments.theory.experiment import Experiment
-from hdscale.experiments.theory.noisy_completion import complete_as_in_theory, draw_unit_matrix, observe_entries
+from hdscale.experiments.theory.noisy_completion import (
+    complete_as_in_theory,
+    draw_unit_matrix,
+    observe_entries,
+    options_of_theory,
+)
 from hdscale.experiments.trials import Findings, Measurements, Trials, measure
+from hdscale.jobs import start_job
+from hdscale.readers.options import RATINGS
 
 # The line is fitted from this step, until the distance is under the floor. Rounding leaves about 1e-13.
 _FIRST_FITTED_STEP = 10
@@ -51,15 +64,28 @@ def _run_trial(generator: np.random.Generator, case: tuple[int, int, int, int]) 
     certified = complete_as_in_theory(observed, tol=_OPTIMUM_TOL, max_iter=5000)
     refined = complete_as_in_theory(observed, tol=_UNREACHABLE_TOL, max_iter=_FURTHER_SWEEPS, warm_start=certified)
     optimum = low_rank_matrix(refined)
-    # A result holds only the last iterate, so each call takes one step from the result before it.
-    iterate = None
-    distances = []
-    for _ in range(steps):
-        iterate = complete_as_in_theory(
-            observed, method="proximal", tol=_UNREACHABLE_TOL, max_iter=1, warm_start=iterate
-        )
-        distances.append(np.linalg.norm(low_rank_matrix(iterate) - optimum) / side)
+    distances = _follow_proximal_method(observed, optimum, steps) / side
     return measure([certified], log_distance=np.log10(distances))
+
+
+def _follow_proximal_method(observed: scipy.sparse.coo_array, optimum: np.ndarray, steps: int) -> np.ndarray:
+    """The distance to the optimum after each step. A result holds only the last iterate, so this watches the solver."""
+    # No gap meets a negative tolerance, so the method takes every step.
+    options = CompletionOptions(**options_of_theory(observed), method="proximal", tol=-1.0, max_iter=steps)
+    distances = []
+    with start_job(observed, None, None, {"repeats": "all"}, replace(RATINGS, allows_repeats=True)) as (
+        matrix,
+        runtime,
+    ):
+        problem = CompletionProblem(observed_part(matrix, runtime, "missing"), runtime, options)
+
+        def measure_distance(_: Event) -> None:
+            u, s, v, _offsets = problem.solver.iterate.gather_svd()
+            distances.append(np.linalg.norm((u * s) @ v.T / problem.gain - optimum))
+
+        with listen_to_progress(measure_distance):
+            problem.solve()
+    return np.array(distances)
 
 
 def _measure_decay(log_distance: np.ndarray) -> _Decay:

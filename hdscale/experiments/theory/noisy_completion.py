@@ -51,22 +51,19 @@ def observe_entries(generator: np.random.Generator, truth: np.ndarray, count: in
     return scipy.sparse.coo_array((values, (rows, columns)), truth.shape)
 
 
-def complete_as_in_theory(observed: scipy.sparse.coo_array, **options: Any) -> xr.Dataset:
-    """Fit the plain nuclear-norm estimator, with no offsets, no weighting and every repeated observation kept.
+def options_of_theory(observed: scipy.sparse.coo_array) -> dict[str, Any]:
+    """The options of `complete` for the plain nuclear-norm estimator, with no offsets and no weighting.
 
     The penalty is the theory's bound on the spectral norm of the noise, with a constant of 1.
     """
     side = observed.shape[0]
-    return complete(
-        observed,
-        penalty=_NOISE * np.sqrt(observed.nnz * np.log(side) / side),
-        weighting=0,
-        offsets=False,
-        max_rank=side,
-        absent="missing",
-        repeats="all",
-        **options,
-    )
+    penalty = _NOISE * np.sqrt(observed.nnz * np.log(side) / side)
+    return {"penalty": penalty, "weighting": 0.0, "offsets": False, "max_rank": side}
+
+
+def complete_as_in_theory(observed: scipy.sparse.coo_array, **options: Any) -> xr.Dataset:
+    """Fit that estimator, with every repeated observation kept."""
+    return complete(observed, absent="missing", repeats="all", **options_of_theory(observed), **options)
 
 
 def _run_trial(generator: np.random.Generator, case: tuple[int, int, bool, list[int]]) -> Measurements:

@@ -109,6 +109,11 @@ class Appender:
         notes = (*new.notes, *_describe_append(before, part, entries))
         self.contents = replace(self.contents, entries=entries, notes=notes)
 
+    def open_matrix(self) -> AppendedMatrix:
+        """The matrix as it was just committed, with the labels that are in memory already."""
+        labels = cut_labels_after(self.contents.visible_parts[-1], self.labels)
+        return AppendedMatrix.from_contents(self.path, self.contents, labels)
+
     def open_with_ids(self, part: Part) -> SparseMatrix:
         """Open a part's entries labelled by their own ids, and not by their positions."""
         matrix = open_part(Store(self.path / part.folder), part)
