@@ -76,10 +76,10 @@ def test_dtype_and_container_do_not_matter(method, tmp_path):
 @pytest.mark.parametrize("threads", [1, 4])
 def test_blocks_and_threads_do_not_matter(method, threads, starved, tmp_path):
     # An automatic graph makes thousands of passes, and Zarr is slow over chunks as tiny as these. So that fit reads a
-    # file in the same blocks, and the store is read at a given penalty.
+    # file under the same budget, and the store is read at a given penalty.
     options = {"penalty": 0.1} if method.fit is hdscale.select_graph else {}
     expected = method.fit(method.table)
-    expected_from_store = method.fit(method.table, **options)
+    expected_from_store = method.fit(method.table, **options) if options else expected
     np.save(tmp_path / "t.npy", method.table)
     starved(2**15)
     with dask.config.set(num_workers=threads):
